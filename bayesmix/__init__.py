@@ -1,0 +1,38 @@
+"""Bayesian clustering of skewed, heavy-tailed data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bayesmix import datasets as datasets
+    from bayesmix.density import logpdf as logpdf
+    from bayesmix.mixture import Mixture as Mixture
+    from bayesmix.priors.priors import Priors as Priors
+    from bayesmix.results.fit import Fit as Fit
+
+# Names load on first use, so that importing the package costs nothing.
+_MODULES = {
+    "density": ["logpdf"],
+    "errors": ["BayesmixError", "ConvergenceWarning", "FitError", "InputError"],
+    "mixture": ["Mixture"],
+    "priors.laws": ["Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
+    "priors.priors": ["Priors"],
+    "results.fit": ["Fit"],
+}
+_SUBMODULES = ["datasets"]
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = [*_HOMES, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"bayesmix.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"bayesmix.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'bayesmix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

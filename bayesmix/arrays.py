@@ -1,0 +1,33 @@
+"""Names for the array types that the package passes around, and small batched helpers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+
+type Params = dict[str, Array]
+"""Parameters by name. Any batch axes (draws, starts) come first, then the component."""
+
+type Symbolic = Any
+"""An array or a PyTensor variable, in code that serves both."""
+
+type Seed = int | np.random.Generator | None
+
+
+def take(params: Params, index: Any) -> Params:
+    """Index the first axis of every parameter; ``None`` adds a batch axis of one."""
+    return {name: value[index] for name, value in params.items()}
+
+
+def concatenate(batches: list[Params], axis: int = 0) -> Params:
+    return {name: np.concatenate([batch[name] for batch in batches], axis) for name in batches[0]}
+
+
+def diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def outer(left: Symbolic, right: Symbolic) -> Symbolic:
+    return left[..., :, None] * right[..., None, :]

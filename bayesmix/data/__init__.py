@@ -1,0 +1,1 @@
+"""Users' tables: read, checked once, and described by robust figures."""

@@ -1,0 +1,53 @@
+"""Which columns of a file's table to fit."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.table import quote
+from bayesmix.errors import InputError
+
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
+
+
+def is_identifier(name: object, column: pd.Series) -> bool:
+    """Whole numbers that count the rows, or that have a name such as ``sample_id``."""
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    counts_rows = len(values) > 5 and (np.diff(values) == 1).all()
+    return bool((counts_rows or IDENTIFIER.fullmatch(str(name))) and (values == np.round(values)).all())
+
+
+def _text_cells(column: pd.Series) -> pd.Series:
+    return column[column.map(lambda cell: isinstance(cell, str))] if column.dtype.kind == "O" else column[:0]
+
+
+def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
+    """The wanted columns, or else every column of measurements; and a note on each that is left out."""
+    left_out = []
+    if wanted is None:
+        wanted = []
+        for name, column in frame.items():
+            if 2 * len(_text_cells(column)) >= column.count():
+                left_out.append(f"{name} ({'text' if column.count() else 'empty'})")
+            elif column.dtype.kind != "O" and is_identifier(name, column):
+                left_out.append(f"{name} (an identifier)")
+            else:
+                wanted.append(name)
+        if not wanted:
+            raise InputError(
+                f"No column holds measurements: {', '.join(left_out) or 'the table has no rows'}."
+            )
+    else:
+        wanted = [
+            part.strip() for name in wanted for part in ([name] if name in frame else name.split(",")) if part
+        ]
+    if unknown := [name for name in wanted if name not in frame]:
+        raise InputError(f"There is no column {quote(unknown)}. The columns are {quote(frame.columns, 30)}.")
+    chosen = frame[list(dict.fromkeys(wanted))]
+    for name, column in chosen.items():
+        if len(text := _text_cells(column)):
+            raise InputError(
+                f"Column {name!r} has {text.iloc[0]!r} on line {text.index[0]}, which is not a number."
+            )
+    return chosen, left_out

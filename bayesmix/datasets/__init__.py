@@ -1,0 +1,31 @@
+"""Real data sets that ship with the package. Each frame's ``attrs["credit"]`` names its authors."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from bayesmix.errors import InputError
+
+_GVHD = "Brinkman et al. (2007), Biol. Blood Marrow Transplant. 13, 691-700; from the R package mclust."
+CREDITS = {
+    "ais": "Collected by R. Telford and R. Cunningham, Australian Institute of Sport; Cook & Weisberg "
+    "(1994), An Introduction to Regression Graphics; from the R package sn.",
+    "faithful": "Azzalini & Bowman (1990), Appl. Statist. 39, 357-365; Härdle (1991); from R's datasets.",
+    "galaxies": "Postman, Huchra & Geller (1986), Astron. J. 92, 1238-1247; Roeder (1990), JASA 85, "
+    "617-624; from the R package MASS.",
+    "gvhd_positive": _GVHD,
+}
+
+
+def names() -> list[str]:
+    return list(CREDITS)
+
+
+def load(name: str) -> pd.DataFrame:
+    """A data set by name; `names` lists them."""
+    if name not in CREDITS:
+        raise InputError(f"There is no data set {name!r}. Choose from {', '.join(CREDITS)}.")
+    with (files(__name__) / f"{name}.csv").open("rb") as source:
+        frame = pd.read_csv(source)
+    frame.attrs["credit"] = CREDITS[name]
+    return frame

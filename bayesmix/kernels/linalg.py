@@ -1,0 +1,45 @@
+"""Small dense linear algebra as plain loops: quicker than LAPACK at these sizes, and cacheable."""
+
+import math
+
+from bayesmix.kernels.compiler import helper
+from bayesmix.kernels.lanes import Pointer
+
+
+@helper
+def invert_factor(matrix: Pointer, p: int) -> float:
+    """Overwrite a symmetric (p, p) matrix with the inverse of its Cholesky factor.
+
+    Returns that inverse's log determinant: NaN if the matrix is not positive definite.
+    """
+    log_det = 0.0
+    for i in range(p):
+        # Row i of the factor is the inverse so far, times row i of the matrix.
+        pivot = matrix[i * p + i]
+        for step in range(i):
+            j = i - 1 - step
+            entry = 0.0
+            for m in range(j + 1):
+                entry += matrix[j * p + m] * matrix[i * p + m]
+            matrix[i * p + j] = entry
+            pivot -= entry * entry
+        inverse = 1 / math.sqrt(pivot) if pivot > 0 else math.nan
+        for j in range(i):
+            entry = 0.0
+            for m in range(j, i):
+                entry += matrix[i * p + m] * matrix[m * p + j]
+            matrix[i * p + j], matrix[j * p + i] = -entry * inverse, 0.0
+        matrix[i * p + i] = inverse
+        log_det += math.log(inverse)
+    return log_det
+
+
+@helper
+def multiply(out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int) -> None:
+    """``out = left' right``, for `left` of shape (inner, rows) and `right` of shape (inner, columns)."""
+    for i in range(rows):
+        for j in range(columns):
+            entry = 0.0
+            for m in range(inner):
+                entry += left[m * rows + i] * right[m * columns + j]
+            out[i * columns + j] = entry

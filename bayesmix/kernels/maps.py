@@ -1,0 +1,161 @@
+"""Maps from the sampler's variables to parameters, each with its hand-written pullback."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from bayesmix.arrays import Array
+from bayesmix.kernels.compiler import Routine, arrays, helper, reads, routine
+from bayesmix.kernels.lanes import floats_in, keep_alive
+from bayesmix.kernels.linalg import invert_factor, multiply
+
+
+class Map(NamedTuple):
+    """``forward(*inputs)`` gives a tuple; ``pullback(*inputs, *cotangents)`` has one entry for each input.
+
+    Leading inputs that are not arrays are settings, and have no gradient.
+    """
+
+    forward: Routine
+    pullback: Routine
+
+
+@helper
+def _vine_factor(factor: Array, variance: Array, vine: Array) -> None:
+    pair = 0
+    for i in range(len(variance)):
+        left = math.sqrt(variance[i])
+        for j in range(i):
+            factor[i, j], factor[j, i] = left * (2 * vine[pair] - 1), 0.0
+            left *= 2 * math.sqrt(vine[pair] * (1 - vine[pair]))
+            pair += 1
+        factor[i, i] = left
+
+
+@routine(arrays(3)(reads(2), reads(2)))
+def correlate(variance: Array, vine: Array) -> tuple[Array]:
+    """Matrices from their diagonals and their canonical partial correlations r, given as (1 + r)/2."""
+    count, p = variance.shape
+    matrix, factor = np.empty((count, p, p)), np.empty((p, p))
+    for k in range(count):
+        _vine_factor(factor, variance[k], vine[k])
+        for i in range(p):
+            for j in range(i + 1):
+                entry = 0.0
+                for m in range(j + 1):
+                    entry += factor[i, m] * factor[j, m]
+                matrix[k, i, j] = matrix[k, j, i] = entry
+    return (matrix,)
+
+
+@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
+def correlate_pullback(variance: Array, vine: Array, by_matrix: Array) -> tuple[Array, Array]:
+    count, p = variance.shape
+    by_variance, by_vine, factor = np.empty((count, p)), np.empty(vine.shape), np.empty((p, p))
+    for k in range(count):
+        _vine_factor(factor, variance[k], vine[k])
+        for i in range(p):
+            by_log_left, left_squared = 0.0, 0.0  # of the length that is left in row i at column j
+            for j in range(i, -1, -1):
+                by_factor = 0.0
+                for m in range(j, p):
+                    by_factor += (by_matrix[k, i, m] + by_matrix[k, m, i]) * factor[m, j]
+                left_squared += factor[i, j] * factor[i, j]
+                if j < i:
+                    pair = i * (i - 1) // 2 + j
+                    x = vine[k, pair]
+                    by_vine[k, pair] = 2 * by_factor * math.sqrt(left_squared) + by_log_left * (0.5 - x) / (
+                        x * (1 - x)
+                    )
+                by_log_left += by_factor * factor[i, j]
+            by_variance[k, i] = by_log_left / (2 * variance[k, i])
+    return by_variance, by_vine
+
+
+@helper
+def _factor_and_inverse(work: Array, matrix: Array) -> None:
+    """Leave the Cholesky factor in ``work[0]`` and its inverse in ``work[1]``."""
+    p = len(matrix)
+    for i in range(p):
+        for j in range(i + 1):
+            work[1, i, j] = matrix[i, j]
+    invert_factor(floats_in(work[1]), p)
+    for i in range(p):
+        for j in range(p):
+            entry = 0.0
+            for m in range(j + 1 if j <= i else 0):
+                entry += matrix[i, m] * work[1, j, m]
+            work[0, i, j] = entry
+
+
+@helper
+def _stretch(slant: Array, centred: bool) -> tuple[float, float]:
+    """tanh(r)/r or sinh(r)/r at r = |slant|, and its derivative over r."""
+    squared = 1e-300
+    for entry in slant:
+        squared += entry * entry
+    r = math.sqrt(squared)
+    value = math.tanh(r) if centred else math.sinh(r)
+    slope = 1 - value * value if centred else math.cosh(r)
+    return value / r, (slope - value / r) / squared if r > 1e-6 else 0.0
+
+
+@routine(arrays(3, 2)(types.boolean, reads(3), reads(2)))
+def lean(centred: bool, matrix: Array, slant: Array) -> tuple[Array, Array]:
+    """Split off one direction d, whose Mahalanobis length in what remains is ``sinh |slant|``.
+
+    If `centred`, ``matrix - d d'`` remains; otherwise `matrix` itself.
+    """
+    count, p = slant.shape
+    rest, direction, work = np.empty((count, p, p)), np.empty((count, p)), np.empty((2, p, p))
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        stretch, _ = _stretch(slant[k], centred)
+        for i in range(p):
+            direction[k, i] = 0.0
+            for j in range(i + 1):
+                direction[k, i] += work[0, i, j] * slant[k, j] * stretch
+            for j in range(i + 1):
+                rest[k, i, j] = rest[k, j, i] = matrix[k, i, j] - centred * direction[k, i] * direction[k, j]
+    return rest, direction
+
+
+@routine(arrays(3, 2)(types.boolean, reads(3), reads(2), reads(3), reads(2)))
+def lean_pullback(
+    centred: bool, matrix: Array, slant: Array, by_rest: Array, by_direction: Array
+) -> tuple[Array, Array]:
+    count, p = slant.shape
+    by_matrix, by_slant = np.empty((count, p, p)), np.empty((count, p))
+    work, vectors = np.empty((4, p, p)), np.empty((3, p))
+    direction, by_whole, by_white = vectors[0], vectors[1], vectors[2]
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        stretch, stretch_slope = _stretch(slant[k], centred)
+        for i in range(p):
+            direction[i] = 0.0
+            for j in range(i + 1):
+                direction[i] += work[0, i, j] * slant[k, j] * stretch
+        for i in range(p):
+            by_whole[i] = by_direction[k, i]
+            for j in range(p):
+                by_whole[i] -= centred * (by_rest[k, i, j] + by_rest[k, j, i]) * direction[j]
+        multiply(floats_in(by_white), floats_in(work[0]), floats_in(by_whole), p, p, 1)
+        along = 0.0
+        for i in range(p):
+            along += by_white[i] * slant[k, i]
+        for i in range(p):
+            by_slant[k, i] = stretch * by_white[i] + stretch_slope * along * slant[k, i]
+            for j in range(i + 1):  # the pullback of a Cholesky factor, for a cotangent of rank one
+                work[2, i, j] = work[2, j, i] = by_white[i] * slant[k, j] * stretch / 2
+        multiply(floats_in(work[3]), floats_in(work[2]), floats_in(work[1]), p, p, p)
+        multiply(floats_in(work[2]), floats_in(work[1]), floats_in(work[3]), p, p, p)
+        for i in range(p):
+            for j in range(p):
+                by_matrix[k, i, j] = by_rest[k, i, j] + work[2, i, j]
+    keep_alive(vectors)
+    return by_matrix, by_slant
+
+
+CORRELATE, LEAN = Map(correlate, correlate_pullback), Map(lean, lean_pullback)

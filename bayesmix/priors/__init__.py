@@ -1,0 +1,1 @@
+"""Priors as plain data: they print, compare and save without PyMC."""

@@ -1,0 +1,107 @@
+"""The priors of a mixture, and their defaults."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.errors import InputError
+from bayesmix.layout import Layout, Variable
+from bayesmix.priors.laws import LKJ, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
+
+REAL, POSITIVE = (Normal, StudentT), (LogNormal, Gamma, InverseGamma)
+ALLOWED: dict[str, tuple[type[Law], ...]] = {
+    "weight": (Dirichlet,),
+    "centre": REAL,
+    "variance": POSITIVE,
+    "correlation": (LKJ,),
+    "slant": REAL,
+    "df": POSITIVE,
+}
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Priors:
+    """Priors to use in place of the defaults. Each holds for every component, independently.
+
+    Parameters
+    ----------
+    weight
+        The mixture weights.
+    centre
+        Each coordinate of a component's centre, in the data's units.
+    variance
+        Each diagonal entry of a component's spread, in the data's units squared: for the normal
+        family, its variances. Under a constrained structure, each diagonal entry of `scale`.
+    correlation
+        The correlations of that same matrix.
+    slant
+        Each coordinate of the skew on a scale without units: ``sinh |slant|`` is the length of the
+        skew's part of the spread, relative to `scale`'s part.
+    df
+        The degrees of freedom.
+
+    Examples
+    --------
+    >>> Priors(centre=Normal(20, 10), variance=InverseGamma(3, 20))
+    Priors(centre=Normal(mu=20, sigma=10), variance=InverseGamma(alpha=3, beta=20))
+    """
+
+    weight: Law | None = None
+    centre: Law | None = None
+    variance: Law | None = None
+    correlation: Law | None = None
+    slant: Law | None = None
+    df: Law | None = None
+
+    def __post_init__(self) -> None:
+        for name, law in self.laws.items():
+            if not isinstance(law, ALLOWED[name]):
+                choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in ALLOWED[name])
+                raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
+
+    @property
+    def laws(self) -> dict[str, Law]:
+        """Those that are set."""
+        return {field.name: law for field in fields(self) if (law := getattr(self, field.name)) is not None}
+
+    def __repr__(self) -> str:
+        return f"Priors({', '.join(f'{name}={law}' for name, law in self.laws.items())})"
+
+
+def prior_name(variable: Variable) -> str:
+    """A correlation matrix is sampled as its vine of partial correlations."""
+    return "correlation" if variable.name == "vine" else variable.name
+
+
+def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
+    """For a table with these robust centres and widths. Each family adds those of its shapes."""
+    return {
+        "weight": Dirichlet(1),
+        "centre": StudentT(4, origin, 1.5 * unit),
+        # Wide in the logarithm: a cluster 100 times tighter than the data is 3 sigma out.
+        "variance": LogNormal(2 * np.log(unit / 2), 2.5),
+        "correlation": LKJ(1),
+        # The root mean square length is 2 whatever p is, or wide tables would expect extreme skew.
+        "slant": Normal(0, 2 / np.sqrt(len(unit))),
+    }
+
+
+def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
+    """The PyMC distribution's name, and its parameters in the variable's own shape."""
+    shape = layout.shape(variable)
+    by_entry = variable.dims[-1] == "feature" or isinstance(law, Dirichlet)
+    for name, value in law.parameters.items():
+        if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
+            wanted = (
+                f"one number, or one for each {variable.dims[-1]} ({shape[-1]})" if by_entry else "one number"
+            )
+            raise InputError(
+                f"In the prior of {prior_name(variable)}, {name} has {len(value)} numbers; give {wanted}."
+            )
+    kind, parameters = type(law).__name__, law.parameters
+    if isinstance(law, LKJ):  # independent partial correlations give LKJ's density
+        p = layout.sizes["feature"]
+        concentration = parameters["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2
+        kind, parameters = "Beta", {"alpha": concentration, "beta": concentration}
+    return kind, {name: np.full(shape, value, dtype=float) for name, value in parameters.items()}
