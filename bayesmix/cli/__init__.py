@@ -1,0 +1,64 @@
+"""The command line. Parsing loads nothing heavy, so ``--help`` is quick."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from bayesmix import __version__
+from bayesmix.errors import BayesmixError
+
+MISTAKE, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(MISTAKE, f"bayesmix: {message} (see {self.prog} --help)\n")
+
+
+def _add_table_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", nargs="?", type=Path, help="a CSV or TSV file (default: the AIS athletes' BMI, LBM and Bfat)")
+    add("--columns", nargs="+", metavar="NAME", help="the columns to fit (default: all measurements)")
+    add("--header", type=int, metavar="LINE", help="the line of the column names, or 0 for none")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, where the file leaves it open",
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="bayesmix", description="Bayesian clustering of skewed, heavy-tailed data.")
+    parser.add_argument("--version", action="version", version=f"bayesmix {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    fit = commands.add_parser("fit", help="fit one mixture, and print its clusters")
+    _add_table_arguments(fit)
+    add = fit.add_argument
+    add("--family", default="skew_t", help="the components' family (default: skew_t)")
+    add("-k", "--components", type=int, default=2, metavar="K", help="how many components (default: 2)")
+    add("--covariance", default="VVV", help="VVV for a free scale (the default), EEE for a tied one")
+    add("--method", default="nuts", help="nuts (the default) or em")
+    add("--seed", type=int, default=1, help="the random seed (default: 1)")
+    add("--cores", type=int, help="how many cores to use (default: all)")
+    add("--labels", type=Path, metavar="OUT.csv", help="write each row's label and probabilities here")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        from bayesmix.cli import commands
+
+        return 0 if getattr(commands, options.command)(options) else NOT_CONVERGED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BayesmixError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    print(f"bayesmix: {message}", file=sys.stderr)
+    return MISTAKE

@@ -1,0 +1,33 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from bayesmix.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file.")
+    if not path.exists() and not os.access(path.absolute().parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` once the block has succeeded."""
+    check_writable(path)
+    if path.exists() and not path.is_file():  # a pipe or a device
+        yield path
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{uuid4().hex}{path.suffix}")
+    try:
+        draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o666)
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

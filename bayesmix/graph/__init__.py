@@ -1,0 +1,1 @@
+"""The PyMC side. Only this package imports PyMC and PyTensor."""

@@ -1,0 +1,137 @@
+"""The compiled routines as PyTensor operations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph import Apply, Op, node_rewriter
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.math import Sum
+from pytensor.tensor.rewriting.basic import register_canonicalize
+
+from bayesmix.arrays import Symbolic
+from bayesmix.families import FAMILIES
+from bayesmix.families.base import Family
+from bayesmix.kernels import mixture
+from bayesmix.kernels.compiler import PACKAGE, Routine, caller, fingerprint, inline
+from bayesmix.kernels.maps import Map
+
+
+class Call(Op):
+    """A routine that takes arrays and returns a tuple of them.
+
+    It may take a setting first: a boolean, or the name of a family, which it receives as its kernel.
+    """
+
+    __props__: tuple[str, ...] = ("routine", "setting")
+
+    def __init__(self, routine: Routine, setting: bool | str | None = None) -> None:
+        self.routine, self.setting = routine, setting
+
+    def __str__(self) -> str:
+        return self.routine.name.rsplit(".", 1)[1]
+
+    def make_node(self, *inputs: Symbolic) -> Apply:
+        outputs = [
+            pt.tensor(dtype="float64", shape=(None,) * kind.ndim)
+            for kind in self.routine.signature.return_type
+        ]
+        return Apply(self, [pt.cast(pt.as_tensor(value), "float64") for value in inputs], outputs)
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        setting = FAMILIES[self.setting].kernel if isinstance(self.setting, str) else self.setting
+        results = self.routine(*inputs) if setting is None else self.routine(setting, *inputs)
+        for output, result in zip(outputs, results):
+            output[0] = result
+
+
+def _compiled_setting(setting: bool | str | None) -> Any:
+    """A compiled function that gives the arguments before the arrays, as a tuple."""
+    if not isinstance(setting, str):
+        return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
+    family = FAMILIES[setting]
+    assert family.kernel  # its symbols must exist before cached code is loaded
+    prepare, terms, shifts = family.prepare.by_name, family.terms.by_name, family.most_shifts
+    return inline(lambda: ((prepare(), terms(), shifts),))
+
+
+@register_funcify_default_op_cache_key(Call)
+def _compile_call(op: Call, node: Apply, **_: Any) -> tuple[Any, int]:
+    assert op.routine.address
+    call, address, setting = caller(op.routine.signature), op.routine.by_name, _compiled_setting(op.setting)
+    outputs = (
+        inline(lambda results: results[0]) if len(node.outputs) == 1 else inline(lambda results: results)
+    )
+
+    @numba_njit
+    def routine(*inputs: Any) -> Any:
+        return outputs(call(address(), setting() + inputs))
+
+    return routine, int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
+
+
+class Mapped(Call):
+    """A `Map`, with its gradient."""
+
+    __props__ = ("routine", "setting", "backward")
+
+    def __init__(self, function: Map, setting: bool | None = None) -> None:
+        super().__init__(function.forward, setting)
+        self.backward = function.pullback
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        dense = [
+            pt.zeros_like(output) if isinstance(cotangent.type, DisconnectedType) else cotangent
+            for output, cotangent in zip(outputs, cotangents)
+        ]
+        return list(Call(self.backward, self.setting)(*inputs, *dense, return_list=True))
+
+
+def apply(function: Map, setting: bool | None, *inputs: Symbolic) -> tuple[Symbolic, ...]:
+    return tuple(Mapped(function, setting)(*inputs, return_list=True))
+
+
+class TotalLogDensity(Call):
+    """The weighted sum over rows, and its gradient, from one sweep."""
+
+    def __init__(self, family: str) -> None:
+        super().__init__(mixture.total_and_gradient, family)
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
+            raise NotImplementedError("The mixture's density has no second derivatives.")
+        by_data = [grad_not_implemented(self, slot, inputs[slot]) for slot in (0, 1)]
+        return by_data + [cotangents[0] * gradient for gradient in outputs[1:]]
+
+
+class LogDensities(Call):
+    """The mixture's log density of each row."""
+
+    def __init__(self, family: str) -> None:
+        super().__init__(mixture.log_densities, family)
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        return [arguments[-1][0][:1]]
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        _, *gradients = TotalLogDensity(str(self.setting))(inputs[0], cotangents[0], *inputs[1:])
+        return [grad_not_implemented(self, 0, inputs[0]), *gradients]
+
+
+@register_canonicalize
+@node_rewriter([Sum])
+def sum_in_one_sweep(_: Any, node: Apply) -> list[Any] | None:
+    """PyMC rewrites a log density before it differentiates, so value and gradient then share a node."""
+    source = node.inputs[0].owner
+    if source is None or not isinstance(source.op, LogDensities) or node.outputs[0].ndim:
+        return None
+    return [TotalLogDensity(str(source.op.setting))(source.inputs[0], np.empty(0), *source.inputs[1:])[0]]
+
+
+def log_densities(family: Family, values: Symbolic, params: dict[str, Symbolic]) -> Symbolic:
+    shapes = list(family.shape_values(params).values())
+    shape = pt.stack(shapes, axis=-1) if shapes else params["loc"][:, :0]
+    skew = params.get("skew", params["loc"])
+    return LogDensities(family.name)(values, params["weight"], params["loc"], params["scale"], skew, shape)

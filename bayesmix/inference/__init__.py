@@ -1,0 +1,1 @@
+"""The engines. None asks which family or structure it holds."""

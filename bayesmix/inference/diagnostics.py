@@ -1,0 +1,124 @@
+"""Whether a fit can be trusted, with the figures behind the verdict."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.arrays import Params
+
+MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.01, 400, 0.001
+
+
+class Diagnostics(ABC):
+    @property
+    @abstractmethod
+    def problems(self) -> tuple[str, ...]:
+        """Each thing that failed, with what to try."""
+
+    @property
+    @abstractmethod
+    def figures(self) -> str: ...
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        return " ".join([f"{'Converged' if self.ok else 'NOT CONVERGED'}: {self.figures}.", *self.problems])
+
+
+@dataclass(frozen=True)
+class OptimiserDiagnostics(Diagnostics):
+    converged: bool
+    degenerate: bool
+    iterations: int
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        if self.degenerate:
+            return (
+                "In every start a component collapsed on to a few rows or on to ties. Try fewer components.",
+            )
+        return () if self.converged else ("The fit was still improving. Raise max_iter.",)
+
+    @property
+    def figures(self) -> str:
+        return f"{self.iterations} iterations"
+
+
+@dataclass(frozen=True)
+class SamplerDiagnostics(Diagnostics):
+    """The worst figures over all parameters, after relabelling."""
+
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+    worst: str  # the parameter with the highest R-hat
+    divergences: int
+    chains: int
+    draws: int  # in each chain
+    target_accept: float
+
+    @property
+    def mixed(self) -> bool:
+        return self.r_hat <= MOST_R_HAT and self.ess_bulk >= LEAST_ESS
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        found = []
+        if not self.r_hat <= MOST_R_HAT:
+            found.append(f"R-hat of {self.worst} is not at most {MOST_R_HAT}.")
+        if not self.ess_bulk >= LEAST_ESS:
+            found.append(f"Bulk ESS is not at least {LEAST_ESS}.")
+        if found:
+            found.append("Try more draws, or fewer components if some are nearly empty or overlap.")
+        if self.divergences > MOST_DIVERGING * self.chains * self.draws:
+            found.append(
+                f"More than {MOST_DIVERGING:.1%} of the draws diverged. Try a target_accept above "
+                f"{self.target_accept:g}, fewer components, or narrower priors on slant and variance."
+            )
+        return tuple(found)
+
+    @property
+    def figures(self) -> str:
+        return (
+            f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:.0f}, tail ESS {self.ess_tail:.0f}, "
+            f"{self.divergences} of {self.chains} x {self.draws} draws diverged"
+        )
+
+
+def convergence(draws: np.ndarray) -> Params:
+    """ArviZ's R-hat and ESS for each of several quantities (chains, draws, quantities).
+
+    One chain is split in two. A constant, such as the weight of a lone component, gets NaN.
+    """
+    from arviz_stats.base import array_stats
+
+    if len(draws) == 1:
+        draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
+    varying, axes = np.ptp(draws, axis=(0, 1)) > 0, {"chain_axis": 0, "draw_axis": 1}
+    figures = np.full((3, draws.shape[2]), np.nan)
+    if varying.any():
+        figures[0, varying] = array_stats.rhat(draws[..., varying], **axes)
+        figures[1, varying] = array_stats.ess(draws[..., varying], method="bulk", **axes)
+        figures[2, varying] = array_stats.ess(draws[..., varying], method="tail", prob=(0.05, 0.95), **axes)
+    return dict(zip(("r_hat", "ess_bulk", "ess_tail"), figures))
+
+
+def diagnose(quantities: Params, diverging: np.ndarray, target_accept: float) -> SamplerDiagnostics:
+    """From relabelled draws by name, whose first axis runs over chains and then draws."""
+    chains, draws = diverging.shape
+    columns = {name: value.reshape(chains, draws, -1) for name, value in quantities.items() if value.size}
+    names = [name for name, value in columns.items() for _ in range(value.shape[2])]
+    figures = convergence(np.concatenate(list(columns.values()), axis=2))
+    return SamplerDiagnostics(
+        r_hat=float(np.fmax.reduce(figures["r_hat"])),
+        ess_bulk=float(np.fmin.reduce(figures["ess_bulk"])),
+        ess_tail=float(np.fmin.reduce(figures["ess_tail"])),
+        worst=names[np.argmax(np.nan_to_num(figures["r_hat"]))],
+        divergences=int(diverging.sum()),
+        chains=chains,
+        draws=draws,
+        target_accept=target_accept,
+    )

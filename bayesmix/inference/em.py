@@ -1,0 +1,127 @@
+"""Maximum likelihood by accelerated EM: a race of fresh starts, then races of variations on the best."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.errors import FitError
+from bayesmix.inference import starts
+from bayesmix.inference.ascent import Ascent
+from bayesmix.inference.surface import Surface
+from bayesmix.problem import Problem
+
+SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
+HEATS = ((20, 1 / 4), (45, 1 / 8))  # evaluations so far, and the share of the starts that goes on
+GENERATIONS = 8
+WORTHWHILE = 0.1  # a gain in log-likelihood that earns another generation
+RACE_TOLERANCE = 1e-2
+FINALISTS = 3
+
+
+class Optima(NamedTuple):
+    """Where a batch of ascents ended."""
+
+    position: Array
+    log_likelihood: Array
+    converged: Array
+    degenerate: Array
+    evaluations: Array
+
+    @classmethod
+    def of(cls, surface: Surface, ascent: Ascent, chosen: Array) -> "Optima":
+        parts = (
+            ascent.position,
+            ascent.point.value,
+            ascent.converged,
+            surface.degenerate(ascent),
+            ascent.evaluations,
+        )
+        return cls(*(part[chosen] for part in parts))
+
+    @property
+    def order(self) -> Array:
+        """Best first. No likelihood, however high, makes up for being degenerate."""
+        return np.lexsort((-self.log_likelihood, self.degenerate))
+
+    @property
+    def to_beat(self) -> float:
+        return float(np.max(self.log_likelihood[~self.degenerate], initial=-np.inf))
+
+    def merged(self, *others: "Optima") -> "Optima":
+        """All of these, best first, without repeats."""
+        every = Optima(*map(np.concatenate, zip(self, *others)))
+        order = every.order[np.isfinite(every.log_likelihood[every.order])]
+        distinct = np.abs(np.diff(every.log_likelihood[order], prepend=np.inf)) > RACE_TOLERANCE
+        return Optima(*(part[order[distinct]] for part in every))
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The fits that EM found, best first, and how the best one ended."""
+
+    candidates: Params
+    converged: bool
+    degenerate: bool
+    iterations: int
+
+
+def _race(surfaces: list[Surface], sketches: Params, max_iter: int, rival: float) -> Optima:
+    """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
+    first, second = surfaces
+    ascent = first.ascent(first.position(starts.completed(first.problem.family, sketches)))
+    chosen = np.arange(count := len(ascent.position))
+    for surface, (evaluations, share) in zip(surfaces, HEATS):
+        ascent.run(
+            chosen, min(evaluations, max_iter), RACE_TOLERANCE, rival if surface is second else -np.inf
+        )
+        chosen = chosen[Optima.of(surface, ascent, chosen).order[: int(np.ceil(share * count))]]
+        if surface is not second:
+            ascent, chosen = second.ascent(ascent.position[chosen]), np.arange(len(chosen))
+    ascent.run(chosen, max_iter, RACE_TOLERANCE, max(rival, Optima.of(second, ascent, chosen).to_beat))
+    return Optima.of(second, ascent, np.arange(len(ascent.position)))
+
+
+def _surfaces(problem: Problem, rng: np.random.Generator) -> list[Surface]:
+    """On a small sample, a larger one and all rows. Where two would be alike, one serves for both."""
+    rows = problem.table.values
+    surfaces = [Surface(problem, rows)]
+    for size in reversed(SAMPLE_SIZES):
+        size = max(size, 10 * problem.n_parameters)
+        if 1.5 * size < len(rows):
+            rows = rows[np.sort(rng.choice(len(rows), size, replace=False))]
+            surfaces.append(Surface(problem, rows))
+        else:
+            surfaces.append(surfaces[-1])
+    return surfaces[::-1]
+
+
+@np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
+def maximise(problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int, tol: float) -> Maximum:
+    *samples, whole = _surfaces(problem, rng)
+    pool = _race(samples, starts.fresh(problem, samples[0].rows, n_starts, rng), max_iter, -np.inf).merged()
+    if not len(pool.position):
+        raise FitError("No start had a finite likelihood.")
+    for _ in range(GENERATIONS if n_starts > 1 else 0):
+        best = pool.to_beat
+        parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
+        sketches = starts.varied(problem.family, whole.params(whole.layout.unpack(parents)), rng)
+        pool = pool.merged(_race(samples, sketches, max_iter, best))
+        if not pool.to_beat > best + WORTHWHILE:
+            break
+    ascent = whole.ascent(pool.position[:FINALISTS])
+    finalists = np.arange(len(ascent.position))
+    ascent.run(finalists, max_iter, tol, Optima.of(whole, ascent, finalists).to_beat)
+    ascent.run(Optima.of(whole, ascent, finalists).order[:1], max_iter, tol)  # in case the leader collapsed
+    final = Optima.of(whole, ascent, finalists)
+    winner = final.order[0]
+    positions = np.concatenate([final.position[final.order], pool.position[FINALISTS:]])
+    candidates = whole.params(whole.layout.unpack(positions))
+    order = problem.stable_order(candidates)
+    return Maximum(
+        {name: value[np.arange(len(order))[:, None], order] for name, value in candidates.items()},
+        bool(final.converged[winner]),
+        bool(final.degenerate[winner]),
+        int(final.evaluations[winner] + pool.evaluations[winner]),
+    )

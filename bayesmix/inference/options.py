@@ -1,0 +1,47 @@
+"""Each method's options, with their defaults and their limits."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+from bayesmix.errors import InputError
+
+
+def check_whole(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_between(name: str, value: Any, low: float, high: float) -> None:
+    if not isinstance(value, numbers.Real) or not low < float(value) < high:
+        raise InputError(f"{name} must be a number above {low} and below {high}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class EMOptions:
+    n_starts: int = 32
+    max_iter: int = 2000
+    tol: float = 1e-5
+
+    def __post_init__(self) -> None:
+        check_whole("n_starts", self.n_starts, 1)
+        check_whole("max_iter", self.max_iter, 1)
+        check_between("tol", self.tol, 0, float("inf"))
+
+
+@dataclass(frozen=True)
+class NUTSOptions:
+    """Where `draws` or `target_accept` is None, the sampler raises it as the diagnostics demand."""
+
+    chains: int = 4
+    draws: int | None = None
+    tune: int = 350
+    target_accept: float | None = None
+
+    def __post_init__(self) -> None:
+        check_whole("chains", self.chains, 1)
+        check_whole("tune", self.tune, 20)
+        if self.draws is not None:
+            check_whole("draws", self.draws, 8)
+        if self.target_accept is not None:
+            check_between("target_accept", self.target_accept, 0, 1)

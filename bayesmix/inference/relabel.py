@@ -1,0 +1,56 @@
+"""One labelling of the components for all draws, by Stephens' method."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix import likelihood
+from bayesmix.arrays import Array, Params, take
+from bayesmix.inference.target import Target
+from bayesmix.problem import Problem
+
+ROWS_EACH = 64  # rows of each component that draws are compared on
+FLOOR = 1e-6  # on a membership, so that one row cannot outvote the rest
+
+
+def _witnesses(problem: Problem, pivot: Params) -> tuple[Array, Array]:
+    """Rows from every component of the pivot, small ones too, and their memberships (K, rows)."""
+    values = problem.table.values
+    values = values[:: max(len(values) // 20_000, 1)]
+    membership = likelihood.by_row(problem.family, values, pivot)[1][0]
+    groups = (np.flatnonzero(membership.argmax(axis=0) == k) for k in range(problem.n_components))
+    rows = np.concatenate([group[:: len(group) // ROWS_EACH + 1] for group in groups])
+    return values[rows], membership[:, rows]
+
+
+def best_orders(agreement: Array) -> Array:
+    """For each matrix (new label, old label), the old label of each new one."""
+    order = agreement.argmax(axis=2)
+    for draw in np.flatnonzero((np.sort(order, axis=1) != np.arange(order.shape[1])).any(axis=1)):
+        order[draw] = linear_sum_assignment(agreement[draw], maximize=True)[1]
+    return order
+
+
+def relabel(target: Target, positions: Array, pivot: Array) -> Array:
+    """Permute each draw's components to agree with the others'. The pivot only gives the first guess."""
+    problem = target.problem
+    if problem.n_components == 1:
+        return positions
+    rows, consensus = _witnesses(problem, target.params(pivot[None]))
+    params = target.params(positions)
+    order = np.tile(np.arange(problem.n_components), (len(positions), 1))
+    for _ in range(10):
+        previous, log_consensus = order.copy(), np.log(consensus + FLOOR)
+        # Only a change of label that gains something is made, so empty components are left in peace.
+        inertia, consensus = 1e-9 * np.eye(problem.n_components), np.zeros_like(consensus)
+        for start in range(0, len(positions), 256):
+            chosen = slice(start, start + 256)
+            membership = likelihood.by_row(problem.family, rows, take(params, chosen))[1]
+            order[chosen] = best_orders(
+                (log_consensus - log_consensus.mean(axis=0)) @ membership.mT + inertia
+            )
+            consensus += membership[np.arange(len(membership))[:, None], order[chosen]].sum(axis=0) / len(
+                order
+            )
+        if (order == previous).all():
+            break
+    return target.permuted(positions, order)

@@ -1,0 +1,46 @@
+"""What one call of `fit` shares with its engine: randomness, cores and the progress bar."""
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Seed
+from bayesmix.errors import InputError
+from bayesmix.inference.options import check_whole
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"seed must be a whole number from 0, a NumPy Generator or None, not {seed!r}."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    rng: np.random.Generator
+    cores: int
+    progress: bool
+
+    @classmethod
+    def of(cls, seed: Seed, cores: int | None, progress: bool | None) -> "Runtime":
+        if cores is None:
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        check_whole("cores", cores, 1)
+        if progress is None:
+            progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        return cls(generator(seed), cores, progress)
+
+    def bar(self, description: str, total: int, unit: str) -> Any:
+        """A bar of plain text, which works in a terminal and in every notebook without widgets."""
+        from tqdm import tqdm
+
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        return tqdm(
+            desc=description, total=total, unit=unit, disable=not self.progress, leave=False, file=stream
+        )

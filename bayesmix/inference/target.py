@@ -1,0 +1,92 @@
+"""The PyMC model's log density, compiled, over one vector of its free coordinates.
+
+Sizes, data and the priors' values are inputs, so one compilation serves a family, a structure and a
+choice of laws. Once that is cached, PyMC is not even imported.
+"""
+
+import hashlib
+from functools import cache, cached_property
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.centred import from_params, to_params
+from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
+from bayesmix.kernels.density import DENSITY, evaluate
+from bayesmix.problem import Problem
+
+MODEL_SOURCES = (
+    "centred.py",
+    "families",
+    "graph",
+    "kernels",
+    "layout.py",
+    "priors",
+    "problem.py",
+    "structures",
+)
+_densities: dict[str, Routine] = {}
+
+
+@cache
+def _stamp() -> str:
+    return fingerprint(*(PACKAGE / name for name in MODEL_SOURCES)) + version("pymc") + version("pytensor")
+
+
+def _density(problem: Problem) -> Routine:
+    def build() -> Any:
+        from bayesmix.graph.flatten import flat_log_density
+        from bayesmix.graph.model import build_model
+
+        return flat_log_density(build_model(problem), list(problem.model_inputs))
+
+    form = repr(
+        (problem.structure, [kind for kind, _ in problem.pymc_laws.values()], list(problem.model_inputs))
+    )
+    name = f"posterior.{problem.family.name}.{hashlib.sha256(form.encode()).hexdigest()[:12]}"
+    return _densities.setdefault(name, Routine(name, DENSITY, build, _stamp()))
+
+
+class Target:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.layout = problem, problem.sampler_layout
+        self.size, self.density = self.layout.size, _density(problem).address
+        self._inputs = [np.ascontiguousarray(value) for value in problem.model_inputs.values()]
+        entries = [(slot.start, *shape) for slot, shape in self.layout.slots.values()]
+        entries += [(value.ctypes.data, *value.shape) for value in self._inputs]
+        self.table = np.array([(*entry, 0)[:3] for entry in entries], dtype=np.intp)
+
+    def __call__(self, positions: Array) -> tuple[Array, Array]:
+        """The log density (S,), Jacobians included, and its gradient (S, size)."""
+        return evaluate(self.density, self.table.ctypes.data, positions)
+
+    @cached_property
+    def centre_prior(self) -> tuple[Array, Array]:
+        law = self.problem.pymc_laws["centre"][1]
+        return law["mu"], law["sigma"]
+
+    def position(self, values: Params) -> Array:
+        mu, sigma = self.centre_prior
+        return self.layout.pack(values | {"centre": (values["centre"] - mu) / sigma})
+
+    def values(self, positions: Array) -> Params:
+        """The model's random variables."""
+        mu, sigma = self.centre_prior
+        values = self.layout.unpack(positions)
+        return values | {"centre": mu + sigma * values["centre"]}
+
+    def params(self, positions: Array) -> Params:
+        return to_params(self.problem.family, self.problem.structure, self.values(positions))
+
+    def start(self, params: Params) -> Array:
+        """Positions at or near a batch of parameters."""
+        return self.position(from_params(self.problem.family, self.problem.structure, params))
+
+    def permuted(self, positions: Array, order: Array) -> Array:
+        """Component k of position s becomes its component ``order[s, k]``."""
+        moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
+        positions = positions.copy()
+        positions[moved] = self.position(self.layout.permute(self.values(positions[moved]), order[moved]))
+        return positions

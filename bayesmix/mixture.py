@@ -1,0 +1,109 @@
+"""`Mixture`: the model that a user states, and the way from it to a fit."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from bayesmix.arrays import Seed
+from bayesmix.data.checks import check_fittable
+from bayesmix.data.table import as_table
+from bayesmix.errors import ConvergenceWarning, InputError
+from bayesmix.inference.runtime import Runtime
+from bayesmix.methods import METHODS
+from bayesmix.problem import Problem
+from bayesmix.results.fit import Fit
+from bayesmix.statement import Statement
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, repr=False)
+class Mixture(Statement):
+    """A finite mixture model. It is immutable, and holds no data.
+
+    Parameters
+    ----------
+    family
+        ``"normal"``, ``"t"``, ``"skew_normal"`` or ``"skew_t"``.
+    n_components
+        The number of components, K.
+    covariance
+        ``"VVV"`` gives each component its own `scale`, and ``"EEE"`` ties them.
+    priors
+        Priors to use in place of the defaults, which are scaled to the data.
+
+    Examples
+    --------
+    >>> import bayesmix as bm
+    >>> X = bm.datasets.load("faithful")
+    >>> bm.Mixture("skew_t", n_components=2).fit(X, method="em", seed=1).params["weight"].round(2)
+    array([0.36, 0.64])
+    """
+
+    def fit(
+        self,
+        X: Any,
+        *,
+        method: str = "nuts",
+        seed: Seed = None,
+        progress: bool | None = None,
+        cores: int | None = None,
+        **options: Any,
+    ) -> Fit:
+        """Fit the model to a table.
+
+        Parameters
+        ----------
+        X
+            A DataFrame or an array (n, p), or one column (n,).
+        method
+            ``"nuts"`` samples the posterior, and ``"em"`` maximises the likelihood.
+        seed
+            The same seed gives the same fit, whatever `cores` is.
+        progress
+            Whether to show a progress bar. By default, terminals and notebooks get one.
+        cores
+            How many cores to use. By default, all.
+        **options
+            For NUTS: `chains`, `draws`, `tune`, `target_accept`. For EM: `n_starts`, `max_iter`, `tol`.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If ``fit.diagnostics.ok`` is false.
+        """
+        settings = _options(method, options)
+        runtime = Runtime.of(seed, cores, progress)
+        fit = METHODS[method].fit(self, self._checked(X), settings, runtime)
+        if not fit.diagnostics.ok:
+            warnings.warn(str(fit.diagnostics), ConvergenceWarning, stacklevel=2)
+        return fit
+
+    def to_pymc(self, X: Any) -> "pm.Model":
+        """The PyMC model that `fit` samples. Its observed variable is ``y``."""
+        from bayesmix.graph.model import build_model
+
+        return build_model(self._checked(X))
+
+    def _checked(self, X: Any) -> Problem:
+        table = as_table(X)
+        check_fittable(table, self.n_components)
+        problem = self.problem(table)
+        problem.check_priors()
+        return problem
+
+
+def _options(method: str, given: dict[str, Any]) -> Any:
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    names = {name: [option.name for option in fields(each.options)] for name, each in METHODS.items()}
+    for option in given:
+        if option not in names[method]:
+            owners = " or ".join(repr(name) for name in METHODS if option in names[name])
+            hint = f"; it belongs to method={owners}" if owners else ""
+            raise InputError(
+                f"{option} is not an option of method={method!r}{hint}. "
+                f"Its options are {', '.join(names[method])}."
+            )
+    return METHODS[method].options(**given)

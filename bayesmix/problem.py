@@ -1,0 +1,103 @@
+"""A model joined to a table: all that an engine is given."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.data.table import Table
+from bayesmix.errors import InputError
+from bayesmix.families.base import Family
+from bayesmix.layout import Layout, Variable, dim_sizes
+from bayesmix.priors.priors import Priors, default_laws, prior_name, pymc_law
+from bayesmix.structures.base import Structure
+
+BY_FEATURE = ("component", "feature")
+
+
+@dataclass(frozen=True)
+class Problem:
+    family: Family
+    structure: Structure
+    n_components: int
+    table: Table
+    given_priors: Priors = field(default_factory=Priors)
+
+    def _layout(self, position: str, direction: str) -> Layout:
+        variables = (
+            Variable("weight", ("component",), "simplex"),
+            Variable(position, BY_FEATURE, "real"),
+            *self.structure.variables,
+            *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
+            *(Variable(shape.name, ("component",), shape.prior.support) for shape in self.family.shapes),
+        )
+        return Layout(variables, dim_sizes(self.n_components, self.table.p))
+
+    @cached_property
+    def em_layout(self) -> Layout:
+        return self._layout("loc", "skew")
+
+    @cached_property
+    def sampler_layout(self) -> Layout:
+        return self._layout("centre", "slant")
+
+    @property
+    def n_parameters(self) -> int:
+        return self.em_layout.size
+
+    def stable_order(self, params: Params) -> Array:
+        """The order in which components are reported: by their centres in the first column."""
+        return np.argsort(self.family.centre(params)[..., 0], axis=-1, kind="stable")
+
+    @cached_property
+    def priors(self) -> Priors:
+        """One law for each of the sampler's variables: the user's, or else the default."""
+        laws = default_laws(self.table.origin, self.table.unit)
+        laws |= {shape.name: shape.prior for shape in self.family.shapes} | self.given_priors.laws
+        return Priors(**{name: laws[name] for name in map(prior_name, self.sampler_layout.variables)})
+
+    @cached_property
+    def pymc_laws(self) -> dict[str, tuple[str, Params]]:
+        """For each variable, the name of its PyMC distribution and that distribution's parameters."""
+        layout = self.sampler_layout
+        return {v.name: pymc_law(self.priors.laws[prior_name(v)], v, layout) for v in layout.variables}
+
+    def check_priors(self) -> None:
+        """Refuse a prior of the wrong length, or of something that the model does not have."""
+        used = [prior_name(variable) for variable in self.sampler_layout.variables]
+        if unused := [name for name in self.given_priors.laws if name not in used]:
+            raise InputError(
+                f"This model has no {' or '.join(unused)} to put a prior on; it has {', '.join(used)}."
+            )
+        _ = self.pymc_laws
+
+    @property
+    def model_inputs(self) -> Params:
+        """Every number that the PyMC model depends on, by the name of its `pm.Data`."""
+        by_prior = {
+            f"{name}_{key}": value for name, (_, law) in self.pymc_laws.items() for key, value in law.items()
+        }
+        return {"data": self.table.values} | by_prior
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        columns, index = self.table.columns.to_flat_index(), self.table.index
+        columns = columns.astype(str) if columns.dtype == object else columns
+        usable = index.is_unique and index.nlevels == 1 and index.dtype != object
+        pairs = [f"{columns[j]}:{columns[i]}" for i in range(len(columns)) for j in range(i)]
+        return {
+            "component": range(self.n_components),
+            "feature": columns.to_numpy(),
+            "other_feature": columns.to_numpy(),
+            "pair": pairs,
+            "observation": index.to_numpy() if usable else range(len(index)),
+        }
+
+
+def dims_of(name: str) -> tuple[str, ...]:
+    """Those of a parameter, or of the `centre` derived from the parameters."""
+    if name == "scale":
+        return (*BY_FEATURE, "other_feature")
+    return BY_FEATURE if name in ("loc", "skew", "centre") else ("component",)

@@ -1,0 +1,77 @@
+"""Relabelled draws, and their form as an ArviZ tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmix import __version__, likelihood
+from bayesmix.arrays import Array, Params
+from bayesmix.centred import to_params
+from bayesmix.problem import Problem, dims_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MOST_POINTWISE = 25_000_000  # draws times rows that `idata` holds unasked
+LARGEST_POINTWISE = 2_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    problem: Problem
+    values: Params  # the model's random variables; the first axis runs over chains, then draws
+    statistics: Params  # (chains, draws)
+
+    @cached_property
+    def params(self) -> Params:
+        return to_params(self.problem.family, self.problem.structure, self.values)
+
+    @property
+    def size(self) -> int:
+        return len(self.values["weight"])
+
+    @property
+    def chains(self) -> int:
+        return len(self.statistics["lp"])
+
+    def pointwise(self) -> Array:
+        """The log-likelihood (draws, n)."""
+        terms = np.empty((self.size, self.problem.table.n))
+        for draws, rows, densities, _ in likelihood.pieces(
+            self.problem.family, self.problem.table.values, self.params
+        ):
+            terms[draws, rows] = densities
+        return terms
+
+    def tree(self, with_log_likelihood: bool) -> "xr.DataTree":
+        import xarray as xr
+
+        coords = self.problem.coords | {"chain": range(self.chains), "draw": range(self.size // self.chains)}
+
+        def group(variables: dict[str, tuple[tuple[str, ...], Array]]) -> xr.Dataset:
+            used = {dim: coords[dim] for dims, _ in variables.values() for dim in dims}
+            attributes = {"inference_library": "bayesmix", "inference_library_version": __version__}
+            return xr.Dataset(variables, used, attributes)
+
+        def by_chain(dims: tuple[str, ...], value: Array) -> tuple[tuple[str, ...], Array]:
+            return ("chain", "draw", *dims), value.reshape(self.chains, -1, *value.shape[1:])
+
+        posterior = {name: by_chain(dims_of(name), value.copy()) for name, value in self.params.items()}
+        for name, dims, _ in self.problem.sampler_layout.variables:
+            if self.values[name].size:
+                posterior[name] = by_chain(dims, self.values[name].copy())
+        constants = {}
+        for name, dims, _ in self.problem.sampler_layout.variables:
+            for key, value in self.problem.pymc_laws[name][1].items():
+                constants[f"{name}_{key}"] = dims, value
+        groups: dict[str, Any] = {
+            "posterior": posterior,
+            "sample_stats": {name: by_chain((), value.flatten()) for name, value in self.statistics.items()},
+            "constant_data": constants,
+            "observed_data": {"y": (("observation", "feature"), self.problem.table.values)},
+        }
+        if with_log_likelihood:
+            groups["log_likelihood"] = {"y": by_chain(("observation",), self.pointwise())}
+        return xr.DataTree.from_dict({name: group(variables) for name, variables in groups.items()})

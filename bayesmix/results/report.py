@@ -1,0 +1,83 @@
+"""A fit as a table of figures and as text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.arrays import Array, Params, diagonal
+from bayesmix.inference.diagnostics import convergence
+from bayesmix.inference.options import check_between
+from bayesmix.problem import Problem
+
+DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
+MOST_PRINTED_COLUMNS = 8
+
+
+def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
+    """Each quantity's name, its feature if it has one, and its draws (S, K)."""
+    family, columns = problem.family, [str(name) for name in problem.table.columns]
+    derived = {"centre": family.centre(draws), "width": np.sqrt(diagonal(family.spread(draws)))}
+    for name, value in ({"weight": draws["weight"]} | derived | draws).items():
+        if value.ndim == 2:
+            yield name, "", value
+        elif value.ndim == 3:
+            yield from ((name, column, value[..., j]) for j, column in enumerate(columns))
+        else:
+            pairs = zip(*np.triu_indices(len(columns)))
+            yield from ((name, f"{columns[i]}:{columns[j]}", value[..., i, j]) for i, j in pairs)
+
+
+def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
+    """`chains` is 0 for a single point."""
+    check_between("prob", prob, 0, 1)
+    entries = list(_entries(problem, draws))
+    keys = [(k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries]
+    values = np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))
+    figures = {"estimate": np.median(values, axis=0)}
+    if chains:
+        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        figures |= {"sd": values.std(axis=0, ddof=1), "lower": lower, "upper": upper}
+        figures |= convergence(values.reshape(chains, -1, len(keys)))
+    return pd.DataFrame(figures).set_axis(_in_given_order(keys, ["component", "parameter", "feature"]))
+
+
+def _in_given_order(keys: list[tuple[int, str, str]], names: list[str]) -> pd.MultiIndex:
+    """Levels in order of appearance, so that pandas can slice the index without a warning."""
+    codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*keys)))
+    return pd.MultiIndex(levels, codes, names=names)
+
+
+def _cell(draws: Array, precision: float) -> str:
+    """A median, and its 90% interval if there are draws, to about a hundredth of `precision`."""
+    median, lower, upper = np.quantile(draws, [0.5, 0.05, 0.95])
+    decimals = 2 - int(np.floor(np.log10(precision)))
+    form = f".{max(decimals, 0)}f" if -4 < decimals < 7 else ".4g"
+    return f"{median:{form}}" + (f" [{lower:{form}}, {upper:{form}}]" if len(draws) > 1 else "")
+
+
+def clusters(problem: Problem, draws: Params, membership: Array) -> str:
+    """One column for each cluster, and how sure the labels are."""
+    table, family = problem.table, problem.family
+    sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)
+    shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
+    widths = np.median(np.sqrt(diagonal(family.spread(draws))), axis=0).min(axis=0)
+    rows = {"rows": [str(size) for size in sizes]}
+    for name, feature, value in _entries(problem, draws):
+        if name in ("weight", *(shape.name for shape in family.shapes)):
+            rows[name] = [
+                _cell(column, 1 if name == "weight" else 10 * max(abs(np.median(column)), 0.1) ** 0.5)
+                for column in value.T
+            ]
+        elif name in ("centre", "width") and feature in shown:
+            rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
+    text = pd.DataFrame(rows, index=[f"cluster {k}" for k in range(len(sizes))]).T.to_string(line_width=110)
+
+    notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
+    if table.p > len(shown):
+        notes.append(f"summary() has the other {table.p - len(shown)} columns.")
+    doubtful = (membership.max(axis=1) < DOUBTFUL).sum()
+    notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
+    if (empty := np.flatnonzero(membership.sum(axis=0) < table.p + 1)).size:
+        notes.append(f"Nearly empty: cluster {', '.join(map(str, empty))}.")
+    return f"{text}\n\n{' '.join(notes)}"
