@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 # Names load on first use, so that importing the package costs nothing.
 _MODULES = {
     "density": ["logpdf"],
-    "errors": ["BayesmixError", "ConvergenceWarning", "FitError", "InputError"],
+    "errors": ["BayesmixError", "ConvergenceWarning", "FallbackWarning", "FitError", "InputError"],
     "mixture": ["Mixture"],
     "priors.laws": ["Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
     "priors.priors": ["Priors"],
     "results.fit": ["Fit"],
 }
-_SUBMODULES = ["datasets"]
+_SUBMODULES = ["datasets", "distributions"]
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [*_HOMES, *_SUBMODULES]
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from bayesmix.arrays import Array, Params, Symbolic
 from bayesmix.families.base import Family
-from bayesmix.kernels.dense import whitener
-from bayesmix.kernels.maps import LEAN, Map
+from bayesmix.kernels.maps import Map
 from bayesmix.structures.base import Structure
 
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
@@ -29,10 +28,10 @@ def assemble(
     """
     shapes = family.shape_values(values)
     params = {"weight": values["weight"], "loc": values["centre"], "scale": matrix}
-    if not family.skewed:
+    if not family.shift:
         return params | shapes
     mean, variance, size = (xp.expand_dims(value, -1) for value in family.sizes(xp, **shapes))
-    rest, lean = apply(LEAN, centred, matrix, values["slant"])
+    rest, lean = apply(family.shift.lean, centred, matrix, values["slant"])
     skew = lean * ((1 if centred else size) / variance) ** 0.5
     scale = rest / size[..., None] if centred else matrix
     return params | {"loc": values["centre"] - mean * skew, "scale": scale, "skew": skew} | shapes
@@ -44,21 +43,28 @@ def _apply_to_batch(function: Map, setting: bool, matrix: Array, vector: Array) 
     return rest.reshape(matrix.shape), lean.reshape(vector.shape)
 
 
+def uncentred(family: Family, centred: bool, values: Params, matrix: Array) -> Params:
+    """`assemble` for a batch of arrays."""
+    return assemble(family, centred, values, matrix, np, _apply_to_batch)
+
+
+def centred_form(family: Family, centred: bool, params: Params) -> tuple[Params, Array]:
+    """The inverse of `uncentred`, but for a slant that is cut to `LONGEST_SLANT`."""
+    values = {"weight": params["weight"], "centre": family.centre(params)} | family.shape_values(params)
+    if not family.shift:
+        return values, params["scale"]
+    _, variance, size = (value[..., None] for value in family.size_arrays(params))
+    rest = params["scale"] * size[..., None] if centred else params["scale"]
+    lean = params["skew"] * np.sqrt(variance / (1 if centred else size))
+    matrix, slant = family.shift.unlean(centred, rest, lean, LONGEST_SLANT)
+    return values | {"slant": slant}, matrix
+
+
 def to_params(family: Family, structure: Structure, values: Params) -> Params:
-    """For a batch of values."""
-    return assemble(family, structure.free, values, structure.matrices(values), np, _apply_to_batch)
+    """For a batch of values of the sampler's variables."""
+    return uncentred(family, structure.free, values, structure.matrices(values))
 
 
 def from_params(family: Family, structure: Structure, params: Params) -> Params:
-    """The inverse of `to_params`, but for a slant that is cut to `LONGEST_SLANT`."""
-    matrix = family.spread(params) if structure.free else params["scale"]
-    values = params | {"centre": family.centre(params)} | structure.update(matrix, params["weight"])
-    if family.skewed:
-        _, variance, size = (value[..., None] for value in family.size_arrays(params))
-        white = np.matvec(
-            whitener(matrix), params["skew"] * np.sqrt(variance / (1 if structure.free else size))
-        )
-        length = np.linalg.norm(white, axis=-1, keepdims=True) + 1e-300
-        slant = np.arctanh(np.minimum(length, 1 - 1e-12)) if structure.free else np.arcsinh(length)
-        values["slant"] = white / length * np.minimum(slant, LONGEST_SLANT)
-    return values
+    values, matrix = centred_form(family, structure.free, params)
+    return values | structure.update(matrix, params["weight"])

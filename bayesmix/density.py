@@ -60,4 +60,7 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     values = table.values.T if table.form in ("vector", "series") and table.n == p else table.values
     if values.shape[1] != p:
         raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
-    return likelihood.by_row(kind, values, take(params | {"weight": np.ones(())}, (None, None)))[0][0]
+    kind.check_features(p)
+    return likelihood.by_row(
+        (kind.exact or kind).finer, values, take(params | {"weight": np.ones(())}, (None, None))
+    )[0][0]

@@ -15,3 +15,7 @@ class FitError(BayesmixError, RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """A fit was returned, but its diagnostics failed."""
+
+
+class FallbackWarning(ConvergenceWarning):
+    """The method gave no usable draws, so a single point was returned in their place."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,8 @@ class Variable(NamedTuple):
     support: Support
 
 
-def dim_sizes(n_components: int, p: int) -> dict[str, int]:
-    return {"component": n_components, "feature": p, "pair": p * (p - 1) // 2}
+def dim_sizes(n: int, n_components: int, p: int) -> dict[str, int]:
+    return {"observation": n, "component": n_components, "feature": p, "pair": p * (p - 1) // 2}
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,12 @@ class Layout:
             vectors[:, slot].reshape(len(vectors), *shape)[...] = free[variable.name]
         return vectors
 
+    def filled(self, default: float, given: dict[str, Any]) -> Array:
+        """One vector, with this number for the coordinates of each variable that is not given."""
+        return self.join({name: np.asarray(given.get(name, default))[None] for name, _, _ in self.variables})[
+            0
+        ]
+
     def pack(self, values: Params) -> Array:
         return self.join(
             {name: BIJECTIONS[support].free(values[name]) for name, _, support in self.variables}
@@ -76,8 +82,12 @@ class Layout:
 
     def permute(self, values: Params, order: Array) -> Params:
         """Component k of set s becomes its component ``order[s, k]``."""
-        sets = np.arange(len(order))[:, None]
-        return {
-            name: values[name][sets, order] if dims[0] == "component" else values[name]
-            for name, dims, _ in self.variables
-        }
+        permuted = dict(values)
+        for variable in self.variables:
+            if "component" in variable.dims:
+                shape = [self.sizes[dim] if dim == "component" else 1 for dim in variable.dims]
+                axis = 1 + variable.dims.index("component")
+                permuted[variable.name] = np.take_along_axis(
+                    values[variable.name], order.reshape(-1, *shape), axis
+                )
+        return permuted

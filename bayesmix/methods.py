@@ -7,51 +7,120 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Params, take
+from bayesmix.arrays import Array, Params, take
+from bayesmix.errors import FitError, InputError
+from bayesmix.inference.advi import approximate
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.em import maximise
-from bayesmix.inference.options import EMOptions, NUTSOptions
+from bayesmix.inference.mode import find_peaks
+from bayesmix.inference.options import ADVIOptions, EMOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
+from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit, MaximumLikelihood
+from bayesmix.results.laplace import Laplace
 from bayesmix.results.posterior import Posterior
 from bayesmix.statement import Statement
 
 
-def _maximum_likelihood(
-    model: Statement, problem: Problem, options: EMOptions, runtime: Runtime
-) -> tuple[Fit, Params]:
-    """The fit, and the parameters of its rivals too, for other methods to start from."""
+class Start(NamedTuple):
+    """Every method begins with EM."""
+
+    fit: Fit
+    candidates: Params  # its best fits, the winner first
+
+
+def _criteria_terms(problem: Problem, best: Params) -> MaximumLikelihood:
+    """Where the density is a numerical integral, by its finer rule."""
+    family, values = problem.family, problem.table.values
+    density, membership = likelihood.averaged(family.finer, values, best)
+    error = (
+        likelihood.integration_error(density - likelihood.averaged(family, values, best)[0])
+        if family.prepare_finer
+        else 0.0
+    )
+    return MaximumLikelihood(float(density.sum()), error, -float(np.log(membership.max(axis=1)).sum()))
+
+
+def maximum_likelihood(model: Statement, problem: Problem, options: Any, runtime: Runtime) -> Start:
+    options = options if isinstance(options, EMOptions) else EMOptions()
     found = maximise(problem, runtime.rng, options.n_starts, options.max_iter, options.tol)
-    total, doubt = 0.0, 0.0
-    for *_, densities, membership in likelihood.pieces(
-        problem.family, problem.table.values, take(found.candidates, slice(1))
-    ):
-        total, doubt = total + densities.sum(), doubt - np.log(membership.max(axis=1)).sum()
-    maximum = MaximumLikelihood(float(total), float(doubt))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
-    return Fit(model, problem, "em", take(found.candidates, 0), maximum, diagnostics), found.candidates
+    maximum = _criteria_terms(problem, take(found.candidates, slice(1)))
+    return Start(Fit(model, problem, "em", take(found.candidates, 0), maximum, diagnostics), found.candidates)
 
 
-def _em(model: Statement, problem: Problem, options: EMOptions, runtime: Runtime) -> Fit:
-    return _maximum_likelihood(model, problem, options, runtime)[0]
+def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
+    return start.fit
 
 
-def _nuts(model: Statement, problem: Problem, options: NUTSOptions, runtime: Runtime) -> Fit:
-    from bayesmix.inference import mode, nuts, target
+def _map(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
+    target = Target(start.fit.problem)
+    peak = find_peaks(target, start.candidates, options.max_iter, options.tol)[0]
+    laplace = Laplace.at(target, peak.position)
+    params = take(target.params(peak.position[None]), 0)
+    return replace(start.fit, method="map", params=params, diagnostics=peak.diagnostics, laplace=laplace)
 
-    fit, candidates = _maximum_likelihood(model, problem, EMOptions(), runtime)
-    density = target.Target(problem)
-    draws, diagnostics = nuts.sample(density, mode.highest_mode(density, candidates), options, runtime)
-    positions = draws.positions.reshape(-1, density.size)
-    posterior = Posterior(problem, density.values(positions), draws.statistics)
-    central = take(density.params(np.median(positions, axis=0)[None]), 0)
-    return replace(fit, method="nuts", params=central, diagnostics=diagnostics, posterior=posterior)
+
+def _with_draws(start: Start, target: Target, positions: Array, statistics: Params, **fields: Any) -> Fit:
+    positions = positions.reshape(-1, target.size)
+    central = take(target.params(np.median(positions, axis=0)[None]), 0)
+    posterior = Posterior(target.problem, target.values(positions), statistics)
+    return replace(start.fit, params=central, posterior=posterior, **fields)
+
+
+def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
+    from bayesmix.inference import nuts
+
+    target = Target(start.fit.problem)
+    metric, starts = nuts.dispersed(
+        target, find_peaks(target, start.candidates)[0].position, options.chains, runtime.rng
+    )
+    if options.latent:
+        target, metric, starts = nuts.with_latents(target, metric, starts, runtime.rng)
+    draws, diagnostics = nuts.sample(target, metric, starts, options, runtime)
+    return _with_draws(start, target, *draws, method="nuts", diagnostics=diagnostics)
+
+
+def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
+    target = Target(start.fit.problem)
+    _, draws, diagnostics = approximate(
+        target, find_peaks(target, start.candidates)[0].position, options, runtime
+    )
+    return _with_draws(start, target, draws, {}, method="advi", diagnostics=diagnostics)
 
 
 class Method(NamedTuple):
     options: Any
-    fit: Callable[[Statement, Problem, Any, Runtime], Fit]
+    fit: Callable[[Start, Any, Runtime], Fit]
+    fallbacks: tuple[str, ...] = ()
 
 
-METHODS = {"nuts": Method(NUTSOptions, _nuts), "em": Method(EMOptions, _em)}
+METHODS = {
+    "nuts": Method(NUTSOptions, _nuts, ("map", "em")),
+    "advi": Method(ADVIOptions, _advi, ("map", "em")),
+    "map": Method(EMOptions, _map, ("em",)),
+    "em": Method(EMOptions, _em),
+}
+
+
+def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: bool) -> Fit:
+    """Run a method from EM's fits. If it gives nothing usable, the next best one that does takes its place."""
+    reasons = []
+    for name in (method, *METHODS[method].fallbacks):
+        try:
+            fit = METHODS[name].fit(start, options if name == method else METHODS[name].options(), runtime)
+            break
+        except InputError:
+            raise
+        except Exception as error:  # the compiler and the sampler have errors of their own
+            reasons.append(
+                f"{name.upper()} failed ({str(error).strip().splitlines()[0] if str(error) else type(error).__name__})."
+            )
+            if not fallback:
+                raise FitError(reasons[0]) from error
+    return (
+        replace(fit, fallback=f"{' '.join(reasons)} This is the {name.upper()} fit, a single point.")
+        if reasons
+        else fit
+    )

@@ -1,21 +1,24 @@
 """`Mixture`: the model that a user states, and the way from it to a fit."""
 
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
+from bayesmix import parallel
 from bayesmix.arrays import Seed
 from bayesmix.data.checks import check_fittable
 from bayesmix.data.table import as_table
-from bayesmix.errors import ConvergenceWarning, InputError
+from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import METHODS
+from bayesmix.methods import METHODS, maximum_likelihood, refine
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit
 from bayesmix.statement import Statement
 
 if TYPE_CHECKING:
     import pymc as pm
+
+MOST_LATENT_VARIABLES = 10_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +28,8 @@ class Mixture(Statement):
     Parameters
     ----------
     family
-        ``"normal"``, ``"t"``, ``"skew_normal"`` or ``"skew_t"``.
+        ``"normal"``, ``"t"``, ``"skew_normal"``, ``"skew_t"``, ``"unrestricted_skew_normal"``,
+        ``"unrestricted_skew_t"``, ``"sal"`` or ``"gh"``.
     n_components
         The number of components, K.
     covariance
@@ -49,6 +53,7 @@ class Mixture(Statement):
         seed: Seed = None,
         progress: bool | None = None,
         cores: int | None = None,
+        fallback: bool = True,
         **options: Any,
     ) -> Fit:
         """Fit the model to a table.
@@ -58,40 +63,69 @@ class Mixture(Statement):
         X
             A DataFrame or an array (n, p), or one column (n,).
         method
-            ``"nuts"`` samples the posterior, and ``"em"`` maximises the likelihood.
+            ``"nuts"`` samples the posterior, ``"advi"`` approximates it, ``"map"`` finds its mode, and
+            ``"em"`` maximises the likelihood.
         seed
             The same seed gives the same fit, whatever `cores` is.
         progress
             Whether to show a progress bar. By default, terminals and notebooks get one.
         cores
             How many cores to use. By default, all.
+        fallback
+            Whether to return the MAP or EM fit, with a warning, if the method gives nothing usable.
         **options
-            For NUTS: `chains`, `draws`, `tune`, `target_accept`. For EM: `n_starts`, `max_iter`, `tol`.
+            For NUTS: `chains`, `draws`, `tune`, `target_accept`, `latent`. For ADVI: `mean_field`, `draws`,
+            `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`.
 
         Warns
         -----
         ConvergenceWarning
             If ``fit.diagnostics.ok`` is false.
         """
-        settings = _options(method, options)
-        runtime = Runtime.of(seed, cores, progress)
-        fit = METHODS[method].fit(self, self._checked(X), settings, runtime)
+        settings, runtime = _options(method, options), Runtime.of(seed, cores, progress)
+        problem = self._checked(X)
+        if options.get("latent"):
+            _check_latent_size(problem)
+        with parallel.using(runtime.cores):
+            fit = refine(
+                maximum_likelihood(self, problem, settings, runtime), method, settings, runtime, fallback
+            )
+        if fit.fallback:
+            warnings.warn(fit.fallback, FallbackWarning, stacklevel=2)
         if not fit.diagnostics.ok:
             warnings.warn(str(fit.diagnostics), ConvergenceWarning, stacklevel=2)
         return fit
 
-    def to_pymc(self, X: Any) -> "pm.Model":
-        """The PyMC model that `fit` samples. Its observed variable is ``y``."""
+    def to_pymc(self, X: Any, *, latent: bool = False) -> "pm.Model":
+        """The PyMC model that `fit` samples. Its observed variable is ``y``.
+
+        With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
+        """
         from bayesmix.graph.model import build_model
 
-        return build_model(self._checked(X))
+        return build_model(replace(self._checked(X), latent=latent))
+
+    def declare_parameters(self, X: Any) -> dict[str, Any]:
+        """Add this mixture's coords and priors to the PyMC model in context, and return its parameters by name."""
+        from bayesmix.graph.model import declare_parameters
+
+        return declare_parameters(self._checked(X))
 
     def _checked(self, X: Any) -> Problem:
         table = as_table(X)
-        check_fittable(table, self.n_components)
         problem = self.problem(table)
+        problem.family.check_features(table.p)
+        check_fittable(table, self.n_components)
         problem.check_priors()
         return problem
+
+
+def _check_latent_size(problem: Problem) -> None:
+    if (size := replace(problem, latent=True).sampler_layout.size) > MOST_LATENT_VARIABLES:
+        raise InputError(
+            f"latent=True would sample {size} variables, and the limit is {MOST_LATENT_VARIABLES}. "
+            "Without it the posterior is the same, and fit.latents() draws W and U exactly."
+        )
 
 
 def _options(method: str, given: dict[str, Any]) -> Any:

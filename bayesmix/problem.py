@@ -1,19 +1,21 @@
 """A model joined to a table: all that an engine is given."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params
+from bayesmix.arrays import Array, Params, diagonal
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
+from bayesmix.kernels.dense import whitener
 from bayesmix.layout import Layout, Variable, dim_sizes
 from bayesmix.priors.priors import Priors, default_laws, prior_name, pymc_law
 from bayesmix.structures.base import Structure
 
+NARROWEST = 1e-7  # a component's conditional width, in the table's units, that counts as collapsed
 BY_FEATURE = ("component", "feature")
 
 
@@ -24,6 +26,7 @@ class Problem:
     n_components: int
     table: Table
     given_priors: Priors = field(default_factory=Priors)
+    latent: bool = False  # whether the sampler has W and U among its variables
 
     def _layout(self, position: str, direction: str) -> Layout:
         variables = (
@@ -33,19 +36,40 @@ class Problem:
             *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
             *(Variable(shape.name, ("component",), shape.prior.support) for shape in self.family.shapes),
         )
-        return Layout(variables, dim_sizes(self.n_components, self.table.p))
+        return Layout(variables, dim_sizes(self.table.n, self.n_components, self.table.p))
 
     @cached_property
     def em_layout(self) -> Layout:
         return self._layout("loc", "skew")
 
     @cached_property
-    def sampler_layout(self) -> Layout:
+    def prior_layout(self) -> Layout:
         return self._layout("centre", "slant")
+
+    @cached_property
+    def sampler_layout(self) -> Layout:
+        latents = [
+            Variable(name, dims, "positive") for name, dims in self.family.latent_dims.items() if self.latent
+        ]
+        return replace(self.prior_layout, variables=(*self.prior_layout.variables, *latents))
 
     @property
     def n_parameters(self) -> int:
         return self.em_layout.size
+
+    def bounds(self, layout: Layout) -> tuple[Array, Array]:
+        """The lowest and highest free coordinates that an optimiser may try."""
+        limits = {
+            shape.name: np.log(shape.bounds) if shape.positive else shape.bounds
+            for shape in self.family.shapes
+        }
+        low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
+        return layout.filled(-np.inf, low), layout.filled(np.inf, high)
+
+    def collapsed(self, params: Params) -> Array:
+        """Which fits of a batch have a component with next to no width in some direction."""
+        widths = 1 / (diagonal(whitener(self.family.spread(params))) * self.table.unit)
+        return ~(widths > NARROWEST).all(axis=(1, 2))
 
     def stable_order(self, params: Params) -> Array:
         """The order in which components are reported: by their centres in the first column."""
@@ -55,18 +79,18 @@ class Problem:
     def priors(self) -> Priors:
         """One law for each of the sampler's variables: the user's, or else the default."""
         laws = default_laws(self.table.origin, self.table.unit)
-        laws |= {shape.name: shape.prior for shape in self.family.shapes} | self.given_priors.laws
-        return Priors(**{name: laws[name] for name in map(prior_name, self.sampler_layout.variables)})
+        laws |= self.family.default_laws(self.table.p) | self.given_priors.laws
+        return Priors(**{name: laws[name] for name in map(prior_name, self.prior_layout.variables)})
 
     @cached_property
     def pymc_laws(self) -> dict[str, tuple[str, Params]]:
         """For each variable, the name of its PyMC distribution and that distribution's parameters."""
-        layout = self.sampler_layout
+        layout = self.prior_layout
         return {v.name: pymc_law(self.priors.laws[prior_name(v)], v, layout) for v in layout.variables}
 
     def check_priors(self) -> None:
         """Refuse a prior of the wrong length, or of something that the model does not have."""
-        used = [prior_name(variable) for variable in self.sampler_layout.variables]
+        used = [prior_name(variable) for variable in self.prior_layout.variables]
         if unused := [name for name in self.given_priors.laws if name not in used]:
             raise InputError(
                 f"This model has no {' or '.join(unused)} to put a prior on; it has {', '.join(used)}."

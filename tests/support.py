@@ -20,7 +20,7 @@ def inverse_gamma(df):
 @dataclass(frozen=True)
 class Row:
     name: str
-    shift: str | None = None  # T is "half_normal": sqrt(W) |U|
+    shift: str | None = None  # T is W ("mixing"), or sqrt(W) |U| for a "scalar" or a "vector" U
     mixing: Callable = no_mixing  # the law of W
     shapes: dict = field(default_factory=dict)  # values with a few moments
 
@@ -41,7 +41,8 @@ class Row:
     def simulate(self, component, n, rng):
         p, law = len(component["loc"]), self.law(component)
         w = law.rvs((n, 1), random_state=rng) if law else 1.0
-        shift = component["skew"] * np.sqrt(w) * np.abs(rng.normal(size=(n, 1))) if self.shift else 0
+        half_normal = np.abs(rng.normal(size=(n, p if self.shift == "vector" else 1)))
+        shift = component.get("skew", 0) * (w if self.shift == "mixing" else np.sqrt(w) * half_normal)
         noise = rng.multivariate_normal(np.zeros(p), component["scale"], n)
         return component["loc"] + shift + np.sqrt(w) * noise
 
@@ -54,9 +55,15 @@ class Row:
 
     def moments(self, component):
         law, skew = self.law(component), component.get("skew", 0 * component["loc"])
+        if self.shift == "mixing":
+            return component["loc"] + law.mean() * skew, law.mean() * component[
+                "scale"
+            ] + law.var() * np.outer(skew, skew)
         root_w, w = (law.expect(np.sqrt), law.mean()) if law else (1, 1)
         mean_shift = np.sqrt(2 / np.pi) * root_w * skew
         squared_shift = w * np.outer(skew, skew)
+        if self.shift == "vector":
+            squared_shift *= 2 / np.pi + (1 - 2 / np.pi) * np.eye(len(skew))
         return component["loc"] + mean_shift, w * component["scale"] + squared_shift - np.outer(
             mean_shift, mean_shift
         )
@@ -65,8 +72,17 @@ class Row:
 ROWS = [
     Row("normal"),
     Row("t", None, inverse_gamma, {"df": 7}),
-    Row("skew_normal", "half_normal"),
-    Row("skew_t", "half_normal", inverse_gamma, {"df": 7}),
+    Row("skew_normal", "scalar"),
+    Row("skew_t", "scalar", inverse_gamma, {"df": 7}),
+    Row("unrestricted_skew_normal", "vector"),
+    Row("unrestricted_skew_t", "vector", inverse_gamma, {"df": 7}),
+    Row("sal", "mixing", stats.expon),
+    Row(
+        "gh",
+        "mixing",
+        lambda index, concentration: stats.geninvgauss(index, concentration),
+        {"index": -0.8, "concentration": 1.5},
+    ),
 ]
 BY_NAME = {row.name: row for row in ROWS}
 

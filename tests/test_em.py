@@ -64,7 +64,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
     rng = np.random.default_rng(0)
     problem = bm.Mixture(row.name, 2, covariance=covariance).problem(as_table(ais))
     surface = Surface(problem, problem.table.values)
-    position = surface.position(starts.completed(problem.family, starts.fresh(problem, surface.rows, 4, rng)))
+    position = surface.position(starts.fresh(problem, surface.rows, 4, rng))
     direction = rng.normal(size=position.shape)
     found = slope(lambda x: surface(x).value, position, direction)
     np.testing.assert_allclose(found, np.vecdot(surface(position).gradient, direction), rtol=1e-5)

@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--family", default="skew_t", help="the components' family (default: skew_t)")
     add("-k", "--components", type=int, default=2, metavar="K", help="how many components (default: 2)")
     add("--covariance", default="VVV", help="VVV for a free scale (the default), EEE for a tied one")
-    add("--method", default="nuts", help="nuts (the default) or em")
+    add("--method", default="nuts", help="nuts (the default), advi, map or em")
     add("--seed", type=int, default=1, help="the random seed (default: 1)")
     add("--cores", type=int, help="how many cores to use (default: all)")
     add("--labels", type=Path, metavar="OUT.csv", help="write each row's label and probabilities here")

@@ -52,4 +52,4 @@ def fit(options: Namespace) -> bool:
     if options.labels:
         _write_labels(options.labels, result.membership)
     print(result)
-    return result.diagnostics.ok
+    return result.diagnostics.ok and not result.fallback

@@ -2,12 +2,18 @@
 
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
+from bayesmix.families.gh import GH
 from bayesmix.families.normal import NORMAL
+from bayesmix.families.sal import SAL
 from bayesmix.families.skew_normal import SKEW_NORMAL
 from bayesmix.families.skew_t import SKEW_T
 from bayesmix.families.t import T
+from bayesmix.families.unrestricted_skew_normal import UNRESTRICTED_SKEW_NORMAL
+from bayesmix.families.unrestricted_skew_t import UNRESTRICTED_SKEW_T
 
-FAMILIES = {family.name: family for family in (NORMAL, T, SKEW_NORMAL, SKEW_T)}
+_ALL = NORMAL, T, SKEW_NORMAL, SKEW_T, UNRESTRICTED_SKEW_NORMAL, UNRESTRICTED_SKEW_T, SAL, GH
+FAMILIES = {family.name: family for family in _ALL}
+WITH_EXACT_FORMS = FAMILIES | {family.exact.name: family.exact for family in _ALL if family.exact}
 
 
 def find_family(name: str) -> Family:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix.errors import InputError
+from bayesmix.families.mixing import Mixing
+from bayesmix.families.shifts import Shift
 from bayesmix.kernels.compiler import Routine
 from bayesmix.kernels.dense import cholesky
-from bayesmix.priors.laws import Gamma, Law
+from bayesmix.priors.laws import Gamma, Law, Normal
 
 HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE = math.sqrt(2 / math.pi), 1 - 2 / math.pi
 
@@ -23,28 +26,18 @@ class Shape:
     prior: Law
     starts: tuple[float, ...]
     bounds: tuple[float, float]  # of EM's search
-    information: float  # about that of one observed W, on EM's scale
+    information: Callable[..., Array | float]  # about that of one observed W on EM's scale, given the shapes
 
     @property
     def positive(self) -> bool:
         return self.prior.support == "positive"
 
 
-DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=0.5)
+def _df_information(df: Array) -> float:
+    return 0.5
 
 
-class Mixing(NamedTuple):
-    """The law of W: the name of a PyMC distribution, and its parameters."""
-
-    name: str
-    parameters: dict[str, Symbolic]
-
-    def draw(self, rng: np.random.Generator) -> Array:
-        return self.parameters["beta"] / np.maximum(rng.gamma(self.parameters["alpha"]), 1e-150)
-
-
-def inverse_gamma(df: Symbolic) -> Mixing:
-    return Mixing("InverseGamma", {"alpha": df / 2, "beta": df / 2})
+DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=_df_information)
 
 
 def half_normal_sizes(_: Any, **__: Symbolic) -> tuple[float, float, float]:
@@ -61,12 +54,18 @@ class Family:
         The density, in the form that `kernels.sweep` calls.
     mixing
         The law of W, given the shape parameters by name. Without one, W is 1.
-    skewed
-        Whether there is a `skew`, with ``T = sqrt(W) |U|`` for a standard normal U.
+    shift
+        What T is. Without one, there is no `skew`.
     sizes
         Typical values (m, v, w) of the mean and variance of T and of W, given NumPy or
         ``pytensor.tensor`` and the shape parameters. They define ``centre = loc + m skew`` and
         ``spread = w scale + v Delta Delta'``.
+    peaked
+        Whether the density can have a sharp peak at `loc`, which may draw `loc` on to a row.
+    exact
+        The family's definition, where fits use a guarded form of it.
+    prepare_finer
+        Where the density is a numerical integral, a `prepare` for a slower and finer rule.
     """
 
     name: str
@@ -74,8 +73,11 @@ class Family:
     terms: Routine
     shapes: tuple[Shape, ...] = ()
     mixing: Callable[..., Mixing] | None = None
-    skewed: bool = False
+    shift: Shift | None = None
     sizes: Callable[..., tuple[Symbolic, Symbolic, Symbolic]] = half_normal_sizes
+    peaked: bool = False
+    exact: "Family | None" = None
+    prepare_finer: Routine | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -88,7 +90,34 @@ class Family:
     @property
     def most_shifts(self) -> int:
         """T has this many entries, or p if that is fewer."""
-        return int(self.skewed)
+        return self.shift.most if self.shift else 0
+
+    @property
+    def skewed(self) -> bool:
+        return self.shift is not None
+
+    @property
+    def finer(self) -> "Family":
+        return replace(self, prepare=self.prepare_finer or self.prepare)
+
+    def cost(self, p: int) -> float:
+        """Roughly the nanoseconds of the sweep for one row and component."""
+        return 2 + p * p / 12 + (self.shift.cost(p) if self.shift else 0)
+
+    @property
+    def latent_dims(self) -> dict[str, tuple[str, ...]]:
+        """W's law depends on the component, so each row has one for each; U is shared."""
+        dims: dict[str, tuple[str, ...]] = {"W": ("observation", "component")} if self.mixing else {}
+        if self.shift and self.shift.has_half_normal:
+            dims["U"] = ("observation", "feature") if self.shift.most > 1 else ("observation",)
+        return dims
+
+    def check_features(self, p: int) -> None:
+        if self.shift and p > self.shift.most_features:
+            raise InputError(
+                f"{self} takes at most {self.shift.most_features} columns, and the data have {p}. "
+                f"Its restricted form, {self.name.removeprefix('unrestricted_')}, takes any number."
+            )
 
     @property
     def kernel(self) -> tuple[int, int, int]:
@@ -98,16 +127,24 @@ class Family:
         self, params: dict[str, Symbolic], mixing: Symbolic, half_normal: Symbolic, noise: Symbolic
     ) -> Symbolic:
         """Y from its parts: W (..., 1), |U| (..., q) and ``N(0, scale)`` (..., p)."""
-        shift = params["skew"] * half_normal if self.skewed else 0
-        return params["loc"] + mixing**0.5 * (shift + noise)
+        shift = params["skew"] * self.shift.latent(mixing, half_normal) if self.shift else 0
+        return params["loc"] + shift + mixing**0.5 * noise
 
     def draw(self, params: Params, rng: np.random.Generator) -> Array:
         """One row (..., p) from each component of a batch."""
         *batch, p = params["loc"].shape
-        mixing = self.mixing(**self.shape_values(params)).draw(rng) if self.mixing else np.ones(batch)
+        mixing = (
+            self.mixing(**self.shape_values(params)).draw(rng, tuple(batch))
+            if self.mixing
+            else np.ones(batch)
+        )
         half_normal = np.abs(rng.normal(size=(*batch, min(self.most_shifts, p))))
         noise = np.matvec(cholesky(params["scale"]), rng.normal(size=(*batch, p)))
         return self.compose(params, mixing[..., None], half_normal, noise)
+
+    def default_laws(self, p: int) -> dict[str, Law]:
+        slant: dict[str, Law] = {"slant": Normal(0, self.shift.slant_sd(p))} if self.shift else {}
+        return slant | {shape.name: shape.prior for shape in self.shapes}
 
     def shape_values(self, params: dict[str, Symbolic]) -> dict[str, Symbolic]:
         return {shape.name: params[shape.name] for shape in self.shapes}
@@ -119,9 +156,7 @@ class Family:
 
     def skew_matrix(self, params: Params) -> Array:
         """Delta, of shape (..., p, q)."""
-        if not self.skewed:
-            return np.empty((*params["loc"].shape, 0))
-        return params["skew"][..., None]
+        return self.shift.matrix(params["skew"]) if self.shift else np.empty((*params["loc"].shape, 0))
 
     def centre(self, params: Params) -> Array:
         if not self.skewed:

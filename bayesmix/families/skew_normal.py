@@ -7,6 +7,7 @@ whitened row z and the whitened skew a.
 import math
 
 from bayesmix.families.base import Family
+from bayesmix.families.shifts import RESTRICTED
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.elementary import LOG_2, LOG_2PI
 from bayesmix.kernels.lanes import Pointer, fill, get, put
@@ -40,4 +41,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[SQUARED_SHIFT] = sd * (sd + x * row[SHIFT])
 
 
-SKEW_NORMAL = Family("skew_normal", prepare, terms, skewed=True)
+SKEW_NORMAL = Family("skew_normal", prepare, terms, shift=RESTRICTED)

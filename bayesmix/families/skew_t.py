@@ -7,7 +7,9 @@ whitened skew a, let ``b = a'z / sqrt(1 + a'a)`` and ``d = |z|^2 - b^2``. Then
 
 import math
 
-from bayesmix.families.base import DF, Family, inverse_gamma
+from bayesmix.families.base import DF, Family
+from bayesmix.families.mixing import student_mixing
+from bayesmix.families.shifts import RESTRICTED
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.elementary import LOG_2
 from bayesmix.kernels.lanes import Pointer, after, get, maximum, put, sqrt
@@ -48,4 +50,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[SQUARED_SHIFT] = sd * (sd + b * row[SHIFT])
 
 
-SKEW_T = Family("skew_t", prepare, terms, shapes=(DF,), mixing=inverse_gamma, skewed=True)
+SKEW_T = Family("skew_t", prepare, terms, shapes=(DF,), mixing=student_mixing, shift=RESTRICTED)

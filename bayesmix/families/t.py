@@ -1,6 +1,7 @@
 """The t family: W ~ InverseGamma(df/2, df/2) and no skew."""
 
-from bayesmix.families.base import DF, Family, inverse_gamma
+from bayesmix.families.base import DF, Family
+from bayesmix.families.mixing import student_mixing
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.lanes import Pointer, get, put
 from bayesmix.kernels.student import log_t_constant, log_t_kernel
@@ -22,4 +23,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[PRECISION] = (df + p) * inverse
 
 
-T = Family("t", prepare, terms, shapes=(DF,), mixing=inverse_gamma)
+T = Family("t", prepare, terms, shapes=(DF,), mixing=student_mixing)

@@ -9,6 +9,7 @@ from pymc.logprob.transforms import Transform
 
 from bayesmix.arrays import Symbolic
 from bayesmix.centred import assemble
+from bayesmix.graph.latent import declare_hierarchy
 from bayesmix.graph.observed import mixture_distribution
 from bayesmix.graph.ops import apply
 from bayesmix.problem import Problem, dims_of
@@ -37,7 +38,8 @@ class Standardised(Transform):
 def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     """Add the priors and the parameters to the model in context."""
     values, inputs = {}, problem.model_inputs
-    for name, dims, _ in problem.sampler_layout.variables:
+    pm.modelcontext(None).add_coords(problem.coords)
+    for name, dims, _ in problem.prior_layout.variables:
         kind, parameters = problem.pymc_laws[name]
         given = {key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims) for key in parameters}
         options: dict[str, Any] = {"transform": Standardised()} if name == "centre" else {}
@@ -57,10 +59,13 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
 
 
 def build_model(problem: Problem) -> pm.Model:
-    with pm.Model(coords=problem.coords) as model:
+    with pm.Model() as model:
         params = declare_parameters(problem)
         dims = ("observation", "feature")
         data = pm.Data("data", problem.table.values, dims=dims)
-        parameters = [params[name] for name in ("weight", *problem.family.parameter_names)]
-        mixture_distribution(problem.family.name)("y", parameters, observed=data, dims=dims)
+        if problem.latent:
+            declare_hierarchy(problem.family, params, data)
+        else:
+            parameters = [params[name] for name in ("weight", *problem.family.parameter_names)]
+            mixture_distribution(problem.family.name)("y", parameters, observed=data, dims=dims)
     return model

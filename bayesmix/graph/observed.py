@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any, ClassVar, cast
 
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import rv_size_is_none
@@ -13,25 +12,8 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesmix.arrays import Symbolic
 from bayesmix.families import FAMILIES
-from bayesmix.families.base import Family
+from bayesmix.graph.draws import CORE_DIMS, draw_rows
 from bayesmix.graph.ops import log_densities
-
-CORE_DIMS = {"loc": "p", "scale": "p,p", "skew": "p"}
-
-
-def draw_rows(
-    family: Family, params: dict[str, Symbolic], factor: Symbolic, shape: tuple[Any, ...], rng: Any
-) -> tuple[Any, Symbolic]:
-    """Rows (*shape, p) from one component's parameters each; `factor` is the Cholesky factor of `scale`."""
-    p, mixing = factor.shape[-1], pt.ones(())
-    if family.mixing:
-        name, parameters = family.mixing(**family.shape_values(params))
-        rng, mixing = getattr(pm, name).dist(**parameters, size=shape, rng=rng, return_next_rng=True)
-    size = (*shape, p + pt.minimum(family.most_shifts, p))
-    rng, normal = pt.random.normal(size=size, rng=rng, return_next_rng=True)
-    noise = (factor * normal[..., None, :p]).sum(axis=-1)
-    half_normal = abs(normal[..., -1, None])
-    return rng, family.compose(params, mixing[..., None], half_normal, noise)
 
 
 class MixtureRV(SymbolicRandomVariable):

@@ -12,11 +12,13 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from bayesmix.arrays import Symbolic
-from bayesmix.families import FAMILIES
+from bayesmix.families import WITH_EXACT_FORMS
 from bayesmix.families.base import Family
 from bayesmix.kernels import mixture
 from bayesmix.kernels.compiler import PACKAGE, Routine, caller, fingerprint, inline
 from bayesmix.kernels.maps import Map
+
+SOURCE_KEY = int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
 
 
 class Call(Op):
@@ -41,7 +43,7 @@ class Call(Op):
         return Apply(self, [pt.cast(pt.as_tensor(value), "float64") for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        setting = FAMILIES[self.setting].kernel if isinstance(self.setting, str) else self.setting
+        setting = WITH_EXACT_FORMS[self.setting].kernel if isinstance(self.setting, str) else self.setting
         results = self.routine(*inputs) if setting is None else self.routine(setting, *inputs)
         for output, result in zip(outputs, results):
             output[0] = result
@@ -51,7 +53,7 @@ def _compiled_setting(setting: bool | str | None) -> Any:
     """A compiled function that gives the arguments before the arrays, as a tuple."""
     if not isinstance(setting, str):
         return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
-    family = FAMILIES[setting]
+    family = WITH_EXACT_FORMS[setting]
     assert family.kernel  # its symbols must exist before cached code is loaded
     prepare, terms, shifts = family.prepare.by_name, family.terms.by_name, family.most_shifts
     return inline(lambda: ((prepare(), terms(), shifts),))
@@ -69,7 +71,7 @@ def _compile_call(op: Call, node: Apply, **_: Any) -> tuple[Any, int]:
     def routine(*inputs: Any) -> Any:
         return outputs(call(address(), setting() + inputs))
 
-    return routine, int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
+    return routine, SOURCE_KEY
 
 
 class Mapped(Call):
@@ -77,7 +79,7 @@ class Mapped(Call):
 
     __props__ = ("routine", "setting", "backward")
 
-    def __init__(self, function: Map, setting: bool | None = None) -> None:
+    def __init__(self, function: Map, setting: bool | str | None = None) -> None:
         super().__init__(function.forward, setting)
         self.backward = function.pullback
 
@@ -89,7 +91,7 @@ class Mapped(Call):
         return list(Call(self.backward, self.setting)(*inputs, *dense, return_list=True))
 
 
-def apply(function: Map, setting: bool | None, *inputs: Symbolic) -> tuple[Symbolic, ...]:
+def apply(function: Map, setting: bool | str | None, *inputs: Symbolic) -> tuple[Symbolic, ...]:
     return tuple(Mapped(function, setting)(*inputs, return_list=True))
 
 

@@ -13,7 +13,7 @@ from numba import types
 from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import array, reads, routine
 
-MEMORY = 40
+MEMORY, HISTORY_SIZE = 120, 20_000_000  # the most steps that are remembered, and numbers that they take
 WINDOW = 8  # accepted steps over which the gain must fall below the tolerance
 PATIENCE = 10  # windows, at the present pace, that a start is given to catch up
 PLAIN_STEPS = 3  # far from an optimum, curvature misleads
@@ -37,27 +37,27 @@ def _directions(
     history: Array, active: Array, stored: Array, forgotten: Array, gradient: Array, safe_step: Array
 ) -> Array:
     """The two-loop recursion. `history` holds changes in position, and falls in gradient and safe step."""
-    size = gradient.shape[1]
-    directions, rest, pairs = np.empty((len(active), size)), np.empty(size), np.empty((MEMORY, 2))
+    _, memory, _, size = history.shape
+    directions, rest, pairs = np.empty((len(active), size)), np.empty(size), np.empty((memory, 2))
     for row, s in enumerate(active):
-        direction, oldest = directions[row], max(forgotten[s], stored[s] - MEMORY)
+        direction, oldest = directions[row], max(forgotten[s], stored[s] - memory)
         for i in range(size):
             rest[i], direction[i] = gradient[s, i], safe_step[s, i]
         for age in range(stored[s] - 1, oldest - 1, -1):
-            pair, along, curvature = history[s, age % MEMORY], 0.0, 0.0
+            pair, along, curvature = history[s, age % memory], 0.0, 0.0
             for i in range(size):
                 along += pair[0, i] * rest[i]
                 curvature += pair[0, i] * pair[1, i]
-            pairs[age % MEMORY, 0], pairs[age % MEMORY, 1] = along, curvature
+            pairs[age % memory, 0], pairs[age % memory, 1] = along, curvature
             for i in range(size):
                 rest[i] -= along / curvature * pair[1, i]
                 direction[i] -= along / curvature * pair[2, i]
         for age in range(oldest, stored[s]):
-            pair, along = history[s, age % MEMORY], pairs[age % MEMORY, 0]
+            pair, along = history[s, age % memory], pairs[age % memory, 0]
             for i in range(size):
                 along -= pair[1, i] * direction[i]
             for i in range(size):
-                direction[i] += along / pairs[age % MEMORY, 1] * pair[0, i]
+                direction[i] += along / pairs[age % memory, 1] * pair[0, i]
     return directions
 
 
@@ -74,15 +74,23 @@ class Ascent:
     def __init__(
         self, objective: Callable[[Array], Point], position: Array, reach: Array, bounds: tuple[Array, Array]
     ) -> None:
-        self.objective, self.reach, self.bounds = objective, reach, bounds
+        self._objective, self.reach, self.bounds = objective, reach, bounds
         self.position = np.clip(position, *bounds)
-        self.point = objective(self.position)
+        self.point = self.objective(self.position)
         sets, size = position.shape
-        self.history = np.empty((sets, MEMORY, 3, size))
+        memory = int(np.clip(HISTORY_SIZE // (3 * sets * size), 10, MEMORY))
+        self.history = np.empty((sets, memory, 3, size))
         self.stored, self.forgotten, self.steps, self.evaluations = np.zeros((4, sets), dtype=np.int64)
         self.length = np.ones(sets)
         self.recent = np.full((sets, WINDOW), -np.inf)
         self.converged = np.zeros(sets, dtype=bool)
+
+    def objective(self, position: Array) -> Point:
+        """A coordinate that presses against its bound stays there, and must not steer the others."""
+        point, (low, high) = self._objective(position), self.bounds
+        pressing = (position <= low) & (point.gradient < 0) | (position >= high) & (point.gradient > 0)
+        point.gradient[pressing] = point.safe_step[pressing] = 0
+        return point
 
     @property
     def failed(self) -> Array:
@@ -141,7 +149,7 @@ class Ascent:
         curvature = np.vecdot(change, fall) / np.vecdot(change, self.point.gradient[moved])
         keep = (curvature > 1e-6) & (self.steps[moved] >= PLAIN_STEPS)
         pairs = np.stack([change, fall, self.point.safe_step[moved] - point.safe_step], axis=1)
-        self.history[moved[keep], self.stored[moved[keep]] % MEMORY] = pairs[keep]
+        self.history[moved[keep], self.stored[moved[keep]] % self.history.shape[1]] = pairs[keep]
         self.stored[moved[keep]] += 1
         # Where the slope is not falling there is no curvature to learn, so stride further.
         self.length[moved] = np.where(curvature > 1e-6, 1, 2 * length)

@@ -108,7 +108,7 @@ class Run:
             except TimeoutError:
                 continue
             except RuntimeError as error:
-                raise FitError(f"NUTS stopped: {str(error).splitlines()[0]}") from error
+                raise FitError(str(error).splitlines()[0]) from error
             return _read(draws, statistics, self.draws)
         sampler.cancel()
         raise InterruptedError

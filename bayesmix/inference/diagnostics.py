@@ -8,6 +8,7 @@ import numpy as np
 from bayesmix.arrays import Params
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.01, 400, 0.001
+MOST_PARETO_K = 0.7
 
 
 class Diagnostics(ABC):
@@ -37,9 +38,7 @@ class OptimiserDiagnostics(Diagnostics):
     @property
     def problems(self) -> tuple[str, ...]:
         if self.degenerate:
-            return (
-                "In every start a component collapsed on to a few rows or on to ties. Try fewer components.",
-            )
+            return ("A component collapsed on to a few rows or on to ties. Try fewer components.",)
         return () if self.converged else ("The fit was still improving. Raise max_iter.",)
 
     @property
@@ -88,6 +87,27 @@ class SamplerDiagnostics(Diagnostics):
         )
 
 
+@dataclass(frozen=True)
+class VariationalDiagnostics(Diagnostics):
+    converged: bool
+    iterations: int
+    elbo: float
+    pareto_k: float
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        found = [] if self.converged else ["The approximation was still changing. Raise max_iter."]
+        if not self.pareto_k <= MOST_PARETO_K:
+            found.append(
+                f"Pareto k is above {MOST_PARETO_K}, so the intervals may be too narrow. Use method='nuts'."
+            )
+        return tuple(found)
+
+    @property
+    def figures(self) -> str:
+        return f"{self.iterations} steps, ELBO {self.elbo:.1f}, Pareto k {self.pareto_k:.2f}"
+
+
 def convergence(draws: np.ndarray) -> Params:
     """ArviZ's R-hat and ESS for each of several quantities (chains, draws, quantities).
 
@@ -122,3 +142,10 @@ def diagnose(quantities: Params, diverging: np.ndarray, target_accept: float) ->
         draws=draws,
         target_accept=target_accept,
     )
+
+
+def pareto_k(log_ratios: np.ndarray) -> float:
+    """The shape of the upper tail of importance ratios. Above 0.7 their mean cannot be trusted."""
+    from arviz_stats.base import array_stats
+
+    return float(array_stats.psislw(-log_ratios)[1])

@@ -1,14 +1,16 @@
 """Maximum likelihood by accelerated EM: a race of fresh starts, then races of variations on the best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params
+from bayesmix import likelihood
+from bayesmix.arrays import Array, Params, take
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
+from bayesmix.inference.fence import wider_fence
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
@@ -67,10 +69,10 @@ class Maximum:
     iterations: int
 
 
-def _race(surfaces: list[Surface], sketches: Params, max_iter: int, rival: float) -> Optima:
+def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) -> Optima:
     """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
     first, second = surfaces
-    ascent = first.ascent(first.position(starts.completed(first.problem.family, sketches)))
+    ascent = first.ascent(first.position(params))
     chosen = np.arange(count := len(ascent.position))
     for surface, (evaluations, share) in zip(surfaces, HEATS):
         ascent.run(
@@ -97,8 +99,37 @@ def _surfaces(problem: Problem, rng: np.random.Generator) -> list[Surface]:
     return surfaces[::-1]
 
 
+def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Optima:
+    """Run the finalists to the end, behind a fence if the best needs one. Best first."""
+    for _ in range(surface.problem.n_components + 1):
+        ascent, every = surface.ascent(positions), np.arange(len(positions))
+        ascent.run(every, max_iter, tol, Optima.of(surface, ascent, every).to_beat)
+        ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed
+        final = Optima.of(surface, ascent, Optima.of(surface, ascent, every).order)
+        best = take(surface.params(surface.layout.unpack(final.position)), 0)
+        if (fence := wider_fence(surface.problem.family, surface.rows, best, surface.fence)) is None:
+            break
+        surface, positions = replace(surface, fence=fence), final.position[:1]
+    return final
+
+
+def default_starts(problem: Problem) -> int:
+    """Skewed families have many maxima on small tables, where starts are also cheap."""
+    sweep = likelihood.cost(problem.family, problem.table.values, problem.n_components)
+    return (
+        32
+        if not problem.family.skewed or problem.table.n > 1000 or sweep > 1e6
+        else 64
+        if sweep > 1e5
+        else 160
+    )
+
+
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
-def maximise(problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int, tol: float) -> Maximum:
+def maximise(
+    problem: Problem, rng: np.random.Generator, n_starts: int | None, max_iter: int, tol: float
+) -> Maximum:
+    n_starts = n_starts or default_starts(problem)
     *samples, whole = _surfaces(problem, rng)
     pool = _race(samples, starts.fresh(problem, samples[0].rows, n_starts, rng), max_iter, -np.inf).merged()
     if not len(pool.position):
@@ -106,22 +137,18 @@ def maximise(problem: Problem, rng: np.random.Generator, n_starts: int, max_iter
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
-        sketches = starts.varied(problem.family, whole.params(whole.layout.unpack(parents)), rng)
-        pool = pool.merged(_race(samples, sketches, max_iter, best))
+        variations = starts.varied(problem.family, whole.params(whole.layout.unpack(parents)), rng)
+        pool = pool.merged(_race(samples, variations, max_iter, best))
         if not pool.to_beat > best + WORTHWHILE:
             break
-    ascent = whole.ascent(pool.position[:FINALISTS])
-    finalists = np.arange(len(ascent.position))
-    ascent.run(finalists, max_iter, tol, Optima.of(whole, ascent, finalists).to_beat)
-    ascent.run(Optima.of(whole, ascent, finalists).order[:1], max_iter, tol)  # in case the leader collapsed
-    final = Optima.of(whole, ascent, finalists)
-    winner = final.order[0]
-    positions = np.concatenate([final.position[final.order], pool.position[FINALISTS:]])
-    candidates = whole.params(whole.layout.unpack(positions))
+    final = _finish(whole, pool.position[:FINALISTS], max_iter, tol)
+    candidates = whole.params(
+        whole.layout.unpack(np.concatenate([final.position, pool.position[FINALISTS:]]))
+    )
     order = problem.stable_order(candidates)
     return Maximum(
         {name: value[np.arange(len(order))[:, None], order] for name, value in candidates.items()},
-        bool(final.converged[winner]),
-        bool(final.degenerate[winner]),
-        int(final.evaluations[winner] + pool.evaluations[winner]),
+        bool(final.converged[0]),
+        bool(final.degenerate[0]),
+        int(final.evaluations[0] + pool.evaluations[0]),
     )

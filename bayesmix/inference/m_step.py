@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayesmix.arrays import Array, Params
+from bayesmix.families.base import Family
 from bayesmix.kernels.dense import inverse, solve
 from bayesmix.kernels.sweep import Sums
 from bayesmix.priors.bijections import BIJECTIONS
-from bayesmix.problem import Problem
 
 
 def _shift_of_feature(sums: Sums) -> Array:
@@ -15,14 +15,13 @@ def _shift_of_feature(sums: Sums) -> Array:
     return np.minimum(1 + np.arange(p), columns - 1)
 
 
-def gradient(problem: Problem, values: Params, sums: Sums) -> Params:
-    by_value = {
-        "weight": sums.counts / values["weight"],
+def gradient(family: Family, params: Params, sums: Sums) -> Params:
+    return {
+        "weight": sums.counts / params["weight"],
         "loc": sums.by_location[..., 0],
-        "skew": sums.by_location[..., np.arange(problem.table.p), _shift_of_feature(sums)],
-    }
-    by_shape = {shape.name: sums.by_shape[..., slot] for slot, shape in enumerate(problem.family.shapes)}
-    return by_value | by_shape | problem.structure.pullback(values, sums.by_scale)
+        "scale": sums.by_scale,
+        "skew": sums.by_location[..., np.arange(params["loc"].shape[-1]), _shift_of_feature(sums)],
+    } | {shape.name: sums.by_shape[..., slot] for slot, shape in enumerate(family.shapes)}
 
 
 def _location_step(scale: Array, sums: Sums) -> Array:
@@ -38,20 +37,23 @@ def _location_step(scale: Array, sums: Sums) -> Array:
     return step
 
 
-def m_step(problem: Problem, values: Params, scale: Array, sums: Sums) -> Params:
-    """Maximise EM's bound in the weights, locations and scales; take one scoring step in the shapes."""
-    count = sums.counts
+def m_step(family: Family, params: Params, sums: Sums) -> Params:
+    """Maximise EM's bound in the weights, locations and free scales; take one scoring step in the shapes."""
+    count, scale = sums.counts, params["scale"]
     step = _location_step(scale, sums)
     crossed = step @ (scale @ sums.by_location).mT
     change = 2 * scale @ sums.by_scale @ scale - crossed - crossed.mT + step @ sums.latent @ step.mT
-    new = problem.structure.update(scale + change / count[..., None, None], count)
+    new = {"scale": scale + change / count[..., None, None]}
     new["weight"] = count / count.sum(axis=1, keepdims=True)
-    new["loc"] = values["loc"] + step[..., 0]
-    if problem.family.skewed:
-        new["skew"] = values["skew"] + step[..., 1:].sum(axis=-1)
-    for slot, shape in enumerate(problem.family.shapes):
+    new["loc"] = params["loc"] + step[..., 0]
+    if family.skewed:
+        new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)
+    for slot, shape in enumerate(family.shapes):
         free, bound, pullback = BIJECTIONS[shape.prior.support]
-        score = pullback(values[shape.name], sums.by_shape[..., slot]) / count
-        moved = bound(free(values[shape.name]) + np.clip(score / shape.information, -1, 1))
+        score = pullback(params[shape.name], sums.by_shape[..., slot]) / count
+        moved = bound(
+            free(params[shape.name])
+            + np.clip(score / shape.information(**family.shape_values(params)), -1, 1)
+        )
         new[shape.name] = np.clip(moved, *shape.bounds)
     return new

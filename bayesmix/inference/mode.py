@@ -1,11 +1,15 @@
 """Modes of the posterior in the sampler's coordinates, and the curvature there."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesmix.arrays import Array, Params, diagonal
+from bayesmix.arrays import Array, Params, diagonal, take
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent, Point
+from bayesmix.inference.diagnostics import OptimiserDiagnostics
+from bayesmix.inference.fence import Fence, wider_fence
 from bayesmix.inference.target import Target
 
 MOST_STARTS = 8
@@ -37,31 +41,56 @@ def _rough_step(target: Target, positions: Array, gradient: Array) -> Array:
     return step * _per_row(target, count, np.ones(1))
 
 
-def climb(target: Target, positions: Array, max_iter: int = 1000, tolerance: float = 1e-6) -> Ascent:
+def _climb(target: Target, positions: Array, fence: Fence | None, max_iter: int, tol: float) -> Ascent:
     def objective(positions: Array) -> Point:
         value, gradient = target(positions)
+        for s in range(len(positions) if fence else 0):
+            loc = target.params(positions[s] + 1e-7 * np.eye(target.size + 1, target.size, k=-1))["loc"]
+            penalty, by_loc = fence.penalty(loc[:1])  # type: ignore[union-attr]
+            value[s] += penalty[0]
+            gradient[s] += ((loc[1:] - loc[0]) * by_loc).sum(axis=(1, 2)) / 1e-7
         value[~np.isfinite(gradient).all(axis=1)] = np.nan
-        return Point(
-            value, gradient, _rough_step(target, positions, gradient), np.zeros(len(value), dtype=bool)
-        )
+        dead_end = target.problem.collapsed(target.params(positions))
+        return Point(value, gradient, _rough_step(target, positions, gradient), dead_end)
 
-    anywhere = np.full(target.size, np.inf)
-    with np.errstate(all="ignore"):
-        ascent = Ascent(objective, positions, np.ones(target.size), (-anywhere, anywhere))
-        ascent.run(np.arange(len(positions)), max_iter, tolerance)
+    ascent = Ascent(objective, positions, np.ones(target.size), target.problem.bounds(target.layout))
+    ascent.run(np.arange(len(positions)), max_iter, tol)
     return ascent
 
 
-def highest_mode(target: Target, candidates: Params) -> Array:
-    """The best of the modes that EM's best fits lead to."""
-    family = target.problem.family
-    with np.errstate(all="ignore"):
-        sketches = starts.sketched(family, {name: value[:MOST_STARTS] for name, value in candidates.items()})
-        ascent = climb(target, target.start(starts.completed(family, sketches)))
-    if ascent.failed.all():
-        raise FitError("The posterior density is not finite at any start. Check the priors against the data.")
-    best = ascent.position[[np.nanargmax(ascent.point.value)]]
-    return target.permuted(best, target.problem.stable_order(target.params(best)))[0]
+class Peak(NamedTuple):
+    position: Array
+    log_density: float
+    diagnostics: OptimiserDiagnostics
+
+
+@np.errstate(all="ignore")
+def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: float = 1e-6) -> list[Peak]:
+    """The modes that EM's best fits lead to, highest first, each with its components in the stable order."""
+    problem, peaks = target.problem, []
+    found = _climb(
+        target,
+        target.start(starts.relaxed(problem.family, take(candidates, slice(MOST_STARTS)))),
+        None,
+        max_iter,
+        tol,
+    )
+    for s in np.flatnonzero(np.isfinite(found.point.value)):
+        ascent, fence = found, None
+        for _ in range(problem.n_components):
+            params = take(target.params(ascent.position[[s]]), 0)
+            if (fence := wider_fence(problem.family, problem.table.values, params, fence)) is None:
+                break
+            ascent, s = _climb(target, ascent.position[[s]], fence, max_iter, tol), 0
+        position = ascent.position[[s]]
+        diagnostics = OptimiserDiagnostics(
+            bool(ascent.converged[s]), bool(ascent.failed[s]), int(ascent.evaluations[s])
+        )
+        ordered = target.permuted(position, problem.stable_order(target.params(position)))[0]
+        peaks.append(Peak(ordered, float(ascent.point.value[s]), diagnostics))
+    if not peaks:
+        raise FitError("the posterior density is not finite at any start; check the priors against the data")
+    return sorted(peaks, key=lambda peak: (peak.diagnostics.degenerate, -peak.log_density))
 
 
 def rough_sd(target: Target, position: Array) -> Array:

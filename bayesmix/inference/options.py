@@ -19,12 +19,13 @@ def check_between(name: str, value: Any, low: float, high: float) -> None:
 
 @dataclass(frozen=True)
 class EMOptions:
-    n_starts: int = 32
+    n_starts: int | None = None
     max_iter: int = 2000
     tol: float = 1e-5
 
     def __post_init__(self) -> None:
-        check_whole("n_starts", self.n_starts, 1)
+        if self.n_starts is not None:
+            check_whole("n_starts", self.n_starts, 1)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0, float("inf"))
 
@@ -35,13 +36,31 @@ class NUTSOptions:
 
     chains: int = 4
     draws: int | None = None
-    tune: int = 350
+    tune: int | None = None
     target_accept: float | None = None
+    latent: bool = False
 
     def __post_init__(self) -> None:
         check_whole("chains", self.chains, 1)
-        check_whole("tune", self.tune, 20)
+        if self.tune is not None:
+            check_whole("tune", self.tune, 20)
         if self.draws is not None:
             check_whole("draws", self.draws, 8)
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
+
+
+@dataclass(frozen=True)
+class ADVIOptions:
+    mean_field: bool = False
+    draws: int = 2000
+    batch_size: int | None = None
+    max_iter: int = 20_000
+    tol: float = 0.005
+
+    def __post_init__(self) -> None:
+        check_whole("draws", self.draws, 50)
+        check_whole("max_iter", self.max_iter, 1)
+        check_between("tol", self.tol, 0, float("inf"))
+        if self.batch_size is not None:
+            check_whole("batch_size", self.batch_size, 1)

@@ -1,12 +1,12 @@
 """What one call of `fit` shares with its engine: randomness, cores and the progress bar."""
 
-import os
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from bayesmix import parallel
 from bayesmix.arrays import Seed
 from bayesmix.errors import InputError
 from bayesmix.inference.options import check_whole
@@ -29,14 +29,13 @@ class Runtime:
 
     @classmethod
     def of(cls, seed: Seed, cores: int | None, progress: bool | None) -> "Runtime":
-        if cores is None:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = parallel.cores() if cores is None else cores
         check_whole("cores", cores, 1)
         if progress is None:
             progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         return cls(generator(seed), cores, progress)
 
-    def bar(self, description: str, total: int, unit: str) -> Any:
+    def bar(self, description: str, total: int | None, unit: str) -> Any:
         """A bar of plain text, which works in a terminal and in every notebook without widgets."""
         from tqdm import tqdm
 

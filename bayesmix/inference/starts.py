@@ -1,12 +1,12 @@
 """Varied starting points that do not depend on the units, and that an outlier cannot drag.
 
-A start is made as a sketch: `weight`, `centre`, `spread`, the shapes, and `lean`, the skew in units in
-which its outer product is its part of `spread`.
+Each is made in the centred form, where any values are valid, and returned as parameters.
 """
 
 import numpy as np
 
 from bayesmix.arrays import Array, Params, diagonal, outer
+from bayesmix.centred import centred_form, uncentred
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import cholesky, whitener
 from bayesmix.problem import Problem
@@ -58,10 +58,13 @@ def _moments(rows: Array, member: Array) -> tuple[Array, Array, Array, Array]:
     return count, mean, covariance, third / count[..., None] / diagonal(covariance) ** 1.5
 
 
-def _leaning(matrix: Array, direction: Array, share: float | Array) -> Array:
-    """The direction, shortened so that it takes at most this share of the matrix's width."""
-    white = np.matvec(whitener(matrix), direction)
-    return direction * (share / np.sqrt(0.5 + np.vecdot(white, white)))[..., None]
+def _slant(family: Family, spread: Array, direction: Array, strength: float) -> Array:
+    """A slant along `direction`, which is in the data's units. A long one takes this share of the width."""
+    if not family.shift:
+        return direction
+    _, slant = family.shift.unlean(False, spread, direction, np.inf)
+    length = np.linalg.norm(slant, axis=-1, keepdims=True) / np.sqrt(min(family.most_shifts, slant.shape[-1]))
+    return slant * np.arctanh(strength) / np.hypot(0.4, length)
 
 
 def _random_direction(matrix: Array, rng: np.random.Generator) -> Array:
@@ -69,71 +72,60 @@ def _random_direction(matrix: Array, rng: np.random.Generator) -> Array:
 
 
 def fresh(problem: Problem, values: Array, count: int, rng: np.random.Generator) -> Params:
-    """A batch of sketches from partitions of the rows."""
-    table, components = problem.table, problem.n_components
+    """A batch of starts from partitions of the rows."""
+    family, table, components = problem.family, problem.table, problem.n_components
     rows = np.clip((values - table.origin) / table.unit, -CLIP, CLIP)
     sizes, mean, covariance, skewness = _moments(rows, _k_means(_views(rows, count, rng), components, rng))
     spread = covariance * np.outer(table.unit, table.unit)
     # The sample's skewness points the way in some starts, and chance in the others.
     chance = _random_direction(spread, rng) * rng.choice([0.05, 0.5, 2], size=(count, 1, 1))
-    shapes = {
-        shape.name: rng.choice(shape.starts, size=(count, 1)) * np.ones(components)
-        for shape in problem.family.shapes
+    start = {
+        shape.name: rng.choice(shape.starts, size=(count, 1)) * np.ones(components) for shape in family.shapes
     }
-    return shapes | {
-        "weight": (sizes + 1) / (sizes + 1).sum(axis=1, keepdims=True),
-        "centre": table.origin + table.unit * mean,
-        "spread": spread,
-        "lean": _leaning(spread, np.cbrt(skewness) * np.sqrt(diagonal(spread)) + chance, 0.85),
-    }
+    start["weight"] = (sizes + 1) / (sizes + 1).sum(axis=1, keepdims=True)
+    start["centre"] = table.origin + table.unit * mean
+    start["slant"] = _slant(family, spread, np.cbrt(skewness) * np.sqrt(diagonal(spread)) + chance, 0.85)
+    return uncentred(family, True, start, spread)
+
+
+def _relaxed_form(family: Family, params: Params) -> tuple[Params, Array]:
+    values, spread = centred_form(family, True, {name: value.copy() for name, value in params.items()})
+    for shape in family.shapes:
+        values[shape.name] = np.clip(values[shape.name], min(shape.starts), max(shape.starts))
+    return values, spread
+
+
+def relaxed(family: Family, params: Params) -> Params:
+    """Fits, drawn back from a singular `scale` and from extreme shapes, where ascents stall."""
+    return uncentred(family, True, *_relaxed_form(family, params))
 
 
 def varied(family: Family, parents: Params, rng: np.random.Generator) -> Params:
-    """A sketch near each fit of a batch: one component leans anew, or is given up to split another."""
-    sketch = {name: value.copy() for name, value in sketched(family, parents).items()}
-    count, components = sketch["weight"].shape
-    every = np.arange(count)
-    kept = np.asarray(rng.integers(components, size=count))
-    spread = sketch["spread"][every, kept]
-    sketch["lean"][every, kept] = _leaning(spread, 2 * _random_direction(spread, rng), 0.9)
+    """A start near each fit of a batch: one component leans anew, or is given up to split another."""
+    start, spread = _relaxed_form(family, parents)
+    start.setdefault("slant", np.zeros_like(start["centre"]))
+    count, components = start["weight"].shape
+    every, kept = np.arange(count), np.asarray(rng.integers(components, size=count))
+    start["slant"][every, kept] = _slant(
+        family, spread[every, kept], 2 * _random_direction(spread[every, kept], rng), 0.9
+    )
+
     split = every[(rng.random(count) < 0.5) | (not family.skewed)] if components > 1 else every[:0]
     kept, lost = (
         kept[split],
         (kept[split] + rng.integers(1, max(components, 2), size=len(split))) % components,
     )
-    offset = _leaning(spread[split], 2 * _random_direction(spread[split], rng), 0.8)
-    sketch["weight"][split, kept] /= 2
-    sketch["spread"][split, kept] -= outer(offset, offset)
-    sketch["lean"][split, kept] = _leaning(sketch["spread"][split, kept], offset, 0.7)
-    for value in sketch.values():
+    axis = rng.normal(size=start["centre"][split, kept].shape)
+    offset = np.matvec(
+        cholesky(spread[split, kept]), 0.8 * axis / np.linalg.norm(axis, axis=1, keepdims=True)
+    )
+    start["weight"][split, kept] /= 2
+    spread[split, kept] -= outer(offset, offset)
+    start["slant"][split, kept] = _slant(family, spread[split, kept], offset, 0.7)
+    for value in (*start.values(), spread):
         value[split, lost] = value[split, kept]
-    sketch["centre"][split, kept] += offset
-    sketch["centre"][split, lost] -= offset
-    sketch["lean"][split, lost] *= -1
-    return sketch | {"weight": sketch["weight"] / sketch["weight"].sum(axis=1, keepdims=True)}
-
-
-def sketched(family: Family, params: Params) -> Params:
-    """Fits as sketches, drawn back from a singular `scale` and from extreme shapes, where ascents stall."""
-    spread, lean = family.spread(params), np.zeros_like(params["loc"])
-    if family.skewed:
-        lean = params["skew"] * np.sqrt(family.size_arrays(params)[1])[..., None]
-    shapes = {
-        shape.name: np.clip(params[shape.name], min(shape.starts) / 2, max(shape.starts))
-        for shape in family.shapes
-    }
-    return shapes | {
-        "weight": params["weight"],
-        "centre": family.centre(params),
-        "spread": spread,
-        "lean": 0.98 * lean,
-    }
-
-
-def completed(family: Family, sketch: Params) -> Params:
-    """The parameters that a batch of sketches stands for, before any structure is imposed."""
-    mean, variance, size = (value[..., None] for value in family.size_arrays(sketch))
-    lean = sketch["lean"] * family.skewed
-    skew = lean / np.sqrt(variance)
-    scale = (sketch["spread"] - outer(lean, lean)) / size[..., None]
-    return sketch | {"loc": sketch["centre"] - mean * skew, "scale": scale, "skew": skew}
+    start["centre"][split, kept] += offset
+    start["centre"][split, lost] -= offset
+    start["slant"][split, lost] *= -1
+    start["weight"] /= start["weight"].sum(axis=1, keepdims=True)
+    return uncentred(family, True, start, spread)

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, diagonal
+from bayesmix.arrays import Array, Params
 from bayesmix.inference.ascent import Ascent, Point
+from bayesmix.inference.fence import Fence
 from bayesmix.inference.m_step import gradient, m_step
-from bayesmix.kernels.dense import inverse, whitener
+from bayesmix.kernels.dense import inverse
 from bayesmix.kernels.sweep import Sums
 from bayesmix.layout import Layout
 from bayesmix.problem import Problem
 
-NARROWEST = 1e-7  # a component's conditional width, in the table's units, that counts as collapsed
 BARRIER = 1e-12
 
 
@@ -40,51 +40,71 @@ class Surface:
 
     problem: Problem
     rows: Array
+    fence: Fence | None = None
 
     @cached_property
     def layout(self) -> Layout:
         return self.problem.em_layout
 
+    def _sizes(self, values: Params) -> tuple[Array, Array]:
+        """What the coordinates' skew and matrix are multiples of the true ones by.
+
+        The size of W can change a thousandfold with the shapes. Taking it out straightens a curved ridge.
+        """
+        size = self.problem.family.size_arrays(values)[2]
+        return size[..., None], (size if self.problem.structure.free else np.ones_like(size))[..., None, None]
+
     def params(self, values: Params) -> Params:
-        params = values | {"scale": self.problem.structure.matrices(values)}
+        of_skew, of_matrix = self._sizes(values)
+        params = values | {"scale": self.problem.structure.matrices(values) / of_matrix}
+        if self.problem.family.skewed:
+            params["skew"] = values["skew"] / of_skew
         return {name: params[name] for name in ("weight", *self.problem.family.parameter_names)}
 
+    def position(self, params: Params) -> Array:
+        """The coordinates of the nearest parameters that obey the structure."""
+        of_skew, of_matrix = self._sizes(params)
+        values = params | self.problem.structure.update(params["scale"] * of_matrix, params["weight"])
+        return self.layout.pack(values | {"skew": params.get("skew", 0) * of_skew})
+
+    def _slope(self, values: Params, params: Params, by: Params) -> Array:
+        """The gradient in the coordinates, from the one in the parameters."""
+        family, structure = self.problem.family, self.problem.structure
+        of_skew, of_matrix = self._sizes(values)
+        by_values = by | structure.pullback(values, by["scale"] / of_matrix) | {"skew": by["skew"] / of_skew}
+        if family.shapes and family.skewed:
+            by_log_size = np.vecdot(by["skew"], params["skew"]) + structure.free * (
+                by["scale"] * params["scale"]
+            ).sum(axis=(2, 3))
+            for shape in family.shapes:  # the size's derivative, by a complex step
+                nudged = family.size_arrays(values | {shape.name: values[shape.name] + 1e-20j})[2]
+                by_values[shape.name] = by[shape.name] - by_log_size * 1e20 * nudged.imag / nudged.real
+        return self.layout.pullback(values, by_values)
+
     def __call__(self, position: Array) -> Point:
-        values = self.layout.unpack(position)
+        family, values = self.problem.family, self.layout.unpack(position)
         params = self.params(values)
-        sums = _with_barrier(likelihood.sums(self.problem.family, self.rows, params), self.problem, params)
-        step = self.layout.pack(m_step(self.problem, values, params["scale"], sums)) - position
-        slope = self.layout.pullback(values, gradient(self.problem, values, sums))
-        # A shape at its bound stays there, so its gradient must not steer the others.
-        slope[(position <= self.bounds[0]) & (slope < 0) | (position >= self.bounds[1]) & (slope > 0)] = 0
-        widths = 1 / (diagonal(whitener(self.problem.family.spread(params))) * self.problem.table.unit)
-        dead_end = ~((widths > NARROWEST).all(axis=(1, 2)) & np.isfinite(step).all(axis=1))
+        sums = _with_barrier(likelihood.sums(family, self.rows, params), self.problem, params)
+        if self.fence:
+            value, by_loc = self.fence.penalty(params["loc"])
+            sums.log_likelihood[:] += value
+            sums.by_location[..., 0] += by_loc
+        step = self.position(m_step(family, params, sums)) - position
+        slope = self._slope(values, params, gradient(family, params, sums))
+        dead_end = self.problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
         return Point(
             np.where(np.isfinite(slope).all(axis=1), sums.log_likelihood, np.nan), slope, step, dead_end
         )
 
-    def _by_coordinate(self, default: float, given: dict[str, Array]) -> Array:
-        return self.layout.join(
-            {v.name: given.get(v.name, np.array([default])) for v in self.layout.variables}
-        )[0]
-
-    @cached_property
-    def bounds(self) -> tuple[Array, Array]:
-        limits = {
-            s.name: np.log(s.bounds) if s.positive else np.array(s.bounds) for s in self.problem.family.shapes
-        }
-        low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
-        return self._by_coordinate(-np.inf, low), self._by_coordinate(np.inf, high)
-
     def ascent(self, position: Array) -> Ascent:
         unit = self.problem.table.unit
-        return Ascent(self, position, self._by_coordinate(1.5, {"loc": unit, "skew": unit}), self.bounds)
-
-    def position(self, params: Params) -> Array:
-        """The coordinates of the nearest parameters that obey the structure."""
-        return self.layout.pack(params | self.problem.structure.update(params["scale"], params["weight"]))
+        reach = self.layout.filled(1.5, {"loc": unit, "skew": unit})
+        return Ascent(self, position, reach, self.problem.bounds(self.layout))
 
     def degenerate(self, ascent: Ascent) -> Array:
         """Which ascents collapsed, or rest a free matrix on too few rows to fix it."""
-        rows = self.layout.unpack(ascent.position)["weight"].min(axis=1) * self.problem.table.n
-        return ascent.failed | (self.problem.structure.free & (rows < self.problem.table.p + 0.5))
+        too_few = (
+            self.layout.unpack(ascent.position)["weight"].min(axis=1) * self.problem.table.n
+            < self.problem.table.p + 0.5
+        )
+        return ascent.failed | (self.problem.structure.free & too_few)

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix import likelihood
 from bayesmix.arrays import Array, Params
 from bayesmix.centred import from_params, to_params
 from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
 from bayesmix.kernels.density import DENSITY, evaluate
+from bayesmix.parallel import in_threads, shares
 from bayesmix.problem import Problem
 
 MODEL_SOURCES = (
@@ -43,24 +45,42 @@ def _density(problem: Problem) -> Routine:
         return flat_log_density(build_model(problem), list(problem.model_inputs))
 
     form = repr(
-        (problem.structure, [kind for kind, _ in problem.pymc_laws.values()], list(problem.model_inputs))
+        (
+            problem.structure,
+            problem.latent,
+            [kind for kind, _ in problem.pymc_laws.values()],
+            list(problem.model_inputs),
+        )
     )
     name = f"posterior.{problem.family.name}.{hashlib.sha256(form.encode()).hexdigest()[:12]}"
     return _densities.setdefault(name, Routine(name, DENSITY, build, _stamp()))
 
 
 class Target:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, rows: Array | None = None) -> None:
         self.problem, self.layout = problem, problem.sampler_layout
         self.size, self.density = self.layout.size, _density(problem).address
-        self._inputs = [np.ascontiguousarray(value) for value in problem.model_inputs.values()]
+        self.rows = problem.table.values if rows is None else rows
+        self._inputs = [
+            np.ascontiguousarray(value) for value in (problem.model_inputs | {"data": self.rows}).values()
+        ]
         entries = [(slot.start, *shape) for slot, shape in self.layout.slots.values()]
         entries += [(value.ctypes.data, *value.shape) for value in self._inputs]
         self.table = np.array([(*entry, 0)[:3] for entry in entries], dtype=np.intp)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """The log density (S,), Jacobians included, and its gradient (S, size)."""
-        return evaluate(self.density, self.table.ctypes.data, positions)
+        parts = shares(
+            len(positions), 5000 + likelihood.cost(self.problem.family, self.rows, self.problem.n_components)
+        )
+        values, gradients = zip(
+            *in_threads(lambda part: evaluate(self.density, self.table.ctypes.data, positions[part]), parts)
+        )
+        return np.concatenate(values), np.concatenate(gradients)
+
+    def on_rows(self, rows: Array) -> "Target":
+        """The same priors, with the likelihood of other rows."""
+        return Target(self.problem, rows)
 
     @cached_property
     def centre_prior(self) -> tuple[Array, Array]:

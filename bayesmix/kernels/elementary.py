@@ -1,4 +1,4 @@
-"""Polynomials, exp and log on `Lanes`, good to a few units in the last place."""
+"""Polynomials, exp, log and arctan on `Lanes`, good to a few units in the last place."""
 
 import math
 
@@ -14,6 +14,7 @@ from bayesmix.kernels.lanes import (
     mantissa,
     maximum,
     minimum,
+    sqrt,
     where,
 )
 
@@ -24,6 +25,7 @@ LOG_2_HIGH = math.floor(LOG_2 * 2**32) / 2**32
 LOG_2_LOW = 1.9082149292705877e-10
 BIASED_ROUNDER = 2.0**52 + 1023
 EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13)])
+ARCTAN_SERIES = np.array([(-1) ** power / (2 * power + 1) for power in range(11)])
 ATANH_SERIES = np.array([2 / (2 * power + 1) for power in range(10)])
 
 
@@ -58,7 +60,15 @@ def log(x: Lanes) -> Lanes:
 
 @inline
 def log1p(x: Lanes) -> Lanes:
-    """For x >= 0."""
+    """For x above about -1/2."""
     rounded = 1.0 + x
     # Dividing the rounding error by 1 + x matters only where x is small, so 1 - x serves.
     return log(rounded) + (x - (rounded - 1.0)) * maximum(1.0 - x, 0.0)
+
+
+@inline
+def arctan(x: Lanes) -> Lanes:
+    x = minimum(maximum(x, -1e100), 1e100)
+    for _ in range(3):  # halve the angle
+        x = x / (1.0 + sqrt(1.0 + x * x))
+    return 8.0 * x * polynomial(x * x, ARCTAN_SERIES, 11)

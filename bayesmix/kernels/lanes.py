@@ -208,3 +208,14 @@ def get(_: Any, pointer: Any, count: Any) -> Any:
 def keep_alive(_: Any, buffer: Any) -> Any:
     """Numba frees an array after its last use, and a pointer into it does not count as one."""
     return types.none(buffer), lambda context, *_: context.get_dummy_value()
+
+
+@intrinsic(prefer_literal=True)
+def stack_lanes(_: Any, count: Any) -> Any:
+    """Room for a constant number of `Lanes`, until the function that asks for it returns."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.alloca(DOUBLES, count.literal_value)
+
+    return lanes_pointer(count), emit

@@ -158,4 +158,42 @@ def lean_pullback(
     return by_matrix, by_slant
 
 
-CORRELATE, LEAN = Map(correlate, correlate_pullback), Map(lean, lean_pullback)
+@routine(lean.signature)
+def lean_each(centred: bool, matrix: Array, slant: Array) -> tuple[Array, Array]:
+    """`lean` for each coordinate by itself. What remains keeps the matrix's correlations."""
+    count, p = slant.shape
+    rest, direction = np.empty((count, p, p)), np.empty((count, p))
+    for k in range(count):
+        for i in range(p):
+            stretch = math.tanh(slant[k, i]) if centred else math.sinh(slant[k, i])
+            direction[k, i] = math.sqrt(matrix[k, i, i]) * stretch
+            for j in range(p):
+                rest[k, i, j] = matrix[k, i, j] / (
+                    math.cosh(slant[k, i]) * math.cosh(slant[k, j]) if centred else 1.0
+                )
+    return rest, direction
+
+
+@routine(lean_pullback.signature)
+def lean_each_pullback(
+    centred: bool, matrix: Array, slant: Array, by_rest: Array, by_direction: Array
+) -> tuple[Array, Array]:
+    count, p = slant.shape
+    by_matrix, by_slant = np.empty((count, p, p)), np.empty((count, p))
+    for k in range(count):
+        for i in range(p):
+            cosh, sd = math.cosh(slant[k, i]), math.sqrt(matrix[k, i, i])
+            stretch = math.sinh(slant[k, i]) / (cosh if centred else 1.0)
+            by_slant[k, i] = by_direction[k, i] * sd * (1 / (cosh * cosh) if centred else cosh)
+            for j in range(p):
+                shrink = 1 / (cosh * math.cosh(slant[k, j])) if centred else 1.0
+                by_matrix[k, i, j] = by_rest[k, i, j] * shrink
+                by_slant[k, i] -= (
+                    centred * (by_rest[k, i, j] + by_rest[k, j, i]) * matrix[k, i, j] * shrink * stretch
+                )
+            by_matrix[k, i, i] += by_direction[k, i] * stretch / (2 * sd)
+    return by_matrix, by_slant
+
+
+CORRELATE = Map(correlate, correlate_pullback)
+LEAN, LEAN_EACH = Map(lean, lean_pullback), Map(lean_each, lean_each_pullback)

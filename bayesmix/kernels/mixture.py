@@ -1,10 +1,11 @@
-"""The sweep for one set of parameters, in the shapes that a PyTensor node wants."""
+"""The sweep in the shapes that PyTensor nodes want: for one mixture, or for groups of rows."""
 
 import numpy as np
 from numba import types
 
 from bayesmix.arrays import Array
-from bayesmix.kernels.compiler import arrays, caller, helper, reads, routine
+from bayesmix.kernels.compiler import arrays, caller, helper, inline, reads, routine
+from bayesmix.kernels.maps import Map
 from bayesmix.kernels.sweep import sweep
 
 FAMILY = types.UniTuple(types.intp, 3)
@@ -14,13 +15,24 @@ call_sweep, sweep_address = caller(sweep.signature), sweep.by_name
 
 @helper
 def _sweep(
-    family: tuple[int, ...], rows: tuple[Array, ...], parameters: tuple[Array, ...], density: Array
+    family: tuple[int, ...],
+    rows: tuple[Array, ...],
+    parameters: tuple[Array, ...],
+    density: Array,
+    by_value: Array,
 ) -> tuple[Array, ...]:
     weight, loc, scale, skew, shape = parameters
     batch = weight[None], loc[None], scale[None], skew[None], shape[None]
-    return call_sweep(
-        sweep_address(), (family, *rows, *batch, density.size == 0, density, np.empty((0, 0, 0)))
-    )
+    by_row = density, np.empty((0, 0, 0)), by_value
+    return call_sweep(sweep_address(), (family, *rows, *batch, density.size == 0, by_row))
+
+
+@inline
+def _pick_skew(by_location: Array, by_skew: Array) -> None:
+    """Pick the gradient in `skew` (p,) out of the one in (loc, Delta)."""
+    p, columns = by_location.shape
+    for i in range(p):
+        by_skew[i] = by_location[i, min(1 + i, columns - 1)] if columns > 1 else 0.0
 
 
 @routine(arrays(1)(FAMILY, reads(2), *PARAMETERS))
@@ -28,7 +40,7 @@ def log_densities(
     family: tuple[int, ...], values: Array, weight: Array, loc: Array, scale: Array, skew: Array, shape: Array
 ) -> tuple[Array]:
     density = np.empty((1, len(values)))
-    _sweep(family, (values, np.empty(0)), (weight, loc, scale, skew, shape), density)
+    _sweep(family, (values, np.empty(0)), (weight, loc, scale, skew, shape), density, np.empty((0, 0)))
     return (density[0],)
 
 
@@ -44,13 +56,64 @@ def total_and_gradient(
     shape: Array,
 ) -> tuple[Array, ...]:
     total, count, by_location, by_scale, by_shape, _ = _sweep(
-        family, (values, row_weight), (weight, loc, scale, skew, shape), np.empty((0, 0))
+        family, (values, row_weight), (weight, loc, scale, skew, shape), np.empty((0, 0)), np.empty((0, 0))
     )
-    _, components, p, columns = by_location.shape
+    components, p = loc.shape
     by_loc, by_skew = np.empty((components, p)), np.empty((components, p))
     for k in range(components):
         count[0, k] /= weight[k]
         for i in range(p):
             by_loc[k, i] = by_location[0, k, i, 0]
-            by_skew[k, i] = by_location[0, k, i, min(1 + i, columns - 1)] if columns > 1 else 0.0
+        _pick_skew(by_location[0, k], by_skew[k])
     return total.reshape(()), count[0], by_loc, by_scale[0], by_skew, by_shape[0]
+
+
+GROUPS = reads(3), reads(3), reads(2), reads(2)  # residual (S, n, p), scale, skew, shape
+
+
+@inline
+def _alone(s: int, scale: Array, skew: Array, shape: Array) -> tuple[Array, ...]:
+    """Group s as a mixture of one component at the origin."""
+    return np.ones(1), np.zeros((1, scale.shape[1])), scale[s : s + 1], skew[s : s + 1], shape[s : s + 1]
+
+
+@routine(arrays(2)(FAMILY, *GROUPS))
+def grouped(
+    family: tuple[int, ...], residual: Array, scale: Array, skew: Array, shape: Array
+) -> tuple[Array]:
+    """Log densities (S, n) of rows less their `loc`, where each group of rows has one component."""
+    density = np.empty(residual.shape[:2])
+    for s in range(len(residual) if density.size else 0):
+        _sweep(
+            family,
+            (residual[s], np.empty(0)),
+            _alone(s, scale, skew, shape),
+            density[s : s + 1],
+            np.empty((0, 0)),
+        )
+    return (density,)
+
+
+@routine(arrays(3, 3, 2, 2)(FAMILY, *GROUPS, reads(2)))
+def grouped_pullback(
+    family: tuple[int, ...], residual: Array, scale: Array, skew: Array, shape: Array, cotangent: Array
+) -> tuple[Array, ...]:
+    by_residual, by_scale = np.zeros(residual.shape), np.empty(scale.shape)
+    by_skew, by_shape = np.empty(skew.shape), np.empty(shape.shape)
+    for s in range(len(residual)):
+        sums = _sweep(
+            family,
+            (residual[s], cotangent[s]),
+            _alone(s, scale, skew, shape),
+            np.empty((0, 0)),
+            by_residual[s],
+        )
+        _pick_skew(sums[2][0, 0], by_skew[s])
+        for i, j in np.ndindex(scale.shape[1:]):
+            by_scale[s, i, j] = sums[3][0, 0, i, j]
+        for j in range(shape.shape[1]):
+            by_shape[s, j] = sums[4][0, 0, j]
+    return by_residual, by_scale, by_skew, by_shape
+
+
+GROUPED = Map(grouped, grouped_pullback)

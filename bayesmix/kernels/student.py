@@ -8,12 +8,12 @@ with no branch and no look-up. It is contracted to a polynomial in x once for ea
 import math
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.elementary import LOG_2PI, exp, log, log1p, polynomial
-from bayesmix.kernels.lanes import Lanes, Pointer, after, get, put, where
+from bayesmix.kernels.elementary import LOG_2, LOG_2PI, exp, log, log1p, polynomial
+from bayesmix.kernels.lanes import Lanes, Pointer, after, get, put, sqrt, where
+from bayesmix.kernels.polynomials import powers_from_values
 
 X_TERMS, ORDER_TERMS = 32, 18
 CDF_SIZE = 3 + 2 * X_TERMS  # floats that `prepare_t_cdf` writes
@@ -29,20 +29,6 @@ def _tail_factor(x: Array, order: Array) -> Array:
     return np.sum(ratio * node * np.pi / 2 * np.cosh(grid) / 20 * (2 + x) / (1 + x), axis=-1)
 
 
-def powers_from_values(count: int) -> tuple[Array, Array, Array]:
-    """Chebyshev nodes, the matrix from values there to a Chebyshev series, and from that to powers.
-
-    The two must be applied in turn: their product is too ill-conditioned to store.
-    """
-    nodes = chebyshev.chebpts1(count)
-    to_series = chebyshev.chebvander(nodes, count - 1).T * 2 / count
-    to_series[0] /= 2
-    to_powers = np.eye(count)
-    for degree in range(2, count):
-        to_powers[:, degree] = 2 * np.roll(to_powers[:, degree - 1], 1) - to_powers[:, degree - 2]
-    return nodes, to_series, to_powers
-
-
 def _tail_table() -> Array:
     y, y_series, y_powers = powers_from_values(X_TERMS)
     v, v_series, v_powers = powers_from_values(ORDER_TERMS)
@@ -52,6 +38,21 @@ def _tail_table() -> Array:
 
 TAIL = _tail_table()
 NORMAL_TAIL = (-1.0) ** np.arange(ORDER_TERMS) @ TAIL
+
+
+def _quantile_table() -> Array:
+    """``t + Phi^-1(exp(-t^2/2))``, as a polynomial in ``1/sqrt(t)`` from 0 to the median."""
+    nodes, to_series, to_powers = powers_from_values(X_TERMS)
+    t = (2 / ((nodes + 1) * QUANTILE_RANGE)) ** 2
+    gap = np.ones(X_TERMS) / t  # t - |x|, by Newton's method
+    for _ in range(30):
+        mills = np.polyval(NORMAL_TAIL[::-1], 1 - 4 / (2 + t - gap)) / (2 + t - gap)
+        gap -= (gap * (t - gap / 2) - LOG_2PI / 2 + np.log(mills)) * mills
+    return to_powers @ (to_series @ gap)
+
+
+QUANTILE_RANGE = (2 * LOG_2) ** -0.25
+QUANTILE = _quantile_table()
 STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 
 
@@ -100,26 +101,34 @@ def prepare_t_cdf(table: Pointer, order: float) -> None:
 
 
 @inline
+def _tail_parts(size: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """A logarithm; then T(-size), its derivative in the order and the density, each over the exp of that."""
+    order, constant, constant_slope = get(table, 3)
+    shrink = 1.0 / (2.0 + size)
+    y = 1.0 - 4.0 * shrink
+    factor = polynomial(y, after(table, 3), X_TERMS) * shrink
+    factor_slope = polynomial(y, after(table, 3 + X_TERMS), X_TERMS) * shrink
+    kernel, kernel_slope, inverse = log_t_kernel(size * size, order, -1.0)
+    return constant + kernel, factor, factor * (constant_slope + kernel_slope) + factor_slope, order * inverse
+
+
+@inline
+def t_tail(size: Lanes, table: Pointer, log_unit: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """T(-size), its derivative in the order, and the density, in the given unit."""
+    log_scale, tail, by_order, density = _tail_parts(size, table)
+    scale = exp(log_scale - log_unit)
+    return scale * tail, scale * by_order, scale * density
+
+
+@inline
 def log_t_cdf(x: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes]:
     """log T(x), and its derivatives in x and in the order."""
-    order, constant, constant_slope = get(table, 3)
-    shrink = 1.0 / (2.0 + abs(x))
-    y = 1.0 - 4.0 * shrink
-    factor = polynomial(y, after(table, 3), X_TERMS)
-    factor_slope = polynomial(y, after(table, 3 + X_TERMS), X_TERMS)
-    kernel, kernel_slope, inverse = log_t_kernel(x * x, order, -1.0)
-    size = exp(constant + kernel)
+    log_scale, tail, by_order, density = _tail_parts(abs(x), table)
     left = x < 0.0
-    size_or_one = where(left, 1.0, size)  # on the left it stays in logs, and cannot underflow
-    tail = size_or_one * shrink
-    rest = where(left, tail * factor, 1.0 - tail * factor)
-    per_rest = 1.0 / rest
-    by_order = tail * (factor * (constant_slope + kernel_slope) + factor_slope) * per_rest
-    return (
-        log(rest) + where(left, constant + kernel, 0.0),
-        size_or_one * order * inverse * per_rest,
-        where(left, by_order, -by_order),
-    )
+    scale = where(left, 1.0, exp(log_scale))  # on the left it stays in logs, and cannot underflow
+    rest = where(left, tail, 1.0 - scale * tail)
+    ratio = scale / rest
+    return log(rest) + where(left, log_scale, 0.0), ratio * density, ratio * where(left, by_order, -by_order)
 
 
 @inline
@@ -131,3 +140,12 @@ def log_normal_cdf(x: Lanes) -> tuple[Lanes, Lanes]:
     density, left = exp(log_density), x < 0.0
     rest = where(left, mills, 1.0 - density * mills)
     return log(rest) + where(left, log_density, 0.0), where(left, 1.0, density) / rest
+
+
+@inline
+def normal_quantile(log_level: Lanes) -> Lanes:
+    """The inverse of log Phi, to about 1e-7."""
+    left = log_level < -LOG_2
+    t = sqrt(-2.0 * where(left, log_level, log(1.0 - exp(log_level))))
+    size = t - polynomial(2 / QUANTILE_RANGE / sqrt(t) - 1.0, QUANTILE, X_TERMS)
+    return where(left, -size, size)

@@ -155,7 +155,7 @@ def _mix(sizes: Sizes, terms: int, states: Pointer, y: Pointer, rows: Pointer, s
     per_mass = 1.0 / mass
     for k in range(sizes.components):
         share[k] = share[k] * per_mass
-    return where(abs(highest) >= np.inf, highest, highest + log(mass))
+    return where(highest >= np.inf, highest, highest + log(mass))
 
 
 @inline
@@ -176,6 +176,24 @@ def _accumulate(sizes: Sizes, gram: Pointer, row: Pointer, share: Lanes) -> None
         weighted = precision * z[i]
         for j in range(i + 1):
             gram[(1 + q + i) * side + 1 + q + j] += total(weighted * z[j])
+
+
+@helper
+def _add_by_value(sizes: Sizes, parts: tuple[Pointer, ...], row: Pointer, share: Lanes, out: Array) -> None:
+    """Add a component's part of the gradient in the rows themselves. This uses up z."""
+    _, p, q, _ = sizes
+    whitener, skew, z = parts[2], parts[3], after(row, _row_size(sizes) - p)
+    for i in range(p):
+        z[i] *= -row[PRECISION]
+        for j in range(q):
+            z[i] += skew[i * q + j] * row[SHIFT + j]
+    for j in range(p):
+        entry = fill(0.0)
+        for i in range(j, p):
+            entry += whitener[i * p + j] * z[i]
+        z[j] = share * entry
+        for lane in range(len(out)):
+            out[lane, j] += floats_in(z)[j * WIDTH + lane]
 
 
 @helper
@@ -225,8 +243,7 @@ def _load(y: Pointer, values: Array, row_weight: Array, start: int, count: int) 
         types.UniTuple(types.intp, 3),
         *(reads(ndim) for ndim in (2, 1, 2, 3, 4, 3, 3)),
         types.boolean,
-        array(2),
-        array(3),
+        types.Tuple([array(2), array(3), array(2)]),
     )
 )
 def sweep(
@@ -239,15 +256,16 @@ def sweep(
     skew: Array,
     shape: Array,
     with_gradient: bool,
-    log_density: Array,
-    membership: Array,
+    by_row: tuple[Array, Array, Array],
 ) -> tuple[Array, ...]:
     """The fields of `Sums`, for `values` (n, p) under each of S sets of parameters.
 
     `family` is the addresses of its two routines, and the most that q can be. `row_weight` (n,) may be
-    empty, and so may the results for each row, `log_density` (S, n) and `membership` (S, K, n).
+    empty, and so may each result in `by_row`: log densities (S, n), memberships (S, K, n), and
+    the weighted gradient in the rows (n, p), which is added to.
     """
     (n, p), (sets, components, shapes) = values.shape, shape.shape
+    log_density, membership, by_value = by_row
     prepare, terms, q = family[0], family[1], min(family[2], p)
     sizes, kept = Sizes(components, p, q, shapes), sets if with_gradient else 0
     log_likelihood, count = np.empty(sets), np.empty((sets, components))
@@ -288,6 +306,10 @@ def sweep(
                     for j in range(shapes):
                         running[own + 1 + j] += weighted * row[SCORE + j]
                     _accumulate(sizes, _parts(sizes, states, k)[4], row, weighted)
+                if by_value.size:
+                    _add_by_value(
+                        sizes, _parts(sizes, states, k), row, weighted, by_value[start : start + used]
+                    )
         log_likelihood[s] = total(running_likelihood)
         for k in range(components):
             count[s, k] = total(running[k * (1 + shapes)])

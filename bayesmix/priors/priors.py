@@ -17,6 +17,8 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "correlation": (LKJ,),
     "slant": REAL,
     "df": POSITIVE,
+    "index": REAL,
+    "concentration": POSITIVE,
 }
 
 
@@ -38,8 +40,8 @@ class Priors:
     slant
         Each coordinate of the skew on a scale without units: ``sinh |slant|`` is the length of the
         skew's part of the spread, relative to `scale`'s part.
-    df
-        The degrees of freedom.
+    df, index, concentration
+        The shape parameters.
 
     Examples
     --------
@@ -53,6 +55,8 @@ class Priors:
     correlation: Law | None = None
     slant: Law | None = None
     df: Law | None = None
+    index: Law | None = None
+    concentration: Law | None = None
 
     def __post_init__(self) -> None:
         for name, law in self.laws.items():
@@ -75,15 +79,13 @@ def prior_name(variable: Variable) -> str:
 
 
 def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
-    """For a table with these robust centres and widths. Each family adds those of its shapes."""
+    """For a table with these robust centres and widths. Each family adds those of its slant and shapes."""
     return {
         "weight": Dirichlet(1),
         "centre": StudentT(4, origin, 1.5 * unit),
         # Wide in the logarithm: a cluster 100 times tighter than the data is 3 sigma out.
         "variance": LogNormal(2 * np.log(unit / 2), 2.5),
         "correlation": LKJ(1),
-        # The root mean square length is 2 whatever p is, or wide tables would expect extreme skew.
-        "slant": Normal(0, 2 / np.sqrt(len(unit))),
     }
 
 

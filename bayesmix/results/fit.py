@@ -10,25 +10,30 @@ import pandas as pd
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.centred import from_params, to_params
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
+from bayesmix.inference.latents import conditional_draws
 from bayesmix.inference.options import check_whole
 from bayesmix.inference.runtime import generator
 from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
 from bayesmix.results import report
+from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
 from bayesmix.statement import Statement
 
 if TYPE_CHECKING:
     import xarray as xr
 
-AVERAGING_BUDGET = 10_000_000  # draws times rows, above which averages use fewer draws
+AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longer uses fewer draws
+MOST_LATENTS = 500_000_000
 FEWEST_AVERAGED = 200
 
 
 class MaximumLikelihood(NamedTuple):
     log_likelihood: float
+    error: float  # from numerical integration
     doubt: float  # minus the log probability of the most probable labels
 
 
@@ -47,6 +52,8 @@ class Fit:
         a posterior it is the median in the sampler's coordinates.
     diagnostics
         Its `ok` says whether the fit converged, and its fields hold the figures.
+    fallback
+        Why the method that was asked for gave way to another, if it did.
     """
 
     model: Statement
@@ -56,6 +63,8 @@ class Fit:
     maximum: MaximumLikelihood
     diagnostics: Diagnostics
     posterior: Posterior | None = None
+    laplace: Laplace | None = None
+    fallback: str | None = None
     holds_log_likelihood: bool = False
 
     def __post_init__(self) -> None:
@@ -71,6 +80,11 @@ class Fit:
     def log_likelihood(self) -> float:
         """That of the maximum-likelihood fit, under every method; so are the criteria."""
         return self.maximum.log_likelihood
+
+    @property
+    def log_likelihood_error(self) -> float:
+        """From numerical integration, so 0 but for the unrestricted families. A criterion's is twice this."""
+        return self.maximum.error
 
     @property
     def n_parameters(self) -> int:
@@ -97,7 +111,8 @@ class Fit:
         return self.posterior.params if self.posterior else take(self.params, None)
 
     def _averaged(self, values: Array) -> tuple[Array, Array]:
-        wanted = max(AVERAGING_BUDGET // self.problem.table.n, FEWEST_AVERAGED)
+        each = likelihood.cost(self.problem.family, self.problem.table.values, self.problem.n_components)
+        wanted = max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED)
         thinned = take(self._draws, slice(None, None, max(len(self._draws["weight"]) // wanted, 1)))
         return likelihood.averaged(self.problem.family, values, thinned)
 
@@ -137,13 +152,58 @@ class Fit:
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
-        return report.summary(self.problem, self._draws, self.posterior.chains if self.posterior else 0, prob)
+        if self.laplace:
+            return report.laplace_summary(self.problem, self._around_mode(self.laplace))
+        return report.summary(
+            self.problem,
+            self._draws,
+            self.posterior.chains if self.posterior and self.method == "nuts" else 0,
+            prob,
+        )
+
+    def _around_mode(self, laplace: Laplace) -> Params:
+        return to_params(self.problem.family, self.problem.structure, laplace.values)
+
+    @property
+    def standard_errors(self) -> Params:
+        """Of `params`: the posterior's standard deviations, or Laplace's approximation to them."""
+        if self.laplace:
+            return {name: standard_error(value) for name, value in self._around_mode(self.laplace).items()}
+        return {name: value.std(axis=0, ddof=1) for name, value in self._needing_draws().params.items()}
+
+    @property
+    def initvals(self) -> Params:
+        """`params` as values of the PyMC model's free variables, to start a model of your own from."""
+        problem = self.problem
+        values = from_params(problem.family, problem.structure, take(self.params, None))
+        return {name: values[name][0] for name, _, _ in problem.prior_layout.variables}
+
+    def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
+        """Exact conditional draws of each row's ``label``, ``W`` and ``U``, those that the family has.
+
+        A large W marks an outlier within its cluster, and a large U a row far out along the skew.
+        Each draw uses another of the posterior's parameters, or else the fit's one set.
+        """
+        import xarray as xr
+
+        check_whole("draws", draws, 1)
+        if draws * self.problem.table.values.size > MOST_LATENTS:
+            raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
+        params = take(self._draws, np.arange(draws) * len(self._draws["weight"]) // draws)
+        dims = ("draw", "observation", "feature")
+        found = conditional_draws(self.problem, params, generator(seed))
+        dataset = xr.Dataset({name: (dims[: value.ndim], value) for name, value in found.items()})
+        return dataset.assign_coords(
+            {dim: self.problem.coords[dim] for dim in dims[1:] if dim in dataset.dims}
+        )
 
     def _needing_draws(self) -> Posterior:
         if self.posterior is None:
-            raise FitError(
-                f"A fit by method={self.method!r} is a single point and has no draws. Use method='nuts'."
+            reason = (
+                self.fallback
+                or f"A fit by {self.method.upper()} is a single point; use method='nuts' or 'advi'."
             )
+            raise FitError(f"This fit has no draws. {reason}")
         return self.posterior
 
     @cached_property
@@ -164,11 +224,12 @@ class Fit:
 
     def __repr__(self) -> str:
         table, model = self.problem.table, self.model
+        error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         return (
             f"Mixture of {model.n_components} {model.family} ({model.covariance}), fitted by "
             f"{self.method.upper()} to {table.n} rows and {table.p} columns\n\n"
             f"{report.clusters(self.problem, self._draws, self.membership)}\n"
-            f"Maximum log-likelihood {self.log_likelihood:.2f} with {self.n_parameters} parameters. "
+            f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"
-            f"{self.diagnostics}"
+            f"{self.diagnostics}" + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         )

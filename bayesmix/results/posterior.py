@@ -34,7 +34,7 @@ class Posterior:
 
     @property
     def chains(self) -> int:
-        return len(self.statistics["lp"])
+        return len(next(iter(self.statistics.values()), [0]))
 
     def pointwise(self) -> Array:
         """The log-likelihood (draws, n)."""
@@ -63,7 +63,7 @@ class Posterior:
             if self.values[name].size:
                 posterior[name] = by_chain(dims, self.values[name].copy())
         constants = {}
-        for name, dims, _ in self.problem.sampler_layout.variables:
+        for name, dims, _ in self.problem.prior_layout.variables:
             for key, value in self.problem.pymc_laws[name][1].items():
                 constants[f"{name}_{key}"] = dims, value
         groups: dict[str, Any] = {
@@ -74,4 +74,6 @@ class Posterior:
         }
         if with_log_likelihood:
             groups["log_likelihood"] = {"y": by_chain(("observation",), self.pointwise())}
-        return xr.DataTree.from_dict({name: group(variables) for name, variables in groups.items()})
+        return xr.DataTree.from_dict(
+            {name: group(variables) for name, variables in groups.items() if variables}
+        )

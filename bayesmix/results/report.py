@@ -9,6 +9,7 @@ from bayesmix.arrays import Array, Params, diagonal
 from bayesmix.inference.diagnostics import convergence
 from bayesmix.inference.options import check_between
 from bayesmix.problem import Problem
+from bayesmix.results.laplace import standard_error
 
 DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
 MOST_PRINTED_COLUMNS = 8
@@ -28,18 +29,30 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
             yield from ((name, f"{columns[i]}:{columns[j]}", value[..., i, j]) for i, j in pairs)
 
 
-def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
-    """`chains` is 0 for a single point."""
-    check_between("prob", prob, 0, 1)
+def _columns(problem: Problem, draws: Params) -> tuple[pd.MultiIndex, Array]:
+    """Every quantity that a summary lists, and its values (S, quantities)."""
     entries = list(_entries(problem, draws))
     keys = [(k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries]
     values = np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))
+    return _in_given_order(keys, ["component", "parameter", "feature"]), values
+
+
+def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
+    """`chains` is 0 where the draws are not from Markov chains."""
+    check_between("prob", prob, 0, 1)
+    index, values = _columns(problem, draws)
     figures = {"estimate": np.median(values, axis=0)}
-    if chains:
+    if len(values) > 1:
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         figures |= {"sd": values.std(axis=0, ddof=1), "lower": lower, "upper": upper}
-        figures |= convergence(values.reshape(chains, -1, len(keys)))
-    return pd.DataFrame(figures).set_axis(_in_given_order(keys, ["component", "parameter", "feature"]))
+    if chains:
+        figures |= convergence(values.reshape(chains, -1, len(index)))
+    return pd.DataFrame(figures, index)
+
+
+def laplace_summary(problem: Problem, around_mode: Params) -> pd.DataFrame:
+    index, values = _columns(problem, around_mode)
+    return pd.DataFrame({"estimate": values[0], "sd": standard_error(values)}, index)
 
 
 def _in_given_order(keys: list[tuple[int, str, str]], names: list[str]) -> pd.MultiIndex:

@@ -1,0 +1,80 @@
+"""PyMC distributions for your own models.
+
+Each multivariate one is ``loc + skew * T + sqrt(W) * N(0, scale)``. Its parameters are `loc` (..., p),
+`scale` (..., p, p), `skew` (..., p) and the shapes (...), and their leading axes broadcast.
+
+Examples
+--------
+>>> import numpy as np, pymc as pm
+>>> with pm.Model():
+...     skew = pm.Normal("skew", shape=2)
+...     y = MvSkewT("y", loc=0, scale=np.eye(2), skew=skew, df=4, observed=np.ones((5, 2)))
+"""
+
+from bayesmix.families import FAMILIES, sal
+from bayesmix.graph.component import Component, ComponentRV
+from bayesmix.graph.gig import GeneralizedInverseGaussian
+
+__all__ = [
+    "GeneralizedInverseGaussian",
+    "MvGeneralizedHyperbolic",
+    "MvShiftedAsymmetricLaplace",
+    "MvSkewNormal",
+    "MvSkewT",
+    "MvUnrestrictedSkewNormal",
+    "MvUnrestrictedSkewT",
+]
+
+
+class MvSkewNormalRV(ComponentRV, family=FAMILIES["skew_normal"]): ...
+
+
+class MvSkewNormal(Component):
+    """The restricted skew-normal: ``(loc, scale, skew)``."""
+
+    rv_type, rv_op = MvSkewNormalRV, MvSkewNormalRV.rv_op
+
+
+class MvSkewTRV(ComponentRV, family=FAMILIES["skew_t"]): ...
+
+
+class MvSkewT(Component):
+    """The restricted skew-t: ``(loc, scale, skew, df)``."""
+
+    rv_type, rv_op = MvSkewTRV, MvSkewTRV.rv_op
+
+
+class MvUnrestrictedSkewNormalRV(ComponentRV, family=FAMILIES["unrestricted_skew_normal"]): ...
+
+
+class MvUnrestrictedSkewNormal(Component):
+    """The unrestricted skew-normal: ``(loc, scale, skew)``."""
+
+    rv_type, rv_op = MvUnrestrictedSkewNormalRV, MvUnrestrictedSkewNormalRV.rv_op
+
+
+class MvUnrestrictedSkewTRV(ComponentRV, family=FAMILIES["unrestricted_skew_t"]): ...
+
+
+class MvUnrestrictedSkewT(Component):
+    """The unrestricted skew-t: ``(loc, scale, skew, df)``."""
+
+    rv_type, rv_op = MvUnrestrictedSkewTRV, MvUnrestrictedSkewTRV.rv_op
+
+
+class MvShiftedAsymmetricLaplaceRV(ComponentRV, family=sal.EXACT): ...
+
+
+class MvShiftedAsymmetricLaplace(Component):
+    """SAL: ``(loc, scale, skew)``. It is exact, so for p >= 2 its density is infinite at `loc`."""
+
+    rv_type, rv_op = MvShiftedAsymmetricLaplaceRV, MvShiftedAsymmetricLaplaceRV.rv_op
+
+
+class MvGeneralizedHyperbolicRV(ComponentRV, family=FAMILIES["gh"]): ...
+
+
+class MvGeneralizedHyperbolic(Component):
+    """The generalised hyperbolic: ``(loc, scale, skew, index, concentration)``."""
+
+    rv_type, rv_op = MvGeneralizedHyperbolicRV, MvGeneralizedHyperbolicRV.rv_op

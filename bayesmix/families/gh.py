@@ -1,0 +1,59 @@
+"""The generalised hyperbolic family: W ~ GIG(index, chi = psi = concentration) and T = W."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Array, Symbolic
+from bayesmix.families.base import Family, Shape
+from bayesmix.families.mixing import GeneralizedInverseGaussian
+from bayesmix.families.sal import CHI
+from bayesmix.families.shifts import BY_MIXING
+from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.gig import prepare_mean_variance, terms
+from bayesmix.kernels.lanes import Pointer
+from bayesmix.kernels.sweep import PREPARE
+from bayesmix.priors.laws import LogNormal, Normal
+
+# As the concentration goes to 0 the density grows SAL's spike. At this bound and index 1, GH is our SAL.
+LEAST_CONCENTRATION = math.sqrt(2 * CHI)
+
+
+@routine(PREPARE)
+def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
+    prepare_mean_variance(constants, p, (shape[0], shape[1], shape[1]), squared_skew[0])
+
+
+def mixing(index: Symbolic, concentration: Symbolic) -> GeneralizedInverseGaussian:
+    return GeneralizedInverseGaussian(index, concentration, concentration)
+
+
+def sizes(xp: Any, index: Symbolic, concentration: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+    """Close to the mean and variance of W, and exact at index -1/2, without a Bessel function."""
+    mean = xp.exp(xp.arcsinh((index + 0.5) / concentration))
+    return mean, mean**2 / xp.sqrt((index + 0.5) ** 2 + concentration**2), mean
+
+
+def _index_information(index: Array, concentration: Array) -> Array:
+    return 2 / np.hypot(index, concentration)
+
+
+def _concentration_information(index: Array, concentration: Array) -> Array:
+    return 1 + 2 * index**2 / np.hypot(index, concentration)
+
+
+INDEX = Shape("index", Normal(0, 2), (-2, -0.5, 1), (-100, 100), _index_information)
+CONCENTRATION = Shape(
+    "concentration", LogNormal(0.5, 1), (1, 3, 8), (LEAST_CONCENTRATION, 1e4), _concentration_information
+)
+GH = Family(
+    "gh",
+    prepare,
+    terms,
+    shapes=(INDEX, CONCENTRATION),
+    mixing=mixing,
+    shift=BY_MIXING,
+    sizes=sizes,
+    peaked=True,
+)

@@ -1,0 +1,75 @@
+"""The three ways in which a family is skewed: what T is in ``loc + Delta T``."""
+
+import math
+
+import numpy as np
+
+from bayesmix.arrays import Array, Symbolic, diagonal
+from bayesmix.kernels.dense import whitener
+from bayesmix.kernels.lattice import MOST
+from bayesmix.kernels.maps import LEAN, LEAN_EACH
+
+
+class Shift:
+    """``T = sqrt(W) |U|`` for one standard normal U, and Delta is the column `skew`."""
+
+    most = 1  # entries of T, or p if that is fewer
+    most_features = math.inf
+    has_half_normal = True
+    lean = LEAN
+
+    def latent(self, mixing: Symbolic, half_normal: Symbolic) -> Symbolic:
+        return mixing**0.5 * half_normal
+
+    def cost(self, p: int) -> float:
+        """Roughly the nanoseconds that the density of one row takes."""
+        return 6
+
+    def matrix(self, skew: Array) -> Array:
+        """Delta, (..., p, q)."""
+        return skew[..., None]
+
+    def slant_sd(self, p: int) -> float:
+        """Of the default prior. Its length is about 2 for every p, or wide tables would expect extreme skew."""
+        return 2 / math.sqrt(p)
+
+    def unlean(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
+        """The inverse of `lean`, but for a slant that is cut to `longest`."""
+        matrix = rest + centred * direction[..., :, None] * direction[..., None, :]
+        white = np.matvec(whitener(matrix), direction)
+        length = np.linalg.norm(white, axis=-1, keepdims=True) + 1e-300
+        slant = np.arctanh(np.minimum(length, 1 - 1e-12)) if centred else np.arcsinh(length)
+        return matrix, white / length * np.minimum(slant, longest)
+
+
+class ShiftByMixing(Shift):
+    """``T = W``."""
+
+    has_half_normal = False
+
+    def latent(self, mixing: Symbolic, half_normal: Symbolic) -> Symbolic:
+        return mixing
+
+
+class UnrestrictedShift(Shift):
+    """``T = sqrt(W) |U|`` for a standard normal vector U, and Delta is the diagonal matrix of `skew`."""
+
+    most = most_features = MOST
+    lean = LEAN_EACH
+
+    def cost(self, p: int) -> float:
+        return 50 * p * p if p <= 3 else 700 * p
+
+    def matrix(self, skew: Array) -> Array:
+        return skew[..., None] * np.eye(skew.shape[-1])
+
+    def slant_sd(self, p: int) -> float:
+        return 1.0
+
+    def unlean(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
+        slant = np.arcsinh(direction / np.sqrt(diagonal(rest)))
+        growth = np.cosh(slant * centred)
+        return rest * growth[..., :, None] * growth[..., None, :], np.clip(slant, -longest, longest)
+
+
+RESTRICTED, BY_MIXING, UNRESTRICTED = Shift(), ShiftByMixing(), UnrestrictedShift()

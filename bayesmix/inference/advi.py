@@ -1,0 +1,127 @@
+"""ADVI: the normal law in the sampler's coordinates that maximises the evidence lower bound.
+
+It starts from Laplace's approximation and takes natural-gradient steps. They use only the path
+derivative, whose noise vanishes where the posterior is normal, so few draws are needed.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.errors import FitError
+from bayesmix.inference.diagnostics import VariationalDiagnostics, pareto_k
+from bayesmix.inference.mode import laplace_root
+from bayesmix.inference.options import ADVIOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.inference.target import Target
+from bayesmix.kernels.elementary import LOG_2PI
+
+PAIRS = 4  # of antithetic draws in a step
+FIRST_ROUND = 20  # steps
+MINIBATCH_FROM, BATCH_SIZE = 30_000, 8192  # rows
+JUDGED = 400  # draws on which Pareto k is estimated
+
+
+class Gaussian(NamedTuple):
+    """``mean + z @ root``, for a standard normal z."""
+
+    mean: Array
+    root: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.normal(size=(count, len(self.mean))) @ self.root
+
+    def log_density(self, positions: Array) -> Array:
+        white = np.linalg.solve(self.root.T, (positions - self.mean).T)
+        return -((white**2).sum(axis=0) + len(self.mean) * LOG_2PI) / 2 - np.linalg.slogdet(self.root)[1]
+
+    def divergence(self, other: "Gaussian") -> float:
+        """The symmetrised Kullback-Leibler divergence, for each coordinate."""
+        total = 0.0
+        for one, two in (self, other), (other, self):
+            white = np.linalg.solve(two.root.T, np.column_stack([one.root.T, one.mean - two.mean]))
+            total += (white**2).sum() / len(self.mean) - 1
+        return total / 2
+
+
+def _minibatch_gradient(
+    target: Target, mode: Array, size: int, rng: np.random.Generator
+) -> Callable[[Array], Array]:
+    """An unbiased gradient. A batch only measures the change from the mode, which cancels most of its noise."""
+    rows = target.problem.table.values
+    prior, at_mode = target.on_rows(rows[:0]), target(mode[None])[1]
+
+    def gradient(positions: Array) -> Array:
+        points = np.vstack([positions, mode])
+        of_prior, of_batch = (
+            prior(points)[1],
+            target.on_rows(rows[rng.integers(len(rows), size=size)])(points)[1],
+        )
+        estimate = of_prior + (of_batch - of_prior) * len(rows) / size
+        return estimate[:-1] - estimate[-1] + at_mode
+
+    return gradient
+
+
+def _step(
+    law: Gaussian,
+    gradient: Callable[[Array], Array],
+    laplace: Array | None,
+    rate: float,
+    rng: np.random.Generator,
+) -> Gaussian:
+    """`laplace` is given for a mean-field law, whose own root is too poor a metric to move the mean by."""
+    z = rng.normal(size=(PAIRS, len(law.mean)))
+    z = np.vstack([z, -z])
+    slopes = gradient(law.mean + z @ law.root)
+    if not np.isfinite(slopes).all():
+        return law._replace(root=0.9 * law.root)
+    surprise = slopes @ law.root.T + z
+    metric = law.root if laplace is None else laplace
+    move = rate * metric @ slopes.mean(axis=0)
+    if laplace is None:
+        stretch = rate * (surprise.T @ z + z.T @ surprise) / (4 * len(z))
+        root = law.root + stretch @ law.root / max(1, np.linalg.norm(stretch) / 0.7)
+    else:
+        root = law.root * np.exp(np.clip(rate * (surprise * z).mean(axis=0) / 2, -0.3, 0.3))
+    return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / 2), root)
+
+
+def approximate(
+    target: Target, mode: Array, options: ADVIOptions, runtime: Runtime
+) -> tuple[Gaussian, Array, VariationalDiagnostics]:
+    """The law, draws from it, and its diagnostics."""
+    rng, n, laplace = runtime.rng, target.problem.table.n, laplace_root(target, mode)
+    size = options.batch_size or (BATCH_SIZE if n > MINIBATCH_FROM else n)
+    gradient = (
+        _minibatch_gradient(target, mode, size, rng) if size < n else lambda positions: target(positions)[1]
+    )
+    root = np.diag(1 / np.linalg.norm(np.linalg.inv(laplace), axis=1)) if options.mean_field else laplace
+    law = average = Gaussian(mode, root)
+    rate, length, steps, change = min(0.4, 8 * PAIRS / target.size), FIRST_ROUND, 0, np.inf
+
+    with runtime.bar("ADVI", None, " steps") as bar:
+        while change > options.tol and steps < options.max_iter:
+            length, total = min(length, options.max_iter - steps), Gaussian(0 * mode, 0 * root)
+            for _ in range(length):
+                law = _step(law, gradient, laplace if options.mean_field else None, rate, rng)
+                total = Gaussian(total.mean + law.mean, total.root + law.root)
+                bar.update()
+            previous, average = average, Gaussian(total.mean / length, total.root / length)
+            last_change, change = change, average.divergence(previous) if length >= FIRST_ROUND else np.inf
+            steps += length
+            if change > 0.5 * last_change:  # noise, not progress
+                rate, length = 0.6 * rate, 2 * length
+
+    draws = average.draw(options.draws, rng)
+    log_ratio = target(draws[:JUDGED])[0] - average.log_density(draws[:JUDGED])
+    if np.isfinite(log_ratio).mean() < 0.5:
+        raise FitError("most of ADVI's draws have no finite density")
+    finite = log_ratio[np.isfinite(log_ratio)]
+    return (
+        average,
+        draws,
+        VariationalDiagnostics(bool(change <= options.tol), steps, float(finite.mean()), pareto_k(finite)),
+    )

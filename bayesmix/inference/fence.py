@@ -1,0 +1,47 @@
+"""Keeping `loc` off the rows, for families whose density peaks sharply there.
+
+The guard on W bounds that peak, but its height still grows with p. On a wide table with few rows, an
+optimiser can gain tens of units by putting `loc` on one row. Where it has, it goes on behind a fence.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.families.base import Family
+from bayesmix.kernels.dense import whitener
+
+LOCKED = 5  # `loc` is this many times nearer to one row than to any other: by chance, 1 in 5^p
+
+
+class Fence(NamedTuple):
+    rows: Array
+    whiteners: Array  # (K, p, p)
+    squared_radius: Array  # (K,), 0 for a component that has no fence
+
+    def penalty(self, loc: Array) -> tuple[Array, Array]:
+        """What to add to the objective for a batch of `loc`, and its gradient."""
+        value, gradient = np.zeros(len(loc)), np.zeros_like(loc)
+        for k in np.flatnonzero(self.squared_radius):
+            white = (loc[:, k, None] - self.rows) @ self.whiteners[k].T
+            distance = np.vecdot(white, white) + 1e-12
+            depth = np.maximum(np.log(self.squared_radius[k] / distance), 0)
+            value -= loc.shape[2] * (depth**2).sum(axis=1)
+            gradient[:, k] = 4 * loc.shape[2] * np.vecmat(depth / distance, white) @ self.whiteners[k]
+        return value, gradient
+
+
+def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None) -> Fence | None:
+    """A fence that also frees the locked components of this fit, or None if there are none."""
+    if not family.peaked or rows.shape[1] < 3:
+        return None
+    whiteners, radius = whitener(family.spread(params)), np.zeros(len(params["weight"]))
+    for k, loc in enumerate(params["loc"]):
+        white = (rows - loc) @ whiteners[k].T
+        distance = np.vecdot(white, white)
+        second = distance.min(where=distance > distance.min(), initial=np.inf)
+        radius[k] = second / 4 if LOCKED**2 * distance.min() < second else 0
+    if not radius.any():
+        return None
+    return Fence(rows, whiteners, np.maximum(radius, fence.squared_radius if fence else 0))

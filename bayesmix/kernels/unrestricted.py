@@ -1,0 +1,118 @@
+"""The density of the unrestricted skew-t, which the unrestricted skew-normal shares as its limit.
+
+With ``Lambda = (I + A'A)^-1``, ``b = Lambda A'z`` and ``d = |z|^2 - z'A b``, it is
+``2^p t(y; loc, scale + Delta Delta', df) T_p(x; Lambda, df + p)`` at ``x = b sqrt((df + p) / (df + d))``.
+The conditional means of the latent variables follow from that distribution function's derivatives.
+"""
+
+from typing import Any
+
+from numba import types
+
+from bayesmix.kernels.compiler import caller, inline, routine
+from bayesmix.kernels.cone import cone_cdf
+from bayesmix.kernels.elementary import LOG_2
+from bayesmix.kernels.lanes import (
+    Pointer,
+    after,
+    fill,
+    float_pointer,
+    get,
+    maximum,
+    put,
+    sqrt,
+    stack_lanes,
+)
+from bayesmix.kernels.lattice import MOST, SQUARE, lattice_cdf, sandwich
+from bayesmix.kernels.linalg import invert_factor, multiply
+from bayesmix.kernels.student import CDF_SIZE, log_t_constant, log_t_kernel, prepare_t_cdf
+from bayesmix.kernels.sweep import DISTANCE, LOG_DENSITY, PRECISION, SCORE, SHIFT, TERMS
+
+USUAL, FINER = 0, 1
+
+
+@inline
+def _parts(constants: Pointer) -> tuple[Pointer, ...]:
+    """The t table; Lambda, its Cholesky factor and the inverse of that; ``I + A'A`` and its whitener."""
+    matrix = after(constants, 5 + CDF_SIZE)
+    factors = after(matrix, SQUARE), after(matrix, 2 * SQUARE)
+    return after(constants, 5), matrix, *factors, after(matrix, 3 * SQUARE), after(matrix, 4 * SQUARE)
+
+
+@routine(types.none(float_pointer, types.intp, float_pointer, types.float64, types.intp))
+def _prepare(constants: Pointer, p: int, squared_skew: Pointer, df: float, rule: int) -> None:
+    if p > MOST:
+        raise ValueError("The unrestricted families take at most 10 features.")
+    table, matrix, factor, whitener, precision, root = _parts(constants)
+    for i in range(p * p):
+        precision[i] = root[i] = squared_skew[i] + (i % (p + 1) == 0)
+    log_det = invert_factor(root, p)
+    multiply(matrix, root, root, p, p, p)
+    for i in range(p * p):
+        whitener[i] = matrix[i]
+    invert_factor(whitener, p)
+    for i in range(p):
+        for j in range(p):
+            factor[i * p + j] = 0.0
+            for m in range(j + 1 if j <= i else 0):
+                factor[i * p + j] += matrix[i * p + m] * whitener[j * p + m]
+    constant, constant_slope = log_t_constant(df, float(p))
+    put(constants, (p, rule, df, p * LOG_2 + log_det + constant, constant_slope))
+    prepare_t_cdf(table, df + p)
+
+
+_call_prepare, _prepare_address = caller(_prepare.signature), _prepare.by_name
+
+
+@inline
+def prepare_unrestricted(constants: Pointer, p: int, squared_skew: Pointer, df: float, rule: int) -> None:
+    _call_prepare(_prepare_address(), (constants, p, squared_skew, df, rule))
+
+
+@routine(TERMS)
+def terms(row: Pointer, constants: Pointer) -> None:
+    dimension, rule, df, constant, constant_slope = get(constants, 5)
+    p, order, (table, matrix, factor, whitener, precision, root) = (
+        int(dimension),
+        df + dimension,
+        _parts(constants),
+    )
+    shift, projection, squared_shift = after(row, SHIFT), after(row, SHIFT + p), after(row, SHIFT + 2 * p)
+    b, x, by_x, pull = stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST)
+    for i in range(p):
+        b[i] = fill(0.0)
+        white = _dot(after(root, i * p), projection, i + 1)
+        for j in range(i + 1):
+            b[j] += root[i * p + j] * white
+    distance = row[DISTANCE]  # as the minimum of a quadratic in b, so that rounding error in b is squared
+    for i in range(p):
+        distance += b[i] * (_dot(after(precision, i * p), b, p) - 2.0 * projection[i])
+    kernel, kernel_slope, inverse = log_t_kernel(maximum(distance, 0.0), df, dimension)
+    stretch = sqrt(order * inverse)
+    for i in range(p):
+        x[i] = b[i] * stretch
+    if p <= 3:
+        log_cdf, by_order = cone_cdf(x, p, matrix, table, int(rule), by_x, squared_shift)
+    else:
+        log_cdf, by_order = lattice_cdf(x, p, whitener, factor, order, int(rule), by_x, squared_shift)
+
+    along = _dot(x, by_x, p)
+    row[LOG_DENSITY] = constant + kernel + log_cdf
+    row[SCORE] = constant_slope + kernel_slope + by_order + 0.5 * along * (1 / order - inverse)
+    row[PRECISION] = (order + along) * inverse
+    sandwich(squared_shift, matrix, p)
+    for i in range(p):
+        pull[i] = stretch * _dot(after(matrix, i * p), by_x, p)
+        shift[i] = row[PRECISION] * b[i] + pull[i]
+    for i in range(p):
+        for j in range(p):
+            entry = matrix[i * p + j] + 2.0 * squared_shift[i * p + j]
+            squared_shift[i * p + j] = entry + shift[i] * b[j] + b[i] * pull[j]
+
+
+@inline
+def _dot(left: Pointer, right: Pointer, count: int) -> Any:
+    entry = fill(0.0)
+    for i in range(count):
+        entry += left[i] * right[i]
+    return entry

@@ -1,0 +1,44 @@
+"""Threads for compiled work, which releases the GIL."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_cores: ContextVar[int | None] = ContextVar("cores", default=None)
+
+
+def cores() -> int:
+    """How many this thread may use."""
+    return _cores.get() or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+
+
+@contextmanager
+def using(count: int) -> Iterator[None]:
+    token = _cores.set(count)
+    try:
+        yield
+    finally:
+        _cores.reset(token)
+
+
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Results in order. The workers share out the cores, and none outlives the call, so a fork is safe."""
+    items = list(items)
+    workers = min(cores(), len(items))
+    if workers < 2:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(workers, initializer=_cores.set, initargs=(cores() // workers,))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def shares(count: int, nanoseconds_each: float) -> list[slice]:
+    """Consecutive slices of independent items: one for each core, if the work repays starting threads."""
+    parts = max(min(cores(), count, int(count * nanoseconds_each / 300_000)), 1)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
