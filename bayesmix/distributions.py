@@ -26,7 +26,8 @@ __all__ = [
 ]
 
 
-class MvSkewNormalRV(ComponentRV, family=FAMILIES["skew_normal"]): ...
+class MvSkewNormalRV(ComponentRV):
+    family = FAMILIES["skew_normal"]
 
 
 class MvSkewNormal(Component):
@@ -35,7 +36,8 @@ class MvSkewNormal(Component):
     rv_type, rv_op = MvSkewNormalRV, MvSkewNormalRV.rv_op
 
 
-class MvSkewTRV(ComponentRV, family=FAMILIES["skew_t"]): ...
+class MvSkewTRV(ComponentRV):
+    family = FAMILIES["skew_t"]
 
 
 class MvSkewT(Component):
@@ -44,7 +46,8 @@ class MvSkewT(Component):
     rv_type, rv_op = MvSkewTRV, MvSkewTRV.rv_op
 
 
-class MvUnrestrictedSkewNormalRV(ComponentRV, family=FAMILIES["unrestricted_skew_normal"]): ...
+class MvUnrestrictedSkewNormalRV(ComponentRV):
+    family = FAMILIES["unrestricted_skew_normal"]
 
 
 class MvUnrestrictedSkewNormal(Component):
@@ -53,7 +56,8 @@ class MvUnrestrictedSkewNormal(Component):
     rv_type, rv_op = MvUnrestrictedSkewNormalRV, MvUnrestrictedSkewNormalRV.rv_op
 
 
-class MvUnrestrictedSkewTRV(ComponentRV, family=FAMILIES["unrestricted_skew_t"]): ...
+class MvUnrestrictedSkewTRV(ComponentRV):
+    family = FAMILIES["unrestricted_skew_t"]
 
 
 class MvUnrestrictedSkewT(Component):
@@ -62,7 +66,8 @@ class MvUnrestrictedSkewT(Component):
     rv_type, rv_op = MvUnrestrictedSkewTRV, MvUnrestrictedSkewTRV.rv_op
 
 
-class MvShiftedAsymmetricLaplaceRV(ComponentRV, family=sal.EXACT): ...
+class MvShiftedAsymmetricLaplaceRV(ComponentRV):
+    family = sal.EXACT
 
 
 class MvShiftedAsymmetricLaplace(Component):
@@ -71,7 +76,8 @@ class MvShiftedAsymmetricLaplace(Component):
     rv_type, rv_op = MvShiftedAsymmetricLaplaceRV, MvShiftedAsymmetricLaplaceRV.rv_op
 
 
-class MvGeneralizedHyperbolicRV(ComponentRV, family=FAMILIES["gh"]): ...
+class MvGeneralizedHyperbolicRV(ComponentRV):
+    family = FAMILIES["gh"]
 
 
 class MvGeneralizedHyperbolic(Component):

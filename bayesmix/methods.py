@@ -105,7 +105,7 @@ METHODS = {
 
 
 def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: bool) -> Fit:
-    """Run a method from EM's fits. If it gives nothing usable, the next best one that does takes its place."""
+    """Run a method from EM's fits. If it gives nothing usable, the next best one takes its place."""
     reasons = []
     for name in (method, *METHODS[method].fallbacks):
         try:
@@ -114,9 +114,8 @@ def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: 
         except InputError:
             raise
         except Exception as error:  # the compiler and the sampler have errors of their own
-            reasons.append(
-                f"{name.upper()} failed ({str(error).strip().splitlines()[0] if str(error) else type(error).__name__})."
-            )
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            reasons.append(f"{name.upper()} failed ({cause}).")
             if not fallback:
                 raise FitError(reasons[0]) from error
     return (

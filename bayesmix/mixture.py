@@ -106,7 +106,7 @@ class Mixture(Statement):
         return build_model(replace(self._checked(X), latent=latent))
 
     def declare_parameters(self, X: Any) -> dict[str, Any]:
-        """Add this mixture's coords and priors to the PyMC model in context, and return its parameters by name."""
+        """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
         from bayesmix.graph.model import declare_parameters
 
         return declare_parameters(self._checked(X))

@@ -18,6 +18,8 @@ LAWS = {
     "vine": (bm.LKJ(3), lambda rng: rng.beta(3, 3, (2, 1))),
     "slant": (bm.Normal(0, 1), lambda rng: rng.normal(size=(2, 2))),
     "df": (bm.Gamma(4, 0.5), lambda rng: rng.gamma(4, 2, 2)),
+    "index": (bm.Normal(0, 1.5), lambda rng: rng.normal(0, 1.5, 2)),
+    "concentration": (bm.LogNormal(0.7, 0.6), lambda rng: rng.lognormal(0.7, 0.6, 2)),
 }
 
 
@@ -31,7 +33,7 @@ def without_labels(family, params, X):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
-@pytest.mark.parametrize("family", ["skew_t"])
+@pytest.mark.parametrize("family", ["skew_t", "gh", "unrestricted_skew_t"])
 def test_ranks_are_uniform(family):
     rng, ranks = np.random.default_rng(0), []
     problem = bm.Mixture(family, 2).problem(as_table(np.eye(2)))

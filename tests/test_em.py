@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_wine
 from sklearn.mixture import GaussianMixture
-from support import BY_NAME, ROWS, component_of, errors, slope
+from support import BY_NAME, ROWS, errors, slope
 
 import bayesmix as bm
 from bayesmix import likelihood
@@ -22,6 +24,9 @@ PEERS = {
     "t": (-1733.69, -641.37, -1129.96, -209347.0),
     "skew_normal": (-1710.16, -630.92, -1110.23, -208808.8),
     "skew_t": (-1709.27, -622.18, -1110.22, -208589.2),
+    "unrestricted_skew_normal": (-1739.03, -640.15, -1116.38),  # by direct maximisation: no package has it
+    "unrestricted_skew_t": (-1725.01, -627.70, -1115.71),
+    "gh": (-1715.92, -624.15, -1111.66, -208916.2),
 }
 DATA = ("ais", "bankruptcy", "faithful", "gvhd_positive")
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
@@ -83,8 +88,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
 @every_family
 def test_the_reported_likelihood_is_that_of_the_params(row, faithful):
     fit = bm.Mixture(row.name, 2, covariance="EEE").fit(faithful, method="em", seed=0)
-    densities = [np.exp(bm.logpdf(row.name, faithful, **component_of(fit.params, k))) for k in range(2)]
-    assert np.log(fit.params["weight"] @ densities).sum() == pytest.approx(fit.log_likelihood, abs=1e-6)
+    assert fit.score_samples(faithful).sum() == pytest.approx(fit.log_likelihood, abs=1e-6)
     np.testing.assert_array_equal(*fit.params["scale"])
     assert fit.n_parameters == 1 + 4 + 3 + 4 * bool(row.shift) + 2 * len(row.shapes)
 
@@ -141,3 +145,24 @@ def test_em_loads_neither_pymc_nor_a_plotting_library():
         "assert not {'pymc', 'pytensor', 'matplotlib', 'arviz'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 11))])
+def test_the_bankrupt_firms(seed, unshipped):
+    firms = unshipped("bankruptcy")
+    fit = bm.Mixture("unrestricted_skew_t", 2).fit(firms.iloc[:, :2], method="em", seed=seed)
+    assert errors(fit.labels, firms["status"]) <= 5
+
+
+@pytest.mark.parametrize("method", ["em", "map"])
+@pytest.mark.parametrize("case", ["athletes", "wide", "ties"])
+def test_a_sal_location_stays_off_the_rows(case, method, ais):
+    X = {"athletes": ais.to_numpy(), "wide": load_wine().data, "ties": np.vstack([ais, *[ais[5:6]] * 8])}[
+        case
+    ]
+    fit = bm.Mixture("sal", 3 if case == "wide" else 2).fit(X, method=method, seed=0)
+    for loc, spread in zip(fit.params["loc"], fit.problem.family.spread(fit.params)):
+        nearest, second = np.sort(
+            cdist([loc], np.unique(X, axis=0), "mahalanobis", VI=np.linalg.inv(spread))[0]
+        )[:2]
+        assert nearest > max(second / 5, 0.03)

@@ -17,6 +17,11 @@ REFERENCE = json.loads((Path(__file__).parent / "data" / "logpdf.json").read_tex
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
 
 
+def defined(row):
+    """The family as `logpdf` has it, without a fit's guard."""
+    return FAMILIES[row.name].exact or FAMILIES[row.name]
+
+
 def test_the_table_is_complete():
     assert set(BY_NAME) == set(FAMILIES)
 
@@ -28,7 +33,17 @@ def test_the_table_is_complete():
 )
 def test_reference_densities(case):
     found = bm.logpdf(case["family"], case["points"], **case["params"])
-    np.testing.assert_allclose(found, case["logpdf"], rtol=1e-10, atol=1e-8)
+    expected = np.array(case["logpdf"])
+    if not case["family"].startswith("unrestricted"):
+        np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-8)
+        return
+    params = {
+        name: np.array(value, dtype=float)[None, None]
+        for name, value in (case["params"] | {"weight": 1}).items()
+    }
+    as_fitted = likelihood.by_row(FAMILIES[case["family"]], np.array(case["points"]), params)[0][0]
+    allowed = np.where(expected > -40, 1e-6 if len(case["params"]["loc"]) <= 3 else 1e-2, 1e-3 * -expected)
+    assert (np.abs([found, as_fitted] - expected) <= allowed).all()
 
 
 @pytest.mark.parametrize("p", [1, 2, 7, 40])
@@ -49,7 +64,7 @@ def test_a_huge_df_gives_the_skew_normal():
 
 
 @every_family
-@pytest.mark.parametrize("p", [1, 2, 3])
+@pytest.mark.parametrize("p", [1, 2, 3, 5])
 def test_gradient_against_finite_differences(row, p):
     rng, family = np.random.default_rng(p), FAMILIES[row.name]
     params = row.mixture(3, p, rng)
@@ -85,7 +100,7 @@ def test_the_mixture_is_the_weighted_sum(row):
     joint = np.log(params["weight"])[:, None] + [
         bm.logpdf(row.name, values, **component_of(params, k)) for k in range(3)
     ]
-    density, membership = likelihood.by_row(FAMILIES[row.name], values, take(params, None))
+    density, membership = likelihood.by_row(defined(row).finer, values, take(params, None))
     np.testing.assert_allclose(density[0], special.logsumexp(joint, axis=0), rtol=1e-12)
     np.testing.assert_allclose(membership[0], special.softmax(joint, axis=0), atol=1e-12)
 
@@ -93,7 +108,7 @@ def test_the_mixture_is_the_weighted_sum(row):
 @every_family
 def test_the_density_has_the_moments_of_the_definition(row):
     component = row.component(2, np.random.default_rng(2))
-    grid = np.linspace(-6, 6, 700)
+    grid = np.linspace(-6, 6, 900)
     points = component["loc"] + np.stack(np.meshgrid(np.sinh(grid), np.sinh(grid)), axis=-1).reshape(-1, 2)
     mass = np.exp(bm.logpdf(row.name, points, **component)) * np.outer(np.cosh(grid), np.cosh(grid)).ravel()
     mass *= (grid[1] - grid[0]) ** 2
@@ -108,7 +123,7 @@ def test_draws_follow_the_definition_and_the_density(row):
     rng, n = np.random.default_rng(3), 40_000
     component = row.component(3, rng)
     repeated = {name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in component.items()}
-    ours, theirs = FAMILIES[row.name].draw(repeated, rng), row.simulate(component, n, rng)
+    ours, theirs = defined(row).draw(repeated, rng), row.simulate(component, n, rng)
     mean, covariance = row.moments(component)
     assert (np.abs(ours.mean(axis=0) - mean) < 4.5 * np.sqrt(np.diag(covariance) / n)).all()
     for direction in rng.normal(size=(3, 3)):
@@ -137,3 +152,52 @@ def test_logpdf_names_a_bad_parameter(change, message):
         bm.logpdf(
             "skew_t", [[0, 0]], **({"loc": [0, 0], "scale": np.eye(2), "skew": [1, 1], "df": 4} | change)
         )
+
+
+@pytest.mark.parametrize("p", [2, 3, 4, 8, 10])
+def test_the_unrestricted_density_at_loc_and_with_one_skew(p):
+    """With one skew that is not 0, it is the restricted density."""
+    rng = np.random.default_rng(p)
+    component = BY_NAME["skew_t"].component(p, rng)
+    component["skew"][1:] = 0
+    points = component["loc"] + np.vstack([np.zeros(p), np.eye(p), 3 * rng.normal(size=(5, p))])
+    expected = bm.logpdf("skew_t", points, **component)
+    np.testing.assert_allclose(
+        bm.logpdf("unrestricted_skew_t", points, **component), expected, atol=1e-6 if p <= 3 else 1e-3
+    )
+
+
+@pytest.mark.parametrize("p", [3, 4, 6, 8])
+@pytest.mark.parametrize("skew", [1, 4])
+def test_the_stated_integration_error_holds(p, skew):
+    """With equal skews and equal correlations, the density is a one-dimensional integral."""
+    rng, precision = np.random.default_rng(p), np.eye(p) - 0.9 / p
+    component = {"loc": np.zeros(p), "scale": np.linalg.inv(precision), "skew": np.full(p, float(skew))}
+    X = BY_NAME["unrestricted_skew_normal"].simulate(component, 200, rng)
+    given = np.linalg.inv(np.eye(p) + skew**2 * precision)
+    shared, own = np.sqrt(given[0, 1]), np.sqrt(given[0, 0] - given[0, 1])
+    factor = np.linspace(-12, 12, 2001)
+    inner = stats.norm.logcdf(((skew * X @ precision @ given)[..., None] + shared * factor) / own).sum(axis=1)
+    log_cdf = special.logsumexp(inner + stats.norm.logpdf(factor), axis=1) + np.log(factor[1] - factor[0])
+    exact = (
+        p * np.log(2)
+        + stats.multivariate_normal(cov=component["scale"] + skew**2 * np.eye(p)).logpdf(X)
+        + log_cdf
+    )
+    params = take(component | {"weight": np.ones(())}, (None, None))
+    usual, finer = (
+        likelihood.by_row(family, X, params)[0][0]
+        for family in (FAMILIES["unrestricted_skew_normal"], FAMILIES["unrestricted_skew_normal"].finer)
+    )
+    print(p, skew, (usual - exact).sum(), (finer - exact).sum(), likelihood.integration_error(finer - usual))
+    assert abs((finer - exact).sum()) <= likelihood.integration_error(finer - usual) + 1e-6
+
+
+def test_too_many_columns_are_refused_at_once():
+    with pytest.raises(bm.InputError, match=r"at most 10 columns.*skew_t"):
+        bm.Mixture("unrestricted_skew_t").fit(np.random.default_rng(0).normal(size=(50, 11)))
+
+
+def test_the_sal_density_is_infinite_at_loc():
+    assert bm.logpdf("sal", [0, 0], loc=[0, 0], scale=np.eye(2), skew=[1, 1]) == np.inf
+    assert bm.logpdf("sal", [0], loc=0, scale=2, skew=0) == pytest.approx(stats.laplace.logpdf(0))

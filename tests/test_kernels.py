@@ -2,11 +2,12 @@ import mpmath
 import numba
 import numpy as np
 import pytest
+from scipy import stats
 from support import slope
 
-from bayesmix.kernels import dense, elementary, student
-from bayesmix.kernels.lanes import WIDTH, floats_in, keep_alive, lanes_in
-from bayesmix.kernels.maps import CORRELATE, LEAN
+from bayesmix.kernels import bessel, dense, elementary, gig, student
+from bayesmix.kernels.lanes import WIDTH, fill, floats_in, keep_alive, lanes_in
+from bayesmix.kernels.maps import CORRELATE, LEAN, LEAN_EACH
 
 
 @numba.njit
@@ -63,7 +64,10 @@ def test_a_singular_matrix_spares_its_batch():
     np.testing.assert_allclose(dense.inverse(matrices)[1], np.linalg.inv(matrices[1]))
 
 
-@pytest.mark.parametrize(("function", "setting"), [(CORRELATE, ()), (LEAN, (True,)), (LEAN, (False,))])
+@pytest.mark.parametrize(
+    ("function", "setting"),
+    [(CORRELATE, ()), (LEAN, (True,)), (LEAN, (False,)), (LEAN_EACH, (True,)), (LEAN_EACH, (False,))],
+)
 @pytest.mark.parametrize("p", [1, 4])
 def test_pullbacks(function, setting, p):
     rng = np.random.default_rng(p)
@@ -82,3 +86,41 @@ def test_pullbacks(function, setting, p):
         assert slope(total, inputs[slot], direction) == pytest.approx(
             (gradient * direction).sum(), rel=1e-6, abs=1e-7
         )
+
+
+@numba.njit
+def bessel_both_ways(order, x):
+    memory, table = np.empty(8 * WIDTH), np.empty(1024)
+    lanes = lanes_in(memory)
+    bessel.prepare_bessel_table(floats_in(table), order, 0.3)
+    lanes[0], lanes[1], lanes[2] = bessel.bessel_k(order, fill(x))
+    lanes[3], lanes[4], lanes[5] = bessel.tabled_bessel_k(fill(np.log(x)), floats_in(table))
+    out = np.array([floats_in(lanes)[slot * WIDTH] for slot in range(6)])
+    keep_alive((memory, table))
+    return out.reshape(2, 3)
+
+
+@pytest.mark.parametrize("order", [0.0, 0.3, 1.0, 7.5, 60.0, 200.0])
+@pytest.mark.parametrize("x", [1e-8, 1e-3, 0.5, 9.0, 400.0, 1e6])
+def test_bessel_k(order, x):
+    def scaled(order):
+        return mpmath.log(mpmath.besselk(order, x)) + x
+
+    with mpmath.workdps(30):
+        expected = [
+            scaled(order),
+            mpmath.diff(scaled, order),
+            mpmath.exp(scaled(mpmath.mpf(order) - 1) - scaled(order)),
+        ]
+    np.testing.assert_allclose(
+        bessel_both_ways(order, x), [np.array(expected, float)] * 2, rtol=1e-10, atol=1e-10
+    )
+
+
+@pytest.mark.parametrize(
+    ("index", "chi", "psi"), [(1, 0.05, 2), (-0.5, 1, 1), (0, 0.01, 0.01), (-8, 30, 0.5), (3, 80, 90)]
+)
+def test_gig_draws(index, chi, psi):
+    draws = gig.draw_gigs(np.random.default_rng(0), index, chi, psi, 50_000)
+    law = stats.geninvgauss(index, np.sqrt(chi * psi), scale=np.sqrt(chi / psi))
+    assert stats.ks_2samp(draws, law.rvs(50_000, random_state=1)).pvalue > 1e-3

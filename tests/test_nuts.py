@@ -7,7 +7,7 @@ import threading
 import arviz as az
 import numpy as np
 import pytest
-from support import errors
+from support import BY_NAME, errors
 
 import bayesmix as bm
 from bayesmix.data.table import as_table
@@ -134,3 +134,12 @@ def test_an_outlier_does_not_move_the_priors(posterior, ais):
     spoilt = bm.Mixture().problem(as_table(np.vstack([ais, [1e8, -1e8, 0]]))).priors
     np.testing.assert_allclose(spoilt.centre.mu, posterior.priors.centre.mu, rtol=0.01)
     np.testing.assert_allclose(spoilt.centre.sigma, posterior.priors.centre.sigma, rtol=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("family", BY_NAME)
+def test_every_family_converges_on_the_athletes(family, seed, ais, sex):
+    fit = bm.Mixture(family, 2).fit(ais, seed=seed)
+    print(family, "misclassifies", errors(fit.labels, sex))
+    assert fit.diagnostics.ok

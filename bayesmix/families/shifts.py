@@ -30,7 +30,7 @@ class Shift:
         return skew[..., None]
 
     def slant_sd(self, p: int) -> float:
-        """Of the default prior. Its length is about 2 for every p, or wide tables would expect extreme skew."""
+        """Of the default prior. The length is about 2 for every p, or wide tables would expect extremes."""
         return 2 / math.sqrt(p)
 
     def unlean(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:

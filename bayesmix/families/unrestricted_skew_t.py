@@ -1,4 +1,4 @@
-"""The unrestricted skew-t family: W ~ InverseGamma(df/2, df/2) and T = sqrt(W) |U|, for a standard normal vector U."""
+"""The unrestricted skew-t family: W ~ InverseGamma(df/2, df/2) and T = sqrt(W) |U|, for a vector U."""
 
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing

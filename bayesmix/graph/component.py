@@ -53,9 +53,10 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
 class ComponentRV(SymbolicRandomVariable):
     family: ClassVar[Family]
 
-    def __init_subclass__(cls, family: Family) -> None:
+    def __init_subclass__(cls) -> None:
+        family = cls.family
         core = ",".join(f"({CORE_DIMS.get(name, '')})" for name in family.parameter_names)
-        cls.family, cls.name, cls.extended_signature = family, family.name, f"[rng],[size],{core}->[rng],(p)"
+        cls.name, cls.extended_signature = family.name, f"[rng],[size],{core}->[rng],(p)"
         label = cls.__name__.removesuffix("RV")
         cls._print_name = label, rf"\operatorname{{{label}}}"
 
@@ -93,7 +94,7 @@ def _component_support_point(
     params = dict(zip(op.family.parameter_names, parameters))
     mean_shift = pt.as_tensor(op.family.sizes(pt, **op.family.shape_values(params))[0])
     # A little off the centre, which is a pole of SAL's density when the skew is 0.
-    aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) * op.family.peaked
+    aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) * int(op.family.peaked)
     return pt.broadcast_to(params["loc"] + mean_shift[..., None] * params["skew"] + aside, rv.shape)
 
 

@@ -49,7 +49,7 @@ class Gaussian(NamedTuple):
 def _minibatch_gradient(
     target: Target, mode: Array, size: int, rng: np.random.Generator
 ) -> Callable[[Array], Array]:
-    """An unbiased gradient. A batch only measures the change from the mode, which cancels most of its noise."""
+    """An unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
     rows = target.problem.table.values
     prior, at_mode = target.on_rows(rows[:0]), target(mode[None])[1]
 

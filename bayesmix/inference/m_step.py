@@ -37,10 +37,13 @@ def _location_step(scale: Array, sums: Sums) -> Array:
     return step
 
 
-def m_step(family: Family, params: Params, sums: Sums) -> Params:
-    """Maximise EM's bound in the weights, locations and free scales; take one scoring step in the shapes."""
+def m_step(family: Family, params: Params, sums: Sums, by_location: Array) -> Params:
+    """Maximise EM's bound in the weights, locations and free scales; take one scoring step in the shapes.
+
+    The locations follow `by_location`, which is that of `sums` unless they are penalised.
+    """
     count, scale = sums.counts, params["scale"]
-    step = _location_step(scale, sums)
+    step = _location_step(scale, sums._replace(by_location=by_location))
     crossed = step @ (scale @ sums.by_location).mT
     change = 2 * scale @ sums.by_scale @ scale - crossed - crossed.mT + step @ sums.latent @ step.mT
     new = {"scale": scale + change / count[..., None, None]}

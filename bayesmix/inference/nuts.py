@@ -89,7 +89,8 @@ def sample(
         def advance(run: Run, starts: Array) -> Draws:
             draws = run(starts, runtime.rng, runtime.cores)
             if not (
-                (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any()) or run.draws == 1
+                (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any())
+                or run.draws == 1
             ):
                 raise FitError("no chain moved from its start")
             positions = relabel(target, draws.positions.reshape(-1, target.size), mode)

@@ -21,7 +21,7 @@ def check_between(name: str, value: Any, low: float, high: float) -> None:
 class EMOptions:
     n_starts: int | None = None
     max_iter: int = 2000
-    tol: float = 1e-5
+    tol: float = 1e-6
 
     def __post_init__(self) -> None:
         if self.n_starts is not None:

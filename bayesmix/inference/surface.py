@@ -15,14 +15,14 @@ from bayesmix.kernels.sweep import Sums
 from bayesmix.layout import Layout
 from bayesmix.problem import Problem
 
-BARRIER = 1e-12
+BARRIER = 1e-11
 
 
 def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
     """Subtract `BARRIER` times the squared Mahalanobis length of the skew.
 
     The likelihood often rises all the way to a singular `scale`. This ends the ascent at a true
-    optimum about 0.01 short of that, before rounding error takes over.
+    optimum about 0.02 short of that, before rounding error takes over.
     """
     if not problem.family.skewed:
         return sums
@@ -85,12 +85,13 @@ class Surface:
         family, values = self.problem.family, self.layout.unpack(position)
         params = self.params(values)
         sums = _with_barrier(likelihood.sums(family, self.rows, params), self.problem, params)
+        by_location = sums.by_location.copy()
         if self.fence:
             value, by_loc = self.fence.penalty(params["loc"])
             sums.log_likelihood[:] += value
-            sums.by_location[..., 0] += by_loc
-        step = self.position(m_step(family, params, sums)) - position
-        slope = self._slope(values, params, gradient(family, params, sums))
+            by_location[..., 0] += by_loc
+        step = self.position(m_step(family, params, sums, by_location)) - position
+        slope = self._slope(values, params, gradient(family, params, sums._replace(by_location=by_location)))
         dead_end = self.problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
         return Point(
             np.where(np.isfinite(slope).all(axis=1), sums.log_likelihood, np.nan), slope, step, dead_end

@@ -59,7 +59,7 @@ def _inner(unit: Pointer, q: int, i: int, j: int) -> float:
 
 @helper
 def _solve(vector: Pointer, q: int, unit: Pointer, slope: Pointer, transposed: bool) -> None:
-    """Solve in place with the Jacobian of `_tilt`'s equations, ``diag(1 - slope) + unit unit' diag(slope)``."""
+    """Solve in place with the Jacobian of `_tilt`, ``diag(1 - slope) + unit unit' diag(slope)``."""
     matrix = stack_lanes(SQUARE)
     for i in range(q):
         for j in range(q):

@@ -1,0 +1,98 @@
+"""ADVI, MAP and the fallback, and recovery of known parameters by every method."""
+
+import warnings
+
+import numpy as np
+import pytest
+from support import BY_NAME, ROWS, errors
+
+import bayesmix as bm
+from bayesmix.inference.target import Target
+
+
+def simulated(row, n, p=2):
+    rng = np.random.default_rng(0)
+    params = row.mixture(2, p, rng)
+    params["loc"][:, 0] = [0, 9]
+    return params, *row.simulate_mixture(params, n, rng)
+
+
+@pytest.fixture(scope="module")
+def large():
+    X = simulated(BY_NAME["skew_t"], 10_000)[1]
+    return X, bm.Mixture("skew_t", 2).fit(X, seed=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
+def test_known_parameters_are_recovered(row):
+    truth, X, labels = simulated(row, 3000)
+    fits = {
+        method: bm.Mixture(row.name, 2).fit(X, method=method, seed=0, fallback=False)
+        for method in ("nuts", "map", "em")
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Pareto k is above")
+        fits["advi"] = bm.Mixture(row.name, 2).fit(X, method="advi", seed=0, fallback=False)
+    for method, fit in fits.items():
+        assert errors(fit.labels, labels) < 0.05 * len(X)
+        for name, value in truth.items():
+            draws = fits["nuts"].posterior.params[name]
+            width = np.ptp(np.quantile(draws, [0.001, 0.999], axis=0), axis=0)
+            assert (np.abs(fit.params[name] - value) < width).all(), (method, name)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2000}])
+def test_advi_agrees_with_nuts(options, large):
+    X, exact = large
+    fit = bm.Mixture("skew_t", 2).fit(X, method="advi", seed=0, **options)
+    assert (fit.method, fit.diagnostics.ok) == ("advi", True)
+    assert (fit.labels == exact.labels).mean() >= 0.99
+    np.testing.assert_allclose(fit.summary()["sd"], exact.summary()["sd"], rtol=0.25)
+    assert (abs(fit.summary()["estimate"] - exact.summary()["estimate"]) < 0.5 * exact.summary()["sd"]).all()
+    assert set(fit.idata["posterior"]) == set(exact.idata["posterior"])
+
+
+def test_mean_field_has_the_centre_but_is_flagged(large):
+    X, exact = large
+    with pytest.warns(bm.ConvergenceWarning, match="Pareto k is above"):
+        fit = bm.Mixture("skew_t", 2).fit(X, method="advi", mean_field=True, seed=0)
+    assert fit.diagnostics.converged
+    assert (abs(fit.params["loc"] - exact.params["loc"]) < exact.standard_errors["loc"]).all()
+    assert abs(np.corrcoef(*fit.posterior.values["centre"][:, 0].T)[0, 1]) < 0.1
+
+
+def test_map_is_the_mode_and_laplace_gives_its_errors(large):
+    X, exact = large
+    fit = bm.Mixture("skew_t", 2).fit(X, method="map", seed=0)
+    target = Target(fit.problem)
+    mode = target.position({name: value[None] for name, value in fit.initvals.items()})
+    assert np.abs(target(mode)[1]).max() < 0.05
+    assert target(mode)[0] > exact.posterior.statistics["lp"].max()
+    np.testing.assert_allclose(fit.summary()["sd"], exact.summary()["sd"], rtol=0.2)
+    np.testing.assert_allclose(fit.standard_errors["loc"], exact.standard_errors["loc"], rtol=0.2)
+    assert fit.log_likelihood == exact.log_likelihood
+
+
+def broken(*_, **__):
+    raise RuntimeError("out of order")
+
+
+@pytest.mark.parametrize(
+    ("method", "part", "result"),
+    [
+        ("nuts", "nutpie.sample", "map"),
+        ("advi", "bayesmix.methods.approximate", "map"),
+        ("nuts", "bayesmix.methods.Target", "em"),
+    ],
+)
+def test_the_fallback(method, part, result, faithful, monkeypatch):
+    monkeypatch.setattr(part, broken)
+    with pytest.warns(bm.FallbackWarning, match=f"out of order.*the {result.upper()} fit"):
+        fit = bm.Mixture().fit(faithful, method=method, seed=0)
+    assert fit.method == result
+    assert f"FALLBACK: {method.upper()} failed" in str(fit)
+    with pytest.raises(bm.FitError, match=r"no draws.*out of order"):
+        _ = fit.idata
+    with pytest.raises(bm.FitError, match="out of order"):
+        bm.Mixture().fit(faithful, method=method, seed=0, fallback=False)
