@@ -42,7 +42,9 @@ def sums(family: Family, values: Array, params: Params, row_weight: Array = _NO_
     results = in_threads(run, [(sets, rows) for sets in groups for rows in chunks])
     if len(results) == 1:
         return Sums(*results[0])
-    return Sums(*(sum(parts) if len(chunks) > 1 else np.concatenate(parts) for parts in zip(*results)))
+    return Sums(
+        *(np.sum(parts, axis=0) if len(chunks) > 1 else np.concatenate(parts) for parts in zip(*results))
+    )
 
 
 def by_row(family: Family, values: Array, params: Params) -> tuple[Array, Array]:

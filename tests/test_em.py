@@ -101,12 +101,13 @@ def test_the_default_tolerance_does_not_stop_early():
 
 
 @every_family
-def test_units_change_only_the_units(row, faithful):
-    model, factor = bm.Mixture(row.name, 2), np.array([1e6, 1e-6])
-    fit, scaled = (model.fit(X, method="em", seed=0) for X in (faithful, faithful * factor + [1e9, 0]))
-    np.testing.assert_array_equal(fit.labels, scaled.labels)
-    assert scaled.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-3)
-    np.testing.assert_allclose((scaled.params["loc"] - [1e9, 0]) / factor, fit.params["loc"], rtol=1e-3)
+@pytest.mark.parametrize(("factor", "shift"), [([1e6, 1e-6, 1], 0), (1, 1e9)])
+def test_units_change_only_the_units(row, factor, shift, ais):
+    model = bm.Mixture(row.name, 2)
+    fit, moved = (model.fit(X, method="em", seed=0, n_starts=16) for X in (ais, ais * factor + shift))
+    np.testing.assert_array_equal(fit.labels, moved.labels)
+    assert moved.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-3)
+    np.testing.assert_allclose((moved.params["loc"] - shift) / factor, fit.params["loc"], rtol=1e-3)
 
 
 @given(st.sampled_from(ROWS), st.integers(1, 3), st.integers(1, 3), st.integers(0, 10**6))

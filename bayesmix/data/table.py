@@ -49,7 +49,9 @@ class Table:
             trimmed = int(np.ceil(0.05 * (self.n - 1)))
             low, high = np.partition(column, [trimmed, -1 - trimmed])[[trimmed, -1 - trimmed]]
             units.append(
-                (high - low) / 3.29 if high > low else np.median(np.abs(column - origin)[column != origin])
+                (high - low) / 3.29
+                if high > low
+                else np.median(np.abs(column - origin)[column != origin].tolist() or 1)
             )
         return np.array(units)
 

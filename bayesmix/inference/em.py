@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, take
+from bayesmix.arrays import Array, Params, concatenate, take
+from bayesmix.data.canonical import canonical, in_units
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
@@ -85,18 +86,27 @@ def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) 
     return Optima.of(second, ascent, np.arange(len(ascent.position)))
 
 
-def _surfaces(problem: Problem, rng: np.random.Generator) -> list[Surface]:
-    """On a small sample, a larger one and all rows. Where two would be alike, one serves for both."""
-    rows = problem.table.values
-    surfaces = [Surface(problem, rows)]
-    for size in reversed(SAMPLE_SIZES):
-        size = max(size, 10 * problem.n_parameters)
-        if 1.5 * size < len(rows):
-            rows = rows[np.sort(rng.choice(len(rows), size, replace=False))]
-            surfaces.append(Surface(problem, rows))
-        else:
-            surfaces.append(surfaces[-1])
-    return surfaces[::-1]
+def _subsample(rows: Array, size: int, problem: Problem, rng: np.random.Generator) -> Array:
+    size = max(size, 10 * problem.n_parameters)
+    return rows[np.sort(rng.choice(len(rows), size, replace=False))] if 1.5 * size < len(rows) else rows
+
+
+def _search(problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int) -> tuple[Params, Array]:
+    """The distinct fits that the races found, best first, and the evaluations that each took."""
+    surface = Surface(problem, rows := problem.table.values)
+    few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
+    surfaces = [surface if few is rows else Surface(problem, few), surface]
+    pool = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf).merged()
+    if not len(pool.position):
+        raise FitError("No start had a finite likelihood.")
+    for _ in range(GENERATIONS if n_starts > 1 else 0):
+        best = pool.to_beat
+        parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
+        variations = starts.varied(problem.family, surface.params(surface.layout.unpack(parents)), rng)
+        pool = pool.merged(_race(surfaces, variations, max_iter, best))
+        if not pool.to_beat > best + WORTHWHILE:
+            break
+    return surface.params(surface.layout.unpack(pool.position)), pool.evaluations
 
 
 def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Optima:
@@ -130,25 +140,23 @@ def maximise(
     problem: Problem, rng: np.random.Generator, n_starts: int | None, max_iter: int, tol: float
 ) -> Maximum:
     n_starts = n_starts or default_starts(problem)
-    *samples, whole = _surfaces(problem, rng)
-    pool = _race(samples, starts.fresh(problem, samples[0].rows, n_starts, rng), max_iter, -np.inf).merged()
-    if not len(pool.position):
-        raise FitError("No start had a finite likelihood.")
-    for _ in range(GENERATIONS if n_starts > 1 else 0):
-        best = pool.to_beat
-        parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
-        variations = starts.varied(problem.family, whole.params(whole.layout.unpack(parents)), rng)
-        pool = pool.merged(_race(samples, variations, max_iter, best))
-        if not pool.to_beat > best + WORTHWHILE:
-            break
-    final = _finish(whole, pool.position[:FINALISTS], max_iter, tol)
-    candidates = whole.params(
-        whole.layout.unpack(np.concatenate([final.position, pool.position[FINALISTS:]]))
+    sample, origin, unit = canonical(
+        problem.table, _subsample(problem.table.values, SAMPLE_SIZES[1], problem, rng)
     )
+    searched = replace(problem, table=sample)
+    found, evaluations = _search(searched, rng, n_starts, max_iter)
+    if sample.n < problem.table.n:  # the rest is on all the rows, as they are
+        searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
+    whole = Surface(searched, searched.table.values)
+    final = _finish(whole, whole.position(take(found, slice(FINALISTS))), max_iter, tol)
+    candidates = concatenate(
+        [whole.params(whole.layout.unpack(final.position)), take(found, slice(FINALISTS, None))]
+    )
+    candidates = in_units(candidates, origin, unit)
     order = problem.stable_order(candidates)
     return Maximum(
         {name: value[np.arange(len(order))[:, None], order] for name, value in candidates.items()},
         bool(final.converged[0]),
         bool(final.degenerate[0]),
-        int(final.evaluations[0] + pool.evaluations[0]),
+        int(final.evaluations[0] + evaluations[0]),
     )

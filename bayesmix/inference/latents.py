@@ -24,9 +24,9 @@ def conditional_draws(problem: Problem, params: Params, rng: np.random.Generator
     for sets, rows, _, membership in likelihood.pieces(family, values, params):
         draws["label"][sets, rows] = draw_labels(membership, rng)
     for start in range(0, shape[0] * shape[1], step := 2**20 // problem.table.p**2):
-        sets, rows = np.unravel_index(np.arange(start, min(start + step, shape[0] * shape[1])), shape)
-        own = take(params, (sets, draws["label"][sets, rows]))
-        draws["W"][sets, rows], draws["U"][sets, rows] = draw_latents(family, values[rows], own, rng)
+        draw, row = np.unravel_index(np.arange(start, min(start + step, shape[0] * shape[1])), shape)
+        own = take(params, (draw, draws["label"][draw, row]))
+        draws["W"][draw, row], draws["U"][draw, row] = draw_latents(family, values[row], own, rng)
     if len(dims.get("U", ())) == 1:
         draws["U"] = draws["U"][..., 0]
     return {name: draws[name] for name in ("label", *dims)}

@@ -75,7 +75,7 @@ def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: fl
         max_iter,
         tol,
     )
-    for s in np.flatnonzero(np.isfinite(found.point.value)):
+    for s in np.flatnonzero(np.isfinite(found.point.value)).tolist():
         ascent, fence = found, None
         for _ in range(problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
