@@ -20,8 +20,10 @@ _MODULES = {
     "priors.laws": ["Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
     "priors.priors": ["Priors"],
     "results.fit": ["Fit"],
+    "selection.compare": ["bayes_factor", "compare"],
+    "selection.select": ["Selection", "select"],
 }
-_SUBMODULES = ["datasets", "distributions"]
+_SUBMODULES = ["datasets", "distributions", "metrics"]
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [*_HOMES, *_SUBMODULES]
 

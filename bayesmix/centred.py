@@ -48,15 +48,15 @@ def uncentred(family: Family, centred: bool, values: Params, matrix: Array) -> P
     return assemble(family, centred, values, matrix, np, _apply_to_batch)
 
 
-def centred_form(family: Family, centred: bool, params: Params) -> tuple[Params, Array]:
-    """The inverse of `uncentred`, but for a slant that is cut to `LONGEST_SLANT`."""
+def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Array]:
+    """The inverse of `uncentred`, but for a slant that is cut to `longest`."""
     values = {"weight": params["weight"], "centre": family.centre(params)} | family.shape_values(params)
     if not family.shift:
         return values, params["scale"]
     _, variance, size = (value[..., None] for value in family.size_arrays(params))
     rest = params["scale"] * size[..., None] if centred else params["scale"]
     lean = params["skew"] * np.sqrt(variance / (1 if centred else size))
-    matrix, slant = family.shift.unlean(centred, rest, lean, LONGEST_SLANT)
+    matrix, slant = family.shift.unlean(centred, rest, lean, longest)
     return values | {"slant": slant}, matrix
 
 
@@ -65,6 +65,8 @@ def to_params(family: Family, structure: Structure, values: Params) -> Params:
     return uncentred(family, structure.free, values, structure.matrices(values))
 
 
-def from_params(family: Family, structure: Structure, params: Params) -> Params:
-    values, matrix = centred_form(family, structure.free, params)
+def from_params(
+    family: Family, structure: Structure, params: Params, longest: float = LONGEST_SLANT
+) -> Params:
+    values, matrix = centred_form(family, structure.free, params, longest)
     return values | structure.update(matrix, params["weight"])

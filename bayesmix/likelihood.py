@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix.arrays import Array, Params, take
 from bayesmix.families.base import Family
+from bayesmix.kernels.lanes import WIDTH
 from bayesmix.kernels.sweep import Sums, sweep
 from bayesmix.parallel import in_threads, shares
 
@@ -73,6 +74,14 @@ def pieces(family: Family, values: Array, params: Params) -> Iterator[tuple[slic
             yield chosen, rows, *by_row(family, values[rows], take(params, chosen))
 
 
+def pointwise(family: Family, values: Array, params: Params) -> Array:
+    """The log densities (S, n) alone."""
+    terms = np.empty((len(params["weight"]), len(values)))
+    for sets, rows, densities, _ in pieces(family, values, params):
+        terms[sets, rows] = densities
+    return terms
+
+
 def averaged(family: Family, values: Array, params: Params) -> tuple[Array, Array]:
     """The log of the mean density (n,) and the mean membership (n, K), over a batch of parameters."""
     sets, components = params["weight"].shape
@@ -98,3 +107,9 @@ def integration_error(differences: Array) -> float:
     a shared bias and independent errors are allowed for.
     """
     return float((abs(differences.sum()) + np.linalg.norm(differences)) / np.sqrt(32))
+
+
+def all_draws(family: Family, values: Array, params: Params) -> Iterator[tuple[Array, Array]]:
+    """`by_row` for consecutive blocks of rows, each under every set of the batch."""
+    step = max(4 * CELLS // params["weight"].size // WIDTH, 2) * WIDTH
+    return (by_row(family, values[start : start + step], params) for start in range(0, len(values), step))

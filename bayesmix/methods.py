@@ -1,19 +1,20 @@
 """The methods of fitting: each runs its engines and wraps what they found in a `Fit`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, take
+from bayesmix.arrays import Params, take
 from bayesmix.errors import FitError, InputError
-from bayesmix.inference.advi import approximate
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.em import maximise
-from bayesmix.inference.mode import find_peaks
+from bayesmix.inference.evidence import combined
+from bayesmix.inference.modes import Mode, approximate_modes, sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, NUTSOptions
+from bayesmix.inference.peaks import find_peaks
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
@@ -21,6 +22,8 @@ from bayesmix.results.fit import Fit, MaximumLikelihood
 from bayesmix.results.laplace import Laplace
 from bayesmix.results.posterior import Posterior
 from bayesmix.statement import Statement
+
+DOUBTFUL_MODE = 0.05  # the probability from which a rival mode must pass its diagnostics too
 
 
 class Start(NamedTuple):
@@ -62,32 +65,44 @@ def _map(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
     return replace(start.fit, method="map", params=params, diagnostics=peak.diagnostics, laplace=laplace)
 
 
-def _with_draws(start: Start, target: Target, positions: Array, statistics: Params, **fields: Any) -> Fit:
-    positions = positions.reshape(-1, target.size)
-    central = take(target.params(np.median(positions, axis=0)[None]), 0)
-    posterior = Posterior(target.problem, target.values(positions), statistics)
-    return replace(start.fit, params=central, posterior=posterior, **fields)
+def _with_draws(fit: Fit, target: Target, modes: list[Mode]) -> Fit:
+    def single(mode: Mode) -> Fit:
+        positions = mode.positions.reshape(-1, target.size)
+        central = take(target.params(np.median(positions, axis=0)[None]), 0)
+        posterior = Posterior(target.problem, target.values(positions), mode.statistics, mode.mass)
+        return replace(fit, params=central, posterior=posterior, diagnostics=mode.diagnostics)
+
+    if not modes:
+        raise FitError("no chain stayed in any mode")
+    if len(modes) == 1:
+        return single(modes[0])
+    shares = combined([mode.mass for mode in modes if mode.mass])[1]
+    each = tuple(replace(single(mode), probability=float(share)) for mode, share in zip(modes, shares))
+    rivals = tuple(
+        f"In mode {number}: {problem}"
+        for number, rival in enumerate(each)
+        if number and rival.probability >= DOUBTFUL_MODE
+        for problem in rival.diagnostics.problems[:1]
+    )
+    return replace(
+        each[0],
+        several_modes=each,
+        probability=1.0,
+        diagnostics=replace(each[0].diagnostics, elsewhere=rivals),
+    )
 
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
-    from bayesmix.inference import nuts
-
     target = Target(start.fit.problem)
-    metric, starts = nuts.dispersed(
-        target, find_peaks(target, start.candidates)[0].position, options.chains, runtime.rng
-    )
-    if options.latent:
-        target, metric, starts = nuts.with_latents(target, metric, starts, runtime.rng)
-    draws, diagnostics = nuts.sample(target, metric, starts, options, runtime)
-    return _with_draws(start, target, *draws, method="nuts", diagnostics=diagnostics)
+    modes = sample_modes(target, find_peaks(target, start.candidates), options, runtime)
+    sampled = Target(replace(target.problem, latent=options.latent))
+    return _with_draws(replace(start.fit, method="nuts"), sampled, modes)
 
 
 def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
     target = Target(start.fit.problem)
-    _, draws, diagnostics = approximate(
-        target, find_peaks(target, start.candidates)[0].position, options, runtime
-    )
-    return _with_draws(start, target, draws, {}, method="advi", diagnostics=diagnostics)
+    modes = approximate_modes(target, find_peaks(target, start.candidates), options, runtime)
+    return _with_draws(replace(start.fit, method="advi"), target, modes)
 
 
 class Method(NamedTuple):
@@ -123,3 +138,18 @@ def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: 
         if reasons
         else fit
     )
+
+
+def method_options(method: str, given: dict[str, Any]) -> Any:
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    names = {name: [option.name for option in fields(each.options)] for name, each in METHODS.items()}
+    for option in given:
+        if option not in names[method]:
+            owners = " or ".join(repr(name) for name in METHODS if option in names[name])
+            hint = f"; it belongs to method={owners}" if owners else ""
+            raise InputError(
+                f"{option} is not an option of method={method!r}{hint}. "
+                f"Its options are {', '.join(names[method])}."
+            )
+    return METHODS[method].options(**given)

@@ -1,16 +1,14 @@
 """`Mixture`: the model that a user states, and the way from it to a fit."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from bayesmix import parallel
 from bayesmix.arrays import Seed
-from bayesmix.data.checks import check_fittable
-from bayesmix.data.table import as_table
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import METHODS, maximum_likelihood, refine
+from bayesmix.methods import maximum_likelihood, method_options, refine
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit
 from bayesmix.statement import Statement
@@ -82,8 +80,8 @@ class Mixture(Statement):
         ConvergenceWarning
             If ``fit.diagnostics.ok`` is false.
         """
-        settings, runtime = _options(method, options), Runtime.of(seed, cores, progress)
-        problem = self._checked(X)
+        settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
+        problem = self.checked(X)
         if options.get("latent"):
             _check_latent_size(problem)
         with parallel.using(runtime.cores):
@@ -103,21 +101,13 @@ class Mixture(Statement):
         """
         from bayesmix.graph.model import build_model
 
-        return build_model(replace(self._checked(X), latent=latent))
+        return build_model(replace(self.checked(X), latent=latent))
 
     def declare_parameters(self, X: Any) -> dict[str, Any]:
         """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
         from bayesmix.graph.model import declare_parameters
 
-        return declare_parameters(self._checked(X))
-
-    def _checked(self, X: Any) -> Problem:
-        table = as_table(X)
-        problem = self.problem(table)
-        problem.family.check_features(table.p)
-        check_fittable(table, self.n_components)
-        problem.check_priors()
-        return problem
+        return declare_parameters(self.checked(X))
 
 
 def _check_latent_size(problem: Problem) -> None:
@@ -126,18 +116,3 @@ def _check_latent_size(problem: Problem) -> None:
             f"latent=True would sample {size} variables, and the limit is {MOST_LATENT_VARIABLES}. "
             "Without it the posterior is the same, and fit.latents() draws W and U exactly."
         )
-
-
-def _options(method: str, given: dict[str, Any]) -> Any:
-    if not isinstance(method, str) or method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-    names = {name: [option.name for option in fields(each.options)] for name, each in METHODS.items()}
-    for option in given:
-        if option not in names[method]:
-            owners = " or ".join(repr(name) for name in METHODS if option in names[name])
-            hint = f"; it belongs to method={owners}" if owners else ""
-            raise InputError(
-                f"{option} is not an option of method={method!r}{hint}. "
-                f"Its options are {', '.join(names[method])}."
-            )
-    return METHODS[method].options(**given)

@@ -88,6 +88,23 @@ class Problem:
         layout = self.prior_layout
         return {v.name: pymc_law(self.priors.laws[prior_name(v)], v, layout) for v in layout.variables}
 
+    @property
+    def applicable_priors(self) -> Priors:
+        """The user's, without those of variables that this model lacks."""
+        return Priors(
+            **{name: law for name, law in self.given_priors.laws.items() if name in self.priors.laws}
+        )
+
+    def check_enough_rows(self) -> None:
+        """For a likelihood to have a maximum, each free matrix needs p + 1 rows."""
+        needed = (
+            self.n_components * (self.table.p + 1)
+            if self.structure.free
+            else self.n_components + self.table.p
+        )
+        if self.table.n < needed:
+            raise InputError(f"this model needs {needed} rows, and there are {self.table.n}.")
+
     def check_priors(self) -> None:
         """Refuse a prior of the wrong length, or of something that the model does not have."""
         used = [prior_name(variable) for variable in self.prior_layout.variables]

@@ -1,8 +1,10 @@
 """A model as the user states it: plain data, checked once."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
-from bayesmix.data.table import Table
+from bayesmix.data.checks import check_fittable
+from bayesmix.data.table import Table, as_table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.inference.options import check_whole
@@ -35,3 +37,11 @@ class Statement:
     def problem(self, table: Table) -> Problem:
         family, structure = find_family(self.family), find_structure(self.covariance)
         return Problem(family, structure, self.n_components, table, self.priors)
+
+    def checked(self, data: Any) -> Problem:
+        """The problem of fitting this table, if it can be fitted."""
+        problem = self.problem(table := data if isinstance(data, Table) else as_table(data))
+        problem.family.check_features(table.p)
+        check_fittable(table, self.n_components)
+        problem.check_priors()
+        return problem

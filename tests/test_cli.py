@@ -17,7 +17,7 @@ def test_no_file_fits_the_athletes(capsys):
 
 
 def test_a_table_gets_its_labels(tmp_path, faithful, capsys):
-    faithful.assign(place="Yellowstone").to_csv(tmp_path / "in.csv")
+    faithful.set_axis(faithful.index[::-1]).assign(place="Yellowstone").to_csv(tmp_path / "in.csv")
     command = f"fit {tmp_path}/in.csv --family t -k 2 --method em --labels {tmp_path}/out.csv"
     assert main(command.split()) == 0
     assert "column_1 (an identifier), place (text)" in capsys.readouterr().err

@@ -139,3 +139,11 @@ def test_a_regression_samples():
             "y"
         ].shape == (2, 400, 300, 2)
     np.testing.assert_allclose(idata["posterior"]["slope"].mean(("chain", "draw")), [2, -1], atol=0.25)
+
+
+def test_a_value_of_another_width_is_refused():
+    with pytest.raises(bm.InputError, match="last axis"):
+        pm.logp(bd.MvSkewT.dist(0, np.eye(1), 1, 4), np.ones(5))
+    scale = pt.matrix()
+    with pytest.raises(ValueError, match="number of features"):
+        pm.logp(bd.MvSkewT.dist(0, scale, 1, 4), np.ones(3)).eval({scale: np.eye(1)}, mode=QUICK)

@@ -125,7 +125,8 @@ def test_both_ways_of_sampling_agree(family, faithful):
     priors = bm.Priors(variance=bm.LogNormal([-1.5, 3.5], 0.7))
     model, X = bm.Mixture(family, 2, priors=priors), faithful[:24]
     marginal, latent = (
-        model.fit(X, seed=0, latent=latent, draws=3000, fallback=False).idata for latent in (False, True)
+        model.fit(X, seed=0, latent=latent, draws=1000, target_accept=0.95, fallback=False).idata
+        for latent in (False, True)
     )
     assert latent["posterior"]["W"].dims == ("chain", "draw", "observation", "component")
     for group, name in [

@@ -82,7 +82,7 @@ def broken(*_, **__):
     ("method", "part", "result"),
     [
         ("nuts", "nutpie.sample", "map"),
-        ("advi", "bayesmix.methods.approximate", "map"),
+        ("advi", "bayesmix.methods.approximate_modes", "map"),
         ("nuts", "bayesmix.methods.Target", "em"),
     ],
 )

@@ -30,6 +30,22 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_run_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--method", default="nuts", help="nuts (the default), advi, map or em")
+    add("--seed", type=int, default=1, help="the random seed (default: 1)")
+    add("--cores", type=int, help="how many cores to use (default: all)")
+    add("--labels", type=Path, metavar="OUT.csv", help="write each row's label and probabilities here")
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        ranges = [[int(end) for end in part.split("-")] for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number or a range such as 1-4") from None
+    return [number for ends in ranges for number in range(ends[0], ends[-1] + 1)]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="bayesmix", description="Bayesian clustering of skewed, heavy-tailed data.")
     parser.add_argument("--version", action="version", version=f"bayesmix {__version__}")
@@ -41,10 +57,27 @@ def _parser() -> argparse.ArgumentParser:
     add("--family", default="skew_t", help="the components' family (default: skew_t)")
     add("-k", "--components", type=int, default=2, metavar="K", help="how many components (default: 2)")
     add("--covariance", default="VVV", help="VVV for a free scale (the default), EEE for a tied one")
-    add("--method", default="nuts", help="nuts (the default), advi, map or em")
-    add("--seed", type=int, default=1, help="the random seed (default: 1)")
-    add("--cores", type=int, help="how many cores to use (default: all)")
-    add("--labels", type=Path, metavar="OUT.csv", help="write each row's label and probabilities here")
+
+    select = commands.add_parser("select", help="choose the family and the number of components")
+    _add_table_arguments(select)
+    add = select.add_argument
+    add(
+        "--families",
+        nargs="+",
+        metavar="NAME",
+        help="the families to try (default: normal t skew_normal skew_t)",
+    )
+    add("-k", "--components", nargs="+", type=_numbers, metavar="K", help="such as 2 3 or 1-4 (default: 1-6)")
+    add(
+        "--covariances",
+        nargs="+",
+        default=["VVV"],
+        metavar="NAME",
+        help="the structures to try (default: VVV)",
+    )
+    add("--criterion", default="evidence", help="evidence (the default), waic, loo, bic, icl or aic")
+    for command in fit, select:
+        _add_run_arguments(command)
     return parser
 
 

@@ -3,7 +3,10 @@
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +17,9 @@ from bayesmix.data.delimited import read_delimited
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
 from bayesmix.mixture import Mixture
+from bayesmix.results.fit import Fit
+from bayesmix.selection.select import Selection
+from bayesmix.selection.select import select as select_model
 
 
 def _table(options: Namespace) -> pd.DataFrame:
@@ -43,13 +49,26 @@ def _write_labels(path: Path, membership: Array) -> None:
         frame.to_csv(draft, index=False, float_format="%.8g")
 
 
-def fit(options: Namespace) -> bool:
-    model = Mixture(options.family, options.components, covariance=options.covariance)
+def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
     _check_output(options.labels, options.file)
     table = _table(options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
-        result = model.fit(table, method=options.method, seed=options.seed, cores=options.cores)
+        result = work(table, method=options.method, seed=options.seed, cores=options.cores)
+    best = result.best if isinstance(result, Selection) else result
     if options.labels:
-        _write_labels(options.labels, result.membership)
-    print(result)
-    return result.diagnostics.ok and not result.fallback
+        _write_labels(options.labels, best.membership)
+    print(best if best is result else f"{result}\n\n{best}")
+    return best.diagnostics.ok and not best.fallback
+
+
+def fit(options: Namespace) -> bool:
+    return _run(options, Mixture(options.family, options.components, covariance=options.covariance).fit)
+
+
+def select(options: Namespace) -> bool:
+    grid: dict[str, Any] = {"covariances": options.covariances, "criterion": options.criterion}
+    if options.families:
+        grid["families"] = [name for names in options.families for name in names.split(",")]
+    if options.components:
+        grid["n_components"] = [number for numbers in options.components for number in numbers]
+    return _run(options, partial(select_model, **grid))

@@ -11,11 +11,17 @@ from bayesmix.errors import InputError
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
 
 
-def is_identifier(name: object, column: pd.Series) -> bool:
-    """Whole numbers that count the rows, or that have a name such as ``sample_id``."""
+def is_identifier(name: object, column: pd.Series, has_names: bool) -> bool:
+    """Whole numbers that count the rows, have a name such as ``sample_id``, or are a saved index without one."""
     values = column.to_numpy(dtype=float, na_value=np.nan)
     counts_rows = len(values) > 5 and (np.diff(values) == 1).all()
-    return bool((counts_rows or IDENTIFIER.fullmatch(str(name))) and (values == np.round(values)).all())
+    unnamed_index = (
+        name == "column_1" and column.is_unique and len(values) > 5 and values.min() >= 0 and has_names
+    )
+    return bool(
+        (counts_rows or unnamed_index or IDENTIFIER.fullmatch(str(name)))
+        and (values == np.round(values)).all()
+    )
 
 
 def _text_cells(column: pd.Series) -> pd.Series:
@@ -30,7 +36,9 @@ def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.Da
         for name, column in frame.items():
             if 2 * len(_text_cells(column)) >= column.count():
                 left_out.append(f"{name} ({'text' if column.count() else 'empty'})")
-            elif column.dtype.kind != "O" and is_identifier(name, column):
+            elif column.dtype.kind != "O" and is_identifier(
+                name, column, "column_2" not in frame and frame.shape[1] > 1
+            ):
                 left_out.append(f"{name} (an identifier)")
             else:
                 wanted.append(name)

@@ -55,6 +55,19 @@ class Table:
             )
         return np.array(units)
 
+    def difference(self, other: "Table") -> str | None:
+        """What makes likelihoods of the two tables incomparable, if anything does."""
+        order = (
+            other.columns.get_indexer(self.columns)
+            if self.form == other.form == "frame"
+            else np.arange(other.p)
+        )
+        same = self.values.shape == other.values.shape and any(
+            np.array_equal(self.values, other.values[:, columns], equal_nan=True)
+            for columns in (slice(None), order)
+        )
+        return None if same else "data"
+
     def like_input(self, values: Array) -> Any:
         """New rows, in the form in which the user gave these."""
         match self.form:

@@ -27,6 +27,7 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
     shapes = list(family.shape_values(params).values())
     shape = pt.stack(pt.broadcast_arrays(*shapes), axis=-1) if shapes else pt.zeros(0)
     arguments = [(residual, 1), (params["scale"], 2), (params.get("skew", pt.zeros(p)), 1), (shape, 1)]
+    # Batch axes along which a parameter varies come first and become the S groups; the rest become n rows.
     rank = max(argument.ndim - core for argument, core in arguments)
     padded = [pt.atleast_Nd(argument, n=rank + core) for argument, core in arguments]
     grouping = [axis for axis in range(rank) if not all(part.type.broadcastable[axis] for part in padded[1:])]
@@ -44,6 +45,7 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
             (*leading, *core)
         )
 
+    # The residual becomes (S, n, p), scale (S, p, p), skew (S, p) and the shapes (S, shapes).
     of_group = lengths[: len(grouping)] + [1] * (rank - len(grouping))
     inputs = [flat(padded[0], lengths, groups, rows), *(flat(part, of_group, groups) for part in padded[1:])]
     density = apply(GROUPED, family.name, *inputs)[0].reshape(lengths, ndim=rank)
@@ -79,6 +81,10 @@ def _component_logp(
     op: ComponentRV, values: tuple[Symbolic], _: Any, __: Any, *parameters: Symbolic, **___: Any
 ) -> Symbolic:
     params = dict(zip(op.family.parameter_names, parameters))
+    if len({values[0].type.shape[-1], params["scale"].type.shape[-1]} - {None}) > 1:
+        raise InputError(
+            "The value's last axis must hold the features. For one feature, give it the shape (n, 1)."
+        )
     density = log_density(op.family, values[0], params)
     density = pt.switch(pt.isnan(density), -np.inf, density)  # `scale` is not positive definite
     positive = [shape.name for shape in op.family.shapes if shape.positive]
@@ -111,10 +117,10 @@ class Component(Continuous):
         if len(given) != len(family.parameter_names) or len(arguments) > len(given):
             raise InputError(f"{cls.__name__} takes the parameters {', '.join(family.parameter_names)}.")
         params = {name: pt.as_tensor(given[name]).astype("float64") for name in family.parameter_names}
-        if params["scale"].ndim < 2:
-            raise InputError("scale must be a matrix (p, p), or a batch of them.")
+        if params["scale"].ndim < 2 or len(set(params["scale"].type.shape[-2:]) - {None}) > 1:
+            raise InputError("scale must be a square matrix (p, p), or a batch of them.")
         known = {params[name].type.shape[-1] for name in CORE_RANKS if params[name].ndim} - {None}
-        if len(known - {1}) > 1:
+        if len(known - {1}) > 1 or (len(known) > 1 and params["scale"].type.shape[-1] == 1):
             raise InputError(
                 f"loc, scale and skew must agree on the number of features; they have {sorted(known)}."
             )

@@ -5,45 +5,21 @@ derivative, whose noise vanishes where the posterior is normal, so few draws are
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.errors import FitError
 from bayesmix.inference.diagnostics import VariationalDiagnostics, pareto_k
-from bayesmix.inference.mode import laplace_root
+from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.options import ADVIOptions
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.target import Target
-from bayesmix.kernels.elementary import LOG_2PI
 
 PAIRS = 4  # of antithetic draws in a step
 FIRST_ROUND = 20  # steps
 MINIBATCH_FROM, BATCH_SIZE = 30_000, 8192  # rows
 JUDGED = 400  # draws on which Pareto k is estimated
-
-
-class Gaussian(NamedTuple):
-    """``mean + z @ root``, for a standard normal z."""
-
-    mean: Array
-    root: Array
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.mean + rng.normal(size=(count, len(self.mean))) @ self.root
-
-    def log_density(self, positions: Array) -> Array:
-        white = np.linalg.solve(self.root.T, (positions - self.mean).T)
-        return -((white**2).sum(axis=0) + len(self.mean) * LOG_2PI) / 2 - np.linalg.slogdet(self.root)[1]
-
-    def divergence(self, other: "Gaussian") -> float:
-        """The symmetrised Kullback-Leibler divergence, for each coordinate."""
-        total = 0.0
-        for one, two in (self, other), (other, self):
-            white = np.linalg.solve(two.root.T, np.column_stack([one.root.T, one.mean - two.mean]))
-            total += (white**2).sum() / len(self.mean) - 1
-        return total / 2
 
 
 def _minibatch_gradient(
@@ -90,10 +66,10 @@ def _step(
 
 
 def approximate(
-    target: Target, mode: Array, options: ADVIOptions, runtime: Runtime
+    target: Target, start: Gaussian, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, Array, VariationalDiagnostics]:
-    """The law, draws from it, and its diagnostics."""
-    rng, n, laplace = runtime.rng, target.problem.table.n, laplace_root(target, mode)
+    """From Laplace's approximation: the law, draws from it, and its diagnostics."""
+    rng, n, (mode, laplace) = runtime.rng, target.problem.table.n, start
     size = options.batch_size or (BATCH_SIZE if n > MINIBATCH_FROM else n)
     gradient = (
         _minibatch_gradient(target, mode, size, rng) if size < n else lambda positions: target(positions)[1]

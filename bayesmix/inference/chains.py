@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from bayesmix.arrays import Array, Params
 from bayesmix.errors import FitError
 from bayesmix.inference.target import Target
 from bayesmix.kernels.density import keep_position, whitened_density
+from bayesmix.parallel import cores
 
 # nutpie's name for each statistic, and ArviZ's.
 STATISTICS = {
@@ -53,7 +55,6 @@ class Run:
     tune: int
     draws: int
     target_accept: float
-    advance: Callable[[int], Any]  # told of each batch of finished draws
 
     def _model(self, start: Array) -> Any:
         from nutpie.compile_pymc import CompiledPyMCModel
@@ -77,7 +78,9 @@ class Run:
             **dict.fromkeys(("_coords", "dims", "shared_var_keys", "logp_func", "expand_func")),
         )
 
-    def _chain(self, start: Array, seed: int, stop: threading.Event) -> tuple[Array, Params]:
+    def _chain(
+        self, start: Array, seed: int, stop: threading.Event, advance: Callable[[int], Any]
+    ) -> tuple[Array, Params]:
         import nutpie
 
         if stop.is_set():
@@ -86,7 +89,7 @@ class Run:
 
         def report(chains: list[Any]) -> None:
             nonlocal reported
-            self.advance(chains[0].finished_draws - reported)
+            advance(chains[0].finished_draws - reported)
             reported = chains[0].finished_draws
 
         sampler = nutpie.sample(
@@ -113,12 +116,19 @@ class Run:
         sampler.cancel()
         raise InterruptedError
 
-    def __call__(self, starts: Array, rng: np.random.Generator, cores: int) -> Draws:
-        """Each chain is its own sampler with its own seed, so `cores` cannot change the result."""
+    def __call__(self, starts: Array, rng: np.random.Generator, advance: Callable[[int], Any]) -> Draws:
+        """Each chain is its own sampler with its own seed, so the cores cannot change the result.
+
+        `advance` is told of each batch of finished draws.
+        """
         seeds, stop = rng.integers(2**62, size=len(starts)).tolist(), threading.Event()
-        with ThreadPoolExecutor(cores) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             try:
-                chains = list(pool.map(self._chain, self.metric.white(starts), seeds, [stop] * len(starts)))
+                chains = list(
+                    pool.map(
+                        partial(self._chain, stop=stop, advance=advance), self.metric.white(starts), seeds
+                    )
+                )
             finally:
                 stop.set()  # after Ctrl-C or a failure, the other chains end too
         statistics = {name: np.stack([chain[1][name] for chain in chains]) for name in STATISTICS.values()}

@@ -1,7 +1,7 @@
 """Whether a fit can be trusted, with the figures behind the verdict."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,10 @@ MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.01, 400, 0.001
 MOST_PARETO_K = 0.7
 
 
+@dataclass(frozen=True)
 class Diagnostics(ABC):
+    elsewhere: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # what failed in rival modes
+
     @property
     @abstractmethod
     def problems(self) -> tuple[str, ...]:
@@ -23,10 +26,16 @@ class Diagnostics(ABC):
 
     @property
     def ok(self) -> bool:
-        return not self.problems
+        return not (self.problems or self.elsewhere)
 
     def __str__(self) -> str:
-        return " ".join([f"{'Converged' if self.ok else 'NOT CONVERGED'}: {self.figures}.", *self.problems])
+        return " ".join(
+            [
+                f"{'Converged' if self.ok else 'NOT CONVERGED'}: {self.figures}.",
+                *self.problems,
+                *self.elsewhere,
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -149,3 +158,10 @@ def pareto_k(log_ratios: np.ndarray) -> float:
     from arviz_stats.base import array_stats
 
     return float(array_stats.psislw(-log_ratios)[1])
+
+
+def effective_size(draws: np.ndarray) -> float:
+    """Of the mean of one quantity (chains, draws)."""
+    from arviz_stats.base import array_stats
+
+    return float(array_stats.ess(draws, method="mean", chain_axis=0, draw_axis=1))

@@ -126,13 +126,9 @@ def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Op
 def default_starts(problem: Problem) -> int:
     """Skewed families have many maxima on small tables, where starts are also cheap."""
     sweep = likelihood.cost(problem.family, problem.table.values, problem.n_components)
-    return (
-        32
-        if not problem.family.skewed or problem.table.n > 1000 or sweep > 1e6
-        else 64
-        if sweep > 1e5
-        else 160
-    )
+    if not problem.family.skewed or problem.table.n > 1000 or sweep > 1e6:
+        return 32
+    return 64 if sweep > 1e5 else 160
 
 
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last

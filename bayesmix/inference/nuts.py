@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, concatenate
+from bayesmix.arrays import Array, Params, concatenate, take
 from bayesmix.errors import FitError
+from bayesmix.inference import evidence
 from bayesmix.inference.chains import Draws, Metric, Run
 from bayesmix.inference.diagnostics import LEAST_ESS, MOST_DIVERGING, SamplerDiagnostics, diagnose
+from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.latents import latent_starts
-from bayesmix.inference.mode import laplace_root, rough_sd
 from bayesmix.inference.options import NUTSOptions
+from bayesmix.inference.peaks import laplace_root, rough_sd
+from bayesmix.inference.regions import Region
 from bayesmix.inference.relabel import relabel
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.target import Target
@@ -18,6 +21,8 @@ from bayesmix.inference.target import Target
 BUDGET = 12_000  # draws in each chain, those thrown away included
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
 LARGEST_DENSE = 1000  # coordinates; above it the metric is diagonal
+APART = 1.2  # an R-hat that suggests chains in different modes
+STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is begun
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
 
 
@@ -32,18 +37,17 @@ def _refined(metric: Metric, positions: Array) -> Metric:
     return Metric(metric.centre, np.linalg.cholesky(covariance).T @ metric.root)
 
 
-def dispersed(target: Target, mode: Array, chains: int, rng: np.random.Generator) -> tuple[Metric, Array]:
-    metric = Metric(mode, laplace_root(target, mode) if target.size <= LARGEST_DENSE else None)
-    offsets = rng.normal(size=(chains, target.size))
+def dispersed(target: Target, metric: Metric, chains: int, rng: np.random.Generator) -> Array:
+    mode, offsets = metric.centre, rng.normal(size=(chains, target.size))
     offsets = offsets * rough_sd(target, mode) if metric.root is None else offsets @ metric.root
     # Chains start as far apart as the approximation's draws, unless that is far outside the posterior.
     peak = target(mode[None])[0]
     for _ in range(30):
         offsets[~(target(mode + offsets)[0] > peak - target.size - 5)] *= 0.7
-    return metric, mode + offsets
+    return mode + offsets
 
 
-def with_latents(
+def _with_latents(
     target: Target, metric: Metric, starts: Array, rng: np.random.Generator
 ) -> tuple[Target, Metric, Array]:
     """The same for the latent model: each start gets exact draws of W and U."""
@@ -63,62 +67,141 @@ def _quantities(target: Target, positions: Array) -> Params:
     return values | params | {"scale": params["scale"][..., rows, columns]}
 
 
-def _joined(first: Draws | None, second: Draws) -> Draws:
-    if first is None:
-        return second
-    positions = np.concatenate([first.positions, second.positions], axis=1)
-    return Draws(positions, concatenate([first.statistics, second.statistics], axis=1))
+def _warm_up(metric: Metric, options: NUTSOptions) -> tuple[int, int, int]:
+    """The pilot's warm-up and draws, and each round's warm-up. A diagonal metric is learnt anew in each."""
+    tune = options.tune or (1000 if metric.root is None else 350)
+    pilot_tune, pilot_draws = max(tune // 5, 20), 8 if metric.root is None else 2 * tune // 5
+    return pilot_tune, pilot_draws, max(tune - pilot_tune - pilot_draws, 20)
 
 
-def sample(
-    target: Target, metric: Metric, starts: Array, options: NUTSOptions, runtime: Runtime
-) -> tuple[Draws, SamplerDiagnostics]:
-    """Relabelled draws, in the order of the components at the metric's centre."""
-    acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
-    # A diagonal metric is nutpie's own to learn, anew in each round, so it needs a longer warm-up.
-    tune, budget = (
-        options.tune or (350 if metric.root is not None else 1000),
-        BUDGET // (3 if options.latent else 1),
-    )
-    pilot_tune, pilot_draws = tune * 2 // 10, tune * 4 // 10 if metric.root is not None else 1
-    mode = metric.centre
-    count = options.draws or (1000 if target.problem.table.n < LARGE_TABLE else 500)
+def _run(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
+    """Relabelled draws."""
+    with runtime.bar(description, len(starts) * (run.tune + run.draws), " draws") as bar:
+        draws = run(starts, runtime.rng, bar.update)
+    if not (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any()):
+        raise FitError("no chain moved from its start")
+    positions = relabel(run.target, draws.positions.reshape(-1, run.target.size), run.metric.centre)
+    return draws._replace(positions=positions.reshape(draws.positions.shape))
 
-    with runtime.bar("Sampling", options.chains * (tune + count), " draws") as bar:
 
-        def advance(run: Run, starts: Array) -> Draws:
-            draws = run(starts, runtime.rng, runtime.cores)
-            if not (
-                (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any())
-                or run.draws == 1
-            ):
-                raise FitError("no chain moved from its start")
-            positions = relabel(target, draws.positions.reshape(-1, target.size), mode)
-            return draws._replace(positions=positions.reshape(draws.positions.shape))
+def pilot(target: Target, metric: Metric, starts: Array, options: NUTSOptions, runtime: Runtime) -> Draws:
+    return _run(Run(target, metric, *_warm_up(metric, options)[:2], 0.8), starts, runtime, "Warming up")
 
-        run = Run(target, metric, pilot_tune, pilot_draws, 0.8, bar.update)
-        latest, kept, spent = advance(run, starts), None, 0
-        run = replace(run, tune=tune - pilot_tune - pilot_draws)
+
+class Chains:
+    """Rounds of draws from one region. Those that stray outside are left out, which leaves the rest valid."""
+
+    def __init__(
+        self,
+        target: Target,
+        metric: Metric,
+        region: Region,
+        pilot: Draws,
+        options: NUTSOptions,
+        runtime: Runtime,
+    ) -> None:
+        self.target, self.metric, self.region, self.options, self.runtime = (
+            target,
+            metric,
+            region,
+            options,
+            runtime,
+        )
+        self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
+        self.latest, self.spent, self.steps = pilot, 0, 0.0
+        self.count = options.draws or (1000 if target.problem.table.n < LARGE_TABLE else 500)
+        self.parts: list[list[Params]] = [[] for _ in range(options.chains)]
+        self.kept: Draws | None = None
+        self.diagnostics: SamplerDiagnostics | None = None
+
+    @property
+    def _room(self) -> int:
+        """Draws that the budget still allows."""
+        budget = max(BUDGET // (3 if self.options.latent else 1), 4 * (self.options.draws or 0))
+        return budget - self.spent if self.options.draws or self.steps < STEP_BUDGET else 0
+
+    def _inside(self, positions: Array) -> Array:
+        return self.region.holds(positions.reshape(-1, self.target.size)).reshape(positions.shape[:2])
+
+    def _round(self) -> Draws:
+        recent, inside = self.latest.positions, self._inside(self.latest.positions)
+        starts = [chain[own][-1] if own.any() else self.metric.centre for chain, own in zip(recent, inside)]
+        seen = self.kept.positions if self.kept else recent[inside]
+        metric = _refined(self.metric, seen) if seen.size > 10 * self.target.size else self.metric
+        run = Run(self.target, metric, _warm_up(metric, self.options)[2], self.count, self.acceptance[0])
+        self.latest = _run(run, np.array(starts), self.runtime, "Sampling")
+        self.spent += self.count
+        self.steps += self.latest.statistics["n_steps"].sum(axis=1).mean()
+        return self.latest
+
+    def extend(self) -> None:
+        """Add one round, run again with a smaller step for as long as too many of its draws diverge."""
         while True:
-            learnt = _refined(metric, (kept or latest).positions)
-            run = replace(run, metric=learnt, draws=count, target_accept=acceptance[0])
-            latest, spent = advance(run, latest.positions[:, -1]), spent + count
-            diverging = latest.statistics["diverging"]
-            smaller_step = diverging.any() and len(acceptance) > 1
-            acceptance = acceptance[1:] if smaller_step else acceptance
-            if not (
-                smaller_step
-                and diverging.mean() > MOST_DIVERGING
-                and (options.draws or spent + count <= budget)
+            used, draws = self.acceptance[0], self._round()
+            diverging = draws.statistics["diverging"]
+            smaller_step = diverging.any() and len(self.acceptance) > 1
+            self.acceptance = self.acceptance[1:] if smaller_step else self.acceptance
+            usable, can_repeat = diverging.mean() <= MOST_DIVERGING, smaller_step and self._room >= self.count
+            if usable or not can_repeat:
+                break
+        for chain, inside in enumerate(self._inside(draws.positions)):
+            self.parts[chain].append(take(draws.statistics | {"": draws.positions}, (chain, inside)))
+        chains = [concatenate(parts) for parts in self.parts]
+        length = min(self.options.draws or np.inf, *(len(chain[""]) for chain in chains))
+        if length >= 8:
+            kept = concatenate([take(chain, (None, slice(length))) for chain in chains])
+            self.kept = Draws(kept.pop(""), kept)
+            self.diagnostics = diagnose(
+                _quantities(self.target, self.kept.positions), kept["diverging"], used
+            )
+
+    def finish(self) -> None:
+        """Extend until the draws are as many as asked for, or have converged, or the budget is spent."""
+        while self._room > 0:
+            if (so_far := self.diagnostics) and (
+                so_far.draws == self.options.draws if self.options.draws else so_far.mixed
             ):
-                kept = _joined(kept, latest)
-                diagnostics = diagnose(
-                    _quantities(target, kept.positions), kept.statistics["diverging"], run.target_accept
-                )
-                if diagnostics.mixed or options.draws or spent >= budget:
-                    return kept, diagnostics
-                shortfall = np.nan_to_num(1.5 * LEAST_ESS / diagnostics.ess_bulk - 1)
-                count = min(
-                    500 * int(np.ceil(np.clip(shortfall, 0.5, 2) * diagnostics.draws / 500)), budget - spent
-                )
-            bar.total += options.chains * (run.tune + count)
+                return
+            if so_far and not self.options.draws:
+                shortfall = np.clip(np.nan_to_num(1.5 * LEAST_ESS / so_far.ess_bulk - 1), 0.5, 2)
+                self.count = min(500 * int(np.ceil(shortfall * so_far.draws / 500)), self._room)
+            self.extend()
+
+    @property
+    def apart(self) -> bool:
+        """Whether the chains seem to be in different modes."""
+        return bool(self.diagnostics and self.diagnostics.draws >= 200 and self.diagnostics.r_hat > APART)
+
+    @property
+    def best_positions(self) -> Array:
+        """The densest draw of each half of each chain."""
+        halves = zip(
+            *(
+                np.array_split(part, 2, axis=1)
+                for part in (self.latest.positions, self.latest.statistics["lp"])
+            )
+        )
+        return np.concatenate(
+            [positions[np.arange(len(density)), density.argmax(axis=1)] for positions, density in halves]
+        )
+
+    def mass(self, laplace: Gaussian) -> evidence.Mass:
+        if self.kept and evidence.enough_to_bridge(self.target, self.kept.positions):
+            return evidence.bridge(self.target, self.region, self.kept.positions, self.runtime.rng)
+        return evidence.laplace(self.target, laplace)
+
+
+def sample_alone(
+    target: Target, mode: Array, options: NUTSOptions, runtime: Runtime
+) -> tuple[Array, Params, SamplerDiagnostics]:
+    """From one mode, with no search for others: for the latent model, and for very many parameters."""
+    metric = Metric(mode, laplace_root(target, mode) if target.size <= LARGEST_DENSE else None)
+    starts = dispersed(target, metric, options.chains, runtime.rng)
+    if options.latent:
+        target, metric, starts = _with_latents(target, metric, starts, runtime.rng)
+    chains = Chains(
+        target, metric, Region(), pilot(target, metric, starts, options, runtime), options, runtime
+    )
+    chains.finish()
+    assert chains.kept and chains.diagnostics
+    return *chains.kept, chains.diagnostics

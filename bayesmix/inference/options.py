@@ -12,6 +12,11 @@ def check_whole(name: str, value: Any, least: int) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
 def check_between(name: str, value: Any, low: float, high: float) -> None:
     if not isinstance(value, numbers.Real) or not low < float(value) < high:
         raise InputError(f"{name} must be a number above {low} and below {high}, not {value!r}.")
@@ -41,6 +46,7 @@ class NUTSOptions:
     latent: bool = False
 
     def __post_init__(self) -> None:
+        check_flag("latent", self.latent)
         check_whole("chains", self.chains, 1)
         if self.tune is not None:
             check_whole("tune", self.tune, 20)
@@ -59,6 +65,7 @@ class ADVIOptions:
     tol: float = 0.005
 
     def __post_init__(self) -> None:
+        check_flag("mean_field", self.mean_field)
         check_whole("draws", self.draws, 50)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0, float("inf"))

@@ -1,7 +1,6 @@
 """One labelling of the components for all draws, by Stephens' method."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, take
@@ -26,6 +25,8 @@ def best_orders(agreement: Array) -> Array:
     """For each matrix (new label, old label), the old label of each new one."""
     order = agreement.argmax(axis=2)
     for draw in np.flatnonzero((np.sort(order, axis=1) != np.arange(order.shape[1])).any(axis=1)):
+        from scipy.optimize import linear_sum_assignment  # slow to import, and often not needed
+
         order[draw] = linear_sum_assignment(agreement[draw], maximize=True)[1]
     return order
 
@@ -54,3 +55,14 @@ def relabel(target: Target, positions: Array, pivot: Array) -> Array:
         if (order == previous).all():
             break
     return target.permuted(positions, order)
+
+
+def aligned(target: Target, chains: Array, pivot: Array) -> Array:
+    """Draws of another mode, all under the one permutation that best matches the pivot's clusters."""
+    positions = chains.reshape(-1, target.size)
+    rows, theirs = _witnesses(target.problem, target.params(pivot[None]))
+    ours = likelihood.averaged(
+        target.problem.family, rows, target.params(positions[:: len(positions) // 50 + 1])
+    )[1]
+    order = best_orders((theirs @ ours)[None]).repeat(len(positions), axis=0)
+    return target.permuted(positions, order).reshape(chains.shape)

@@ -6,7 +6,7 @@ Each is made in the centred form, where any values are valid, and returned as pa
 import numpy as np
 
 from bayesmix.arrays import Array, Params, diagonal, outer
-from bayesmix.centred import centred_form, uncentred
+from bayesmix.centred import LONGEST_SLANT, centred_form, uncentred
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import cholesky, whitener
 from bayesmix.problem import Problem
@@ -89,7 +89,9 @@ def fresh(problem: Problem, values: Array, count: int, rng: np.random.Generator)
 
 
 def _relaxed_form(family: Family, params: Params) -> tuple[Params, Array]:
-    values, spread = centred_form(family, True, {name: value.copy() for name, value in params.items()})
+    values, spread = centred_form(
+        family, True, {name: value.copy() for name, value in params.items()}, LONGEST_SLANT
+    )
     for shape in family.shapes:
         values[shape.name] = np.clip(values[shape.name], min(shape.starts), max(shape.starts))
     return values, spread

@@ -87,6 +87,15 @@ class Target:
         law = self.problem.pymc_laws["centre"][1]
         return law["mu"], law["sigma"]
 
+    def prior_curvature(self, positions: Array) -> Array:
+        """About the prior's precision in each coordinate. Its coordinates barely interact, so one step moves all."""
+        ahead, here = np.split(self._prior(np.vstack([positions + 1e-4, positions]))[1], 2)
+        return np.abs(np.nan_to_num(here - ahead)) / 1e-4
+
+    @cached_property
+    def _prior(self) -> "Target":
+        return self.on_rows(self.rows[:0])
+
     def position(self, values: Params) -> Array:
         mu, sigma = self.centre_prior
         return self.layout.pack(values | {"centre": (values["centre"] - mu) / sigma})

@@ -266,6 +266,14 @@ def sweep(
     """
     (n, p), (sets, components, shapes) = values.shape, shape.shape
     log_density, membership, by_value = by_row
+    if (
+        not loc.shape
+        == skew.shape
+        == scale.shape[:3]
+        == (*weight.shape, p)
+        == (sets, components, scale.shape[3])
+    ):
+        raise ValueError("The rows, loc, scale and skew must have one number of features, and of components.")
     prepare, terms, q = family[0], family[1], min(family[2], p)
     sizes, kept = Sizes(components, p, q, shapes), sets if with_gradient else 0
     log_likelihood, count = np.empty(sets), np.empty((sets, components))

@@ -13,7 +13,7 @@ type Support = Literal["real", "positive", "unit", "simplex"]
 
 @dataclass(frozen=True, repr=False)
 class Law:
-    """A parameter is one number, or one for each feature (for `Dirichlet`, each component)."""
+    """A parameter is one number, or one for each feature."""
 
     support: ClassVar[Support]
 

@@ -92,7 +92,7 @@ def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
 def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
     """The PyMC distribution's name, and its parameters in the variable's own shape."""
     shape = layout.shape(variable)
-    by_entry = variable.dims[-1] == "feature" or isinstance(law, Dirichlet)
+    by_entry = variable.dims[-1] == "feature"  # never by component: the labels must be exchangeable
     for name, value in law.parameters.items():
         if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
             wanted = (

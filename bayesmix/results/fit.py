@@ -3,32 +3,25 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, Seed, take
-from bayesmix.centred import from_params, to_params
+from bayesmix.arrays import Params, concatenate, take
+from bayesmix.centred import LONGEST_SLANT, from_params, to_params
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
-from bayesmix.inference.latents import conditional_draws
-from bayesmix.inference.options import check_whole
-from bayesmix.inference.runtime import generator
+from bayesmix.inference.options import check_between
 from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
-from bayesmix.results import report
+from bayesmix.results import criteria, report
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
+from bayesmix.results.predictive import Predictive, evenly
 from bayesmix.statement import Statement
 
 if TYPE_CHECKING:
     import xarray as xr
-
-AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longer uses fewer draws
-MOST_LATENTS = 500_000_000
-FEWEST_AVERAGED = 200
 
 
 class MaximumLikelihood(NamedTuple):
@@ -38,7 +31,7 @@ class MaximumLikelihood(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Predictive):
     """A fitted mixture.
 
     Attributes
@@ -54,6 +47,9 @@ class Fit:
         Its `ok` says whether the fit converged, and its fields hold the figures.
     fallback
         Why the method that was asked for gave way to another, if it did.
+
+    Where the posterior has several `modes`, `params`, `idata`, `summary` and `diagnostics` describe the
+    leading one. Memberships, densities and criteria use them all.
     """
 
     model: Statement
@@ -65,6 +61,8 @@ class Fit:
     posterior: Posterior | None = None
     laplace: Laplace | None = None
     fallback: str | None = None
+    several_modes: tuple["Fit", ...] = ()
+    probability: float = 1.0
     holds_log_likelihood: bool = False
 
     def __post_init__(self) -> None:
@@ -87,6 +85,11 @@ class Fit:
         return self.maximum.error
 
     @property
+    def collapsed(self) -> bool:
+        """Whether this is a point with a degenerate component, which no criterion may put first."""
+        return getattr(self.diagnostics, "degenerate", False)
+
+    @property
     def n_parameters(self) -> int:
         return self.problem.n_parameters
 
@@ -106,57 +109,62 @@ class Fit:
         return self.bic + 2 * self.maximum.doubt
 
     @property
-    def _draws(self) -> Params:
-        """A batch of equally probable parameters."""
-        return self.posterior.params if self.posterior else take(self.params, None)
-
-    def _averaged(self, values: Array) -> tuple[Array, Array]:
-        each = likelihood.cost(self.problem.family, self.problem.table.values, self.problem.n_components)
-        wanted = max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED)
-        thinned = take(self._draws, slice(None, None, max(len(self._draws["weight"]) // wanted, 1)))
-        return likelihood.averaged(self.problem.family, values, thinned)
-
-    @cached_property
-    def membership(self) -> Array:
-        """(n, K): each row's probability of each component, averaged over the posterior."""
-        membership = self._averaged(self.problem.table.values)[1]
-        membership.flags.writeable = False
-        return membership
+    def modes(self) -> tuple["Fit", ...]:
+        """Each mode of the posterior as a fit of its own, with its `probability`, most probable first."""
+        return self.several_modes or (self,)
 
     @property
-    def labels(self) -> Array:
-        """(n,): each row's most probable component, from 0."""
-        return self.membership.argmax(axis=1)
+    def _own_draws(self) -> Params:
+        return self.posterior.params if self.posterior else take(self.params, None)
 
-    def predict_proba(self, X: Any) -> Array:
-        """(rows, K): `membership` for new rows. Columns that have names are matched by name."""
-        return self._averaged(self.problem.table.matching(X).values)[1]
+    @cached_property
+    def draws(self) -> Params:
+        if not self.several_modes:
+            return self._own_draws
+        total = len(self._own_draws["weight"])
+        return concatenate(
+            [evenly(mode.draws, max(round(total * mode.probability), 1)) for mode in self.modes]
+        )
 
-    def predict(self, X: Any) -> Array:
-        """(rows,): `labels` for new rows."""
-        return self.predict_proba(X).argmax(axis=1)
+    def waic(self) -> criteria.Elpd:
+        """The expected log predictive density by WAIC. Higher is better."""
+        return self._waic
 
-    def score_samples(self, X: Any) -> Array:
-        """(rows,): the log of the predictive density, in the data's units."""
-        return self._averaged(self.problem.table.matching(X).values)[0]
+    @cached_property
+    def _waic(self) -> criteria.Elpd:
+        self._needing_draws()
+        return criteria.waic(self.problem, self.draws)
 
-    def sample(self, n: int = 1, seed: Seed = None) -> Any:
-        """`n` independent rows from the predictive distribution, in the form of the fitted data."""
-        check_whole("n", n, 0)
-        rng, draws = generator(seed), self._draws
-        weight = draws["weight"]
-        chosen = np.unravel_index(rng.choice(weight.size, n, p=weight.ravel() / weight.sum()), weight.shape)
-        pieces = np.array_split(np.array(chosen), 1 + n // 10_000, axis=1)
-        rows = [self.problem.family.draw(take(draws, tuple(piece)), rng) for piece in pieces]
-        return self.problem.table.like_input(np.concatenate(rows))
+    def loo(self) -> criteria.Elpd:
+        """The same by ArviZ's Pareto-smoothed leave-one-out cross-validation."""
+        return self._loo
+
+    @cached_property
+    def _loo(self) -> criteria.Elpd:
+        chains = self.with_log_likelihood()._needing_draws().chains
+        return criteria.loo(self.problem, self.draws, 1 if self.several_modes else chains)
+
+    def log_evidence(self) -> criteria.Evidence:
+        """The log marginal likelihood, in the data's units. Higher is better."""
+        return self._evidence
+
+    @cached_property
+    def _evidence(self) -> criteria.Evidence:
+        if self.posterior:
+            posteriors = [mode._needing_draws() for mode in self.modes]
+            return criteria.sampled_evidence(self.problem, posteriors, self.diagnostics.ok)
+        if self.laplace:
+            return criteria.Evidence(*self.laplace.mass, "Laplace approximation")
+        return criteria.Evidence(-self.bic / 2, math.nan, False, "BIC approximation")
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
+        check_between("prob", prob, 0, 1)
         if self.laplace:
             return report.laplace_summary(self.problem, self._around_mode(self.laplace))
         return report.summary(
             self.problem,
-            self._draws,
+            self._own_draws,
             self.posterior.chains if self.posterior and self.method == "nuts" else 0,
             prob,
         )
@@ -173,29 +181,18 @@ class Fit:
 
     @property
     def initvals(self) -> Params:
-        """`params` as values of the PyMC model's free variables, to start a model of your own from."""
-        problem = self.problem
-        values = from_params(problem.family, problem.structure, take(self.params, None))
-        return {name: values[name][0] for name, _, _ in problem.prior_layout.variables}
+        """`params` as values of the PyMC model's free variables, to start a model of your own from.
 
-    def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
-        """Exact conditional draws of each row's ``label``, ``W`` and ``U``, those that the family has.
-
-        A large W marks an outlier within its cluster, and a large U a row far out along the skew.
-        Each draw uses another of the posterior's parameters, or else the fit's one set.
+        An EM fit is drawn back from a singular `scale`, where no sampler can start.
         """
-        import xarray as xr
-
-        check_whole("draws", draws, 1)
-        if draws * self.problem.table.values.size > MOST_LATENTS:
-            raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
-        params = take(self._draws, np.arange(draws) * len(self._draws["weight"]) // draws)
-        dims = ("draw", "observation", "feature")
-        found = conditional_draws(self.problem, params, generator(seed))
-        dataset = xr.Dataset({name: (dims[: value.ndim], value) for name, value in found.items()})
-        return dataset.assign_coords(
-            {dim: self.problem.coords[dim] for dim in dims[1:] if dim in dataset.dims}
+        problem = self.problem
+        values = from_params(
+            problem.family,
+            problem.structure,
+            take(self.params, None),
+            LONGEST_SLANT if self.method == "em" else math.inf,
         )
+        return {name: values[name][0] for name, _, _ in problem.prior_layout.variables}
 
     def _needing_draws(self) -> Posterior:
         if self.posterior is None:
@@ -228,7 +225,8 @@ class Fit:
         return (
             f"Mixture of {model.n_components} {model.family} ({model.covariance}), fitted by "
             f"{self.method.upper()} to {table.n} rows and {table.p} columns\n\n"
-            f"{report.clusters(self.problem, self._draws, self.membership)}\n"
+            f"{report.clusters(self.problem, self._own_draws, self.membership)}\n"
+            f"{report.rivals([(mode.probability, mode.labels) for mode in self.several_modes])}"
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"
             f"{self.diagnostics}" + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")

@@ -1,14 +1,13 @@
-"""Relabelled draws, and their form as an ArviZ tree."""
+"""One mode's relabelled draws, and their form as an ArviZ tree."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bayesmix import __version__, likelihood
 from bayesmix.arrays import Array, Params
 from bayesmix.centred import to_params
+from bayesmix.inference.evidence import Mass
 from bayesmix.problem import Problem, dims_of
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ class Posterior:
     problem: Problem
     values: Params  # the model's random variables; the first axis runs over chains, then draws
     statistics: Params  # (chains, draws)
+    mass: Mass | None = None  # of its region, where the posterior has several
 
     @cached_property
     def params(self) -> Params:
@@ -35,15 +35,6 @@ class Posterior:
     @property
     def chains(self) -> int:
         return len(next(iter(self.statistics.values()), [0]))
-
-    def pointwise(self) -> Array:
-        """The log-likelihood (draws, n)."""
-        terms = np.empty((self.size, self.problem.table.n))
-        for draws, rows, densities, _ in likelihood.pieces(
-            self.problem.family, self.problem.table.values, self.params
-        ):
-            terms[draws, rows] = densities
-        return terms
 
     def tree(self, with_log_likelihood: bool) -> "xr.DataTree":
         import xarray as xr
@@ -73,7 +64,12 @@ class Posterior:
             "observed_data": {"y": (("observation", "feature"), self.problem.table.values)},
         }
         if with_log_likelihood:
-            groups["log_likelihood"] = {"y": by_chain(("observation",), self.pointwise())}
+            groups["log_likelihood"] = {
+                "y": by_chain(
+                    ("observation",),
+                    likelihood.pointwise(self.problem.family, self.problem.table.values, self.params),
+                )
+            }
         return xr.DataTree.from_dict(
             {name: group(variables) for name, variables in groups.items() if variables}
         )

@@ -7,7 +7,6 @@ import pandas as pd
 
 from bayesmix.arrays import Array, Params, diagonal
 from bayesmix.inference.diagnostics import convergence
-from bayesmix.inference.options import check_between
 from bayesmix.problem import Problem
 from bayesmix.results.laplace import standard_error
 
@@ -39,7 +38,6 @@ def _columns(problem: Problem, draws: Params) -> tuple[pd.MultiIndex, Array]:
 
 def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
     """`chains` is 0 where the draws are not from Markov chains."""
-    check_between("prob", prob, 0, 1)
     index, values = _columns(problem, draws)
     figures = {"estimate": np.median(values, axis=0)}
     if len(values) > 1:
@@ -94,3 +92,13 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
     if (empty := np.flatnonzero(membership.sum(axis=0) < table.p + 1)).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, empty))}.")
     return f"{text}\n\n{' '.join(notes)}"
+
+
+def rivals(modes: list[tuple[float, Array]]) -> str:
+    """A line on each mode but the first, from every mode's probability and labels."""
+    return "".join(
+        f"RIVAL: modes[{number}] has probability {probability:.2g}, and labels {(labels != modes[0][1]).sum()} rows "
+        f"otherwise. The table shows modes[0], with {modes[0][0]:.2g}.\n"
+        for number, (probability, labels) in enumerate(modes)
+        if number
+    )

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, diagonal, take
+from bayesmix import likelihood
+from bayesmix.arrays import Array, Params, diagonal, outer, take
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent, Point
@@ -12,33 +13,32 @@ from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.fence import Fence, wider_fence
 from bayesmix.inference.target import Target
 
-MOST_STARTS = 8
+FEWEST_STARTS, MOST_STARTS = 4, 32
 WIDEST = 2.0  # the most that a free coordinate's sd is taken to be, where the surface is flat
 
 
-def _counts_and_matrices(target: Target, positions: Array) -> tuple[Array, Array]:
-    values = target.values(positions)
-    return values["weight"] * target.problem.table.n + 1, target.problem.structure.matrices(values)
-
-
-def _per_row(target: Target, count: Array, for_centre: Array) -> Array:
-    """For each coordinate, 1 (or `for_centre`) over the number of rows that inform it."""
-    shares = {}
+def _rough_variance(target: Target, positions: Array) -> tuple[Array, Array]:
+    """About each coordinate's posterior variance if the labels were known, and the centres' correlations."""
+    values, variances = target.values(positions), {}
+    count, matrices = values["weight"] * target.problem.table.n + 1, target.problem.structure.matrices(values)
     for name, dims, _ in target.layout.variables:
         own = dims[0] == "component" and name != "weight"
         rows = count if own else count.sum(axis=1)
-        shares[name] = 1 / (rows if own and len(dims) == 1 else rows[..., None])
-    return target.layout.join(shares | {"centre": shares["centre"] * for_centre})
+        variances[name] = 1 / (rows if own and len(dims) == 1 else rows[..., None])
+    variances["centre"] = variances["centre"] * diagonal(matrices) / target.centre_prior[1] ** 2
+    sd = np.sqrt(diagonal(matrices))
+    return 1 / (1 / target.layout.join(variances) + target.prior_curvature(positions)), matrices / outer(
+        sd, sd
+    )
 
 
 def _rough_step(target: Target, positions: Array, gradient: Array) -> Array:
-    """The gradient, times about the posterior's covariance if the labels were known."""
-    count, matrices = _counts_and_matrices(target, positions)
-    sigma, slot, step = target.centre_prior[1], target.layout.slot("centre"), gradient.copy()
-    step[:, slot] = (np.matvec(matrices, step[:, slot].reshape(-1, *sigma.shape) / sigma) / sigma).reshape(
-        len(step), -1
+    variance, correlation = _rough_variance(target, positions)
+    slot, white = target.layout.slot("centre"), gradient * np.sqrt(variance)
+    white[:, slot] = np.matvec(correlation, white[:, slot].reshape(correlation.shape[:-1])).reshape(
+        len(white), -1
     )
-    return step * _per_row(target, count, np.ones(1))
+    return white * np.sqrt(variance)
 
 
 def _climb(target: Target, positions: Array, fence: Fence | None, max_iter: int, tol: float) -> Ascent:
@@ -63,20 +63,34 @@ class Peak(NamedTuple):
     log_density: float
     diagnostics: OptimiserDiagnostics
 
+    def rank(self) -> tuple[bool, float]:
+        return self.diagnostics.degenerate, -self.log_density
+
 
 @np.errstate(all="ignore")
 def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: float = 1e-6) -> list[Peak]:
-    """The modes that EM's best fits lead to, highest first, each with its components in the stable order."""
-    problem, peaks = target.problem, []
-    found = _climb(
-        target,
-        target.start(starts.relaxed(problem.family, take(candidates, slice(MOST_STARTS)))),
-        None,
-        max_iter,
-        tol,
+    """The peaks that EM's fits lead to, highest first. Fits that are far behind the best are passed over."""
+    family, each = (
+        target.problem.family,
+        likelihood.cost(target.problem.family, target.rows, target.problem.n_components),
     )
-    for s in np.flatnonzero(np.isfinite(found.point.value)).tolist():
-        ascent, fence = found, None
+    most = int(np.clip(4e6 / each, FEWEST_STARTS, MOST_STARTS))
+    values = likelihood.sums(
+        family, target.rows, candidates := take(candidates, slice(4 * most))
+    ).log_likelihood
+    near = np.flatnonzero((values > values[0] - 15 - target.size / 2) | (np.arange(len(values)) < 2))
+    # The best few, then a spread of the rest: neighbours in the ranking are often one mode.
+    spread = np.linspace(FEWEST_STARTS, len(near) - 1, most - FEWEST_STARTS).astype(int)
+    chosen = near[np.union1d(np.arange(FEWEST_STARTS), spread)] if len(near) > most else near
+    return climb_from(target, target.start(starts.relaxed(family, take(candidates, chosen))), max_iter, tol)
+
+
+@np.errstate(all="ignore")
+def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: float = 1e-6) -> list[Peak]:
+    """Highest first, each with its components in the stable order."""
+    problem, peaks, found = target.problem, [], _climb(target, positions, None, max_iter, tol)
+    for start in np.flatnonzero(np.isfinite(found.point.value)).tolist():
+        ascent, s, fence = found, start, None
         for _ in range(problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
             if (fence := wider_fence(problem.family, problem.table.values, params, fence)) is None:
@@ -90,13 +104,12 @@ def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: fl
         peaks.append(Peak(ordered, float(ascent.point.value[s]), diagnostics))
     if not peaks:
         raise FitError("the posterior density is not finite at any start; check the priors against the data")
-    return sorted(peaks, key=lambda peak: (peak.diagnostics.degenerate, -peak.log_density))
+    return sorted(peaks, key=Peak.rank)
 
 
 def rough_sd(target: Target, position: Array) -> Array:
     """A guess at each coordinate's posterior sd."""
-    count, matrices = _counts_and_matrices(target, position[None])
-    return np.sqrt(_per_row(target, count, diagonal(matrices) / target.centre_prior[1] ** 2)[0])
+    return np.sqrt(_rough_variance(target, position[None])[0][0])
 
 
 def laplace_root(target: Target, position: Array) -> Array:

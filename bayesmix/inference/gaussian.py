@@ -1,0 +1,43 @@
+"""A normal law over the sampler's coordinates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.kernels.elementary import LOG_2PI
+
+
+class Gaussian(NamedTuple):
+    """``mean + z @ root``, for a standard normal z."""
+
+    mean: Array
+    root: Array
+
+    @classmethod
+    def fitted(cls, positions: Array) -> "Gaussian":
+        sd = positions.std(axis=0) + 1e-300
+        correlation = np.cov((positions / sd).T) + 1e-10 * np.eye(len(sd))
+        return cls(positions.mean(axis=0), np.linalg.cholesky(correlation).T * sd)
+
+    @property
+    def log_volume(self) -> float:
+        """Minus the log density at the mean."""
+        return float(np.linalg.slogdet(self.root)[1] + len(self.mean) * LOG_2PI / 2)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.normal(size=(count, len(self.mean))) @ self.root
+
+    def distance(self, positions: Array) -> Array:
+        """Squared, in standard deviations."""
+        white = (positions - self.mean) @ np.linalg.inv(self.root)
+        return np.vecdot(white, white)
+
+    def log_density(self, positions: Array) -> Array:
+        return -self.distance(positions) / 2 - self.log_volume
+
+    def divergence(self, other: "Gaussian") -> float:
+        """The symmetrised Kullback-Leibler divergence, for each coordinate."""
+        pairs = (self, other), (other, self)
+        total = sum(two.distance(np.vstack([two.mean + one.root, one.mean])).sum() for one, two in pairs)
+        return float(total / (2 * len(self.mean)) - 1)

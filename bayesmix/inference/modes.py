@@ -1,0 +1,146 @@
+"""A posterior as weighted modes over disjoint regions: finding them, sampling each, and weighing them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.inference import evidence, nuts
+from bayesmix.inference.advi import approximate
+from bayesmix.inference.chains import Draws, Metric
+from bayesmix.inference.diagnostics import Diagnostics
+from bayesmix.inference.evidence import Mass
+from bayesmix.inference.gaussian import Gaussian
+from bayesmix.inference.options import ADVIOptions, NUTSOptions
+from bayesmix.inference.peaks import Peak, climb_from, laplace_root
+from bayesmix.inference.regions import Basin, Region
+from bayesmix.inference.relabel import aligned
+from bayesmix.inference.runtime import Runtime
+from bayesmix.inference.target import Target
+
+MOST_BASINS = 5
+NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
+LEAST_SHARE = 0.002  # of the posterior, for a mode to be kept
+SAME_PEAK = 0.25  # squared distance, in standard deviations
+CROSSING = 0.03  # moves between two basins in each draw, from which one run can sample both
+DRAINED = 0.25  # a basin that keeps less of its own pilot than this is part of the one that takes most
+
+
+class Mode(NamedTuple):
+    positions: Array  # (chains, draws, size)
+    statistics: Params
+    diagnostics: Diagnostics
+    mass: Mass | None = None  # known already where there are several modes
+
+
+def _basins(target: Target, peaks: list[Peak]) -> list[Basin]:
+    """The distinct peaks that could hold real mass, most first."""
+    basins: list[Basin] = []
+    for peak in peaks:
+        hopeless = (
+            peak.diagnostics.degenerate
+            or peak.log_density < peaks[0].log_density - NEGLIGIBLE - target.size / 2
+        )
+        if not basins or not (
+            hopeless or min(basin.distance(peak.position[None])[0] for basin in basins) < SAME_PEAK
+        ):
+            basins.append(Basin.of(target, Gaussian(peak.position, laplace_root(target, peak.position))))
+    masses = np.array([evidence.laplace(target, basin.law).log for basin in basins])
+    return [basins[i] for i in np.argsort(-masses)[:MOST_BASINS] if masses[i] >= masses.max() - NEGLIGIBLE]
+
+
+def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[tuple[Region, int]]:
+    """Basins that the chains move between form one region. With each, the basin to sample it from."""
+    atlas, groups = Region(tuple(basins)), np.arange(len(basins))
+    visits = [atlas.nearest(pilot.positions.reshape(-1, target.size)) for pilot in pilots]
+    time = np.array([np.bincount(visited, minlength=len(basins)) / len(visited) for visited in visits])
+    for i, j in np.ndindex(time.shape):
+        # Brief visits over a poorly placed boundary happen from one side only.
+        moves = min(
+            (
+                (visits[own][:-1] + visits[own][1:] == i + j) & (np.abs(np.diff(visits[own])) == abs(i - j))
+            ).mean()
+            for own in (i, j)
+        )
+        if moves >= CROSSING or (time[i, i] < DRAINED and j == time[i].argmax()):
+            groups[groups == max(groups[i], groups[j])] = min(groups[i], groups[j])
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    return [
+        (Region(atlas.basins, tuple(own)), int(own[np.argmax(time[own].sum(axis=0)[own] + (own == own[0]))]))
+        for own in members
+    ]
+
+
+def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:
+    """Most probable first, without those that hold no mass, and with labels that match the first's."""
+    if len(modes) == 1:
+        return modes
+    shares = evidence.combined([mode.mass for mode in modes if mode.mass])[1]
+    leader, *rivals = (modes[i] for i in np.argsort(-shares) if shares[i] >= LEAST_SHARE)
+    pivot = np.median(leader.positions, axis=(0, 1))
+    return [leader, *(rival._replace(positions=aligned(target, rival.positions, pivot)) for rival in rivals)]
+
+
+def _sample_regions(
+    target: Target, basins: list[Basin], options: NUTSOptions, runtime: Runtime, last_try: bool
+) -> list[Mode] | Array:
+    """The modes, or else positions at which chains were stuck apart from each other."""
+    metrics = [Metric(*basin.law) for basin in basins]
+    pilots = [
+        nuts.pilot(
+            target, metric, nuts.dispersed(target, metric, options.chains, runtime.rng), options, runtime
+        )
+        for metric in metrics
+    ]
+    regions, modes = _regions(target, basins, pilots), []
+    for region, first in regions:
+        chains = nuts.Chains(target, metrics[first], region, pilots[first], options, runtime)
+        chains.extend()
+        if chains.apart and not last_try:
+            return chains.best_positions
+        rough = chains.mass(basins[first].law) if len(regions) > 1 else None
+        if (
+            rough
+            and modes
+            and rough.log + 2 * np.nan_to_num(rough.error)
+            < max(mode.mass.log for mode in modes if mode.mass) + np.log(LEAST_SHARE)
+        ):
+            continue
+        chains.finish()
+        if chains.kept is not None and chains.diagnostics:
+            modes.append(
+                Mode(*chains.kept, chains.diagnostics, chains.mass(basins[first].law) if rough else None)
+            )
+    return modes
+
+
+def sample_modes(target: Target, peaks: list[Peak], options: NUTSOptions, runtime: Runtime) -> list[Mode]:
+    if options.latent or target.size > nuts.LARGEST_DENSE:
+        return [Mode(*nuts.sample_alone(target, peaks[0].position, options, runtime))]
+    basins = _basins(target, peaks)
+    found = _sample_regions(target, basins, options, runtime, last_try=False)
+    if not isinstance(found, list):  # the chains have shown modes that the starts had missed
+        peaks = sorted(peaks + climb_from(target, found), key=Peak.rank)
+        found = _sample_regions(target, _basins(target, peaks), options, runtime, last_try=True)
+    assert isinstance(found, list)
+    return _weighed(target, found)
+
+
+def approximate_modes(
+    target: Target, peaks: list[Peak], options: ADVIOptions, runtime: Runtime
+) -> list[Mode]:
+    basins: list[Basin] = []
+    modes = []
+    for start in _basins(target, peaks):
+        if all(basin.distance(start.law.mean[None])[0] > 2 * target.size for basin in basins):
+            law, draws, diagnostics = approximate(target, start.law, options, runtime)
+            if all(basin.distance(law.mean[None])[0] > 2 * target.size for basin in basins):
+                basins.append(Basin.of(target, law))
+                modes.append(Mode(draws[None], {}, diagnostics))
+    if len(modes) > 1:
+        regions = (Region(tuple(basins), (own,)) for own in range(len(basins)))
+        modes = [
+            mode._replace(mass=evidence.importance(target, region, mode.positions[0], 1000, runtime.rng))
+            for mode, region in zip(modes, regions)
+        ]
+    return _weighed(target, modes)

@@ -1,0 +1,92 @@
+"""A point estimate of the clustering, and the credible ball about it (Wade and Ghahramani 2018)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.errors import InputError
+from bayesmix.inference.options import check_between
+from bayesmix.kernels.partitions import improve
+
+# A loss is the sum of f over the clusters of both partitions, less twice that over their overlaps.
+LOSSES: dict[str, Callable[[Array, int], Array]] = {
+    "vi": lambda size, n: size * np.log(np.maximum(size, 1)) / n,
+    "binder": lambda size, n: size * (size - 1) / (n * (n - 1)),
+}
+SPARE_CLUSTERS = 20  # Binder's loss puts doubtful rows in clusters of their own
+
+
+def distances(labels: Array, draws: Array, loss: str) -> Array:
+    """From one partition to each of (S, n): the variation of information in nats, or the share of pairs that differ."""
+    f, n, width = LOSSES[loss], len(labels), int(draws.max()) + 1
+    tables = np.array(
+        [np.bincount(labels * width + draw, minlength=(labels.max() + 1) * width) for draw in draws]
+    )
+    tables = tables.reshape(len(draws), -1, width)
+    margins = f(tables.sum(axis=1), n).sum(axis=1) + f(tables.sum(axis=2), n).sum(axis=1)
+    return np.maximum(margins - 2 * f(tables, n).sum(axis=(1, 2)), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class CredibleBall:
+    """The smallest ball about a partition that holds `prob` of the posterior, with three partitions on its edge."""
+
+    radius: float
+    prob: float
+    farthest: Array = field(repr=False)
+    coarsest: Array = field(repr=False)  # the farthest of those with the fewest clusters
+    finest: Array = field(repr=False)  # the farthest of those with the most
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """NumPy reads it as its `labels`."""
+
+    labels: Array = field(repr=False)
+    n_clusters: int
+    loss: str
+    expected_loss: float
+    draws: Array = field(repr=False)
+
+    @classmethod
+    def best(cls, draws: Array, likeliest: Array, loss: str) -> "Partition":
+        if loss not in LOSSES:
+            raise InputError(f"There is no loss {loss!r}. Choose from {', '.join(LOSSES)}.")
+        n, components, by_row = len(likeliest), int(draws.max()) + 1, np.ascontiguousarray(draws.T)
+        growth = n * np.diff(LOSSES[loss](np.arange(n + 1), n))
+        starts = [
+            start.astype(np.int64) for start in (likeliest, np.zeros(n), *draws[:: len(draws) // 3 + 1])
+        ]
+        for labels in starts:
+            improve(
+                labels,
+                by_row,
+                growth,
+                np.zeros(
+                    (max(components, likeliest.max() + 1) + SPARE_CLUSTERS, len(draws), components),
+                    dtype=np.int64,
+                ),
+            )
+        losses = [distances(labels, draws, loss).mean() for labels in starts]
+        used, labels = np.unique(starts[np.argmin(np.round(losses, 12))], return_inverse=True)
+        return cls(labels, len(used), loss, float(min(losses)), draws)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.labels, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def credible_ball(self, prob: float = 0.95) -> CredibleBall:
+        check_between("prob", prob, 0, 1)
+        distance = distances(self.labels, self.draws, self.loss)
+        radius = float(np.quantile(distance, prob, method="inverted_cdf"))
+        inside, distance = self.draws[distance <= radius], distance[distance <= radius]
+        clusters = np.array([len(np.unique(draw)) for draw in inside])
+        edges = (
+            inside[np.lexsort((distance, key))[-1]].astype(int) for key in (distance, -clusters, clusters)
+        )
+        return CredibleBall(radius, prob, *edges)

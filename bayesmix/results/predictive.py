@@ -1,0 +1,174 @@
+"""What follows from a batch of equally probable parameters: labels, densities and their uncertainty."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix import likelihood
+from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.errors import InputError
+from bayesmix.inference.latents import conditional_draws, draw_labels
+from bayesmix.inference.options import check_between, check_whole
+from bayesmix.inference.runtime import generator
+from bayesmix.problem import Problem
+from bayesmix.results.partition import CredibleBall, Partition
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longer uses fewer draws
+FEWEST_AVERAGED = 200
+MOST_LATENTS = 500_000_000
+MOST_COCLUSTERED = 10_000
+REFERENCE_ROWS = 5000  # predictive draws that outlier scores are ranked among
+
+
+def evenly(params: Params, count: int) -> Params:
+    return take(params, np.arange(count) * len(params["weight"]) // count)
+
+
+class Predictive(ABC):
+    problem: Problem
+
+    @property
+    @abstractmethod
+    def draws(self) -> Params:
+        """Equally probable parameters from every mode, the draw first. A single point is a batch of one."""
+
+    @cached_property
+    def _thinned(self) -> Params:
+        each = likelihood.cost(self.problem.family, self.problem.table.values, self.problem.n_components)
+        return evenly(
+            self.draws, min(max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED), len(self.draws["weight"]))
+        )
+
+    def _rows(self, X: Any) -> Array:
+        return self.problem.table.values if X is None else self.problem.table.matching(X).values
+
+    def _averaged(self, values: Array) -> tuple[Array, Array]:
+        return likelihood.averaged(self.problem.family, values, self._thinned)
+
+    @cached_property
+    def membership(self) -> Array:
+        """(n, K): each row's probability of each component, averaged over the posterior."""
+        membership = self._averaged(self.problem.table.values)[1]
+        membership.flags.writeable = False
+        return membership
+
+    @property
+    def labels(self) -> Array:
+        """(n,): each row's most probable component, from 0."""
+        return self.membership.argmax(axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(rows, K): `membership` for new rows. Columns that have names are matched by name."""
+        return self._averaged(self.problem.table.matching(X).values)[1]
+
+    def predict(self, X: Any) -> Array:
+        """(rows,): `labels` for new rows."""
+        return self.predict_proba(X).argmax(axis=1)
+
+    def score_samples(self, X: Any) -> Array:
+        """(rows,): the log of the predictive density, in the data's units."""
+        return self._averaged(self.problem.table.matching(X).values)[0]
+
+    def sample(self, n: int = 1, seed: Seed = None) -> Any:
+        """`n` independent rows from the predictive distribution, in the form of the fitted data."""
+        check_whole("n", n, 0)
+        rng, draws = generator(seed), self.draws
+        weight = draws["weight"]
+        chosen = np.unravel_index(rng.choice(weight.size, n, p=weight.ravel() / weight.sum()), weight.shape)
+        pieces = np.array_split(np.array(chosen), 1 + n // 10_000, axis=1)
+        rows = [self.problem.family.draw(take(draws, tuple(piece)), rng) for piece in pieces]
+        return self.problem.table.like_input(np.concatenate(rows))
+
+    def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
+        """Exact conditional draws of each row's ``label``, ``W`` and ``U``, those that the family has.
+
+        A large W marks an outlier within its cluster, and a large U a row far out along the skew.
+        Each draw uses another of the posterior's parameters, or else the fit's one set.
+        """
+        import xarray as xr
+
+        check_whole("draws", draws, 1)
+        if draws * self.problem.table.values.size > MOST_LATENTS:
+            raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
+        params = evenly(self.draws, draws)
+        dims = ("draw", "observation", "feature")
+        found = conditional_draws(self.problem, params, generator(seed))
+        dataset = xr.Dataset({name: (dims[: value.ndim], value) for name, value in found.items()})
+        return dataset.assign_coords(
+            {dim: self.problem.coords[dim] for dim in dims[1:] if dim in dataset.dims}
+        )
+
+    def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
+        """(rows, K, 2): the central posterior interval of each membership, for new rows or the fitted ones."""
+        check_between("prob", prob, 0, 1)
+        blocks = likelihood.all_draws(self.problem.family, self._rows(X), self._thinned)
+        return np.concatenate(
+            [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for _, block in blocks]
+        )
+
+    def entropy(self, X: Any = None) -> Array:
+        """(rows,): of each row's membership, in nats. It is 0 for a sure label, and at most log K."""
+        membership = self.membership if X is None else self.predict_proba(X)
+        return np.maximum(-np.vecdot(membership, np.log(membership + 1e-300)), 0)
+
+    def outlier_score(self, X: Any = None) -> Array:
+        """(rows,): the predictive probability of a row that is more typical, in density, than this one.
+
+        It is uniform on 0 to 1 for rows from the model, and does not depend on the units.
+        """
+        family, draws = (
+            self.problem.family,
+            evenly(self.draws, min(FEWEST_AVERAGED, len(self.draws["weight"]))),
+        )
+        simulated = np.asarray(self.sample(REFERENCE_ROWS, seed=0)).reshape(REFERENCE_ROWS, -1)
+        reference = np.sort(likelihood.averaged(family, simulated, draws)[0])
+        density = likelihood.averaged(family, self._rows(X), draws)[0]
+        below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
+        # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.
+        return 1 - below / (1 + np.maximum(reference[0] - density, 0))
+
+    def coclustering(self, rows: Any = None) -> Array:
+        """(m, m): the probability that two fitted rows share a component. `rows` are positions, or a mask."""
+        try:
+            positions = np.atleast_1d(np.arange(self.problem.table.n)[slice(None) if rows is None else rows])
+        except IndexError:
+            raise InputError(f"rows must be positions below {self.problem.table.n}, or a mask.") from None
+        if len(positions) > MOST_COCLUSTERED:
+            raise InputError(f"Co-clustering takes at most {MOST_COCLUSTERED} rows. Choose some with rows=.")
+        together, count = np.zeros((len(positions),) * 2), len(self._thinned["weight"])
+        for start in range(0, count, 100):
+            some = take(self._thinned, slice(start, start + 100))
+            membership = likelihood.by_row(self.problem.family, self._rows(None)[positions], some)[1].reshape(
+                -1, len(positions)
+            )
+            together += membership.T @ membership
+        return np.where(positions[:, None] == positions, 1.0, together / count)
+
+    @cached_property
+    def _label_draws(self) -> Array:
+        """(draws, n). Their seed is fixed, so that what follows from them is a property of the fit."""
+        table, rng = self.problem.table, generator(0)
+        params = evenly(self.draws, int(np.clip(2_000_000 // table.n, 50, 2000)))
+        blocks = likelihood.all_draws(self.problem.family, table.values, params)
+        return np.concatenate([draw_labels(block, rng).astype(np.int16) for _, block in blocks], axis=1)
+
+    def partition(self, loss: str = "vi") -> Partition:
+        """The clustering of least expected loss: ``"vi"``, the variation of information, or ``"binder"``."""
+        return Partition.best(self._label_draws, self.labels, loss)
+
+    def credible_ball(self, prob: float = 0.95, loss: str = "vi") -> CredibleBall:
+        """That of `partition`."""
+        return self.partition(loss).credible_ball(prob)
+
+    def occupied_components(self) -> pd.Series:
+        """The posterior probability of each number of components that hold at least one row."""
+        components = self.problem.n_components
+        occupied = [np.count_nonzero(np.bincount(labels)) for labels in self._label_draws]
+        shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
+        return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")

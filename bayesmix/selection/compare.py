@@ -1,0 +1,165 @@
+"""Bayes factors, and one table that compares fits of the same data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.arrays import Array
+from bayesmix.errors import FitError, InputError
+from bayesmix.results.criteria import Elpd, Evidence, sum_error
+from bayesmix.results.fit import Fit
+
+# Each criterion's column. The first three are better when higher.
+CRITERIA = {
+    "evidence": "log_evidence",
+    "waic": "elpd_waic",
+    "loo": "elpd_loo",
+    "bic": "bic",
+    "icl": "icl",
+    "aic": "aic",
+}
+NEEDING_DRAWS = ("waic", "loo")
+FROM_EM = ("bic", "icl", "aic")
+# Kass and Raftery's scale, in twice the log factor.
+READINGS = {10: "very strong", 6: "strong", 2: "positive", 0: "not worth more than a bare mention"}
+
+
+def check_criterion(criterion: str) -> None:
+    if not isinstance(criterion, str) or criterion not in CRITERIA:
+        raise InputError(f"There is no criterion {criterion!r}. Choose from {', '.join(CRITERIA)}.")
+
+
+def _check_comparable(fits: Mapping[Any, Fit]) -> None:
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
+        raise InputError("Give fits, by name: {'a name': model.fit(X), ...}.")
+    (first, reference), *others = fits.items()
+    for name, fit in others:
+        if difference := reference.problem.table.difference(fit.problem.table):
+            raise InputError(f"{first!r} and {name!r} cannot be compared: they differ in their {difference}.")
+
+
+@dataclass(frozen=True)
+class BayesFactor:
+    """The log of the first model's evidence over the second's."""
+
+    value: float
+    error: float
+    reliable: bool
+    converged: bool
+    method: str
+
+    @property
+    def reading(self) -> str:
+        """On Kass and Raftery's scale, for whichever model the sign of `value` favours."""
+        return next(words for least, words in READINGS.items() if not 2 * abs(self.value) < least)
+
+    def __str__(self) -> str:
+        error = "" if math.isnan(self.error) else f" +- {self.error:.2f}"
+        caveat = (
+            " A fit did NOT CONVERGE."
+            if not self.converged
+            else ""
+            if self.reliable
+            else " It is not reliable."
+        )
+        return (
+            f"log Bayes factor {self.value:.2f}{error}, by {self.method}. The evidence for the "
+            f"{'first' if self.value >= 0 else 'second'} model is {self.reading}.{caveat}"
+        )
+
+
+def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
+    """Positive values favour `a`."""
+    _check_comparable({"a": a, "b": b})
+    one, two = a.log_evidence(), b.log_evidence()
+    return BayesFactor(
+        one.value - two.value,
+        math.hypot(one.error, two.error),
+        one.reliable and two.reliable,
+        a.diagnostics.ok and b.diagnostics.ok,
+        " and ".join(dict.fromkeys([one.method, two.method])),
+    )
+
+
+def _stacking(pointwise: Array) -> Array:
+    """The weights that maximise the summed log score of the mixed predictions, (models, n)."""
+    density, weight = np.exp(pointwise - pointwise.max(axis=0)), np.full(len(pointwise), 1 / len(pointwise))
+    for _ in range(20_000):
+        ratio = (density / (weight @ density)).mean(axis=1)
+        if (ratio.max() - 1) * density.shape[1] < 1e-4:  # a bound on what is left to gain
+            break
+        weight *= ratio
+    return weight
+
+
+def _evidence(fit: Fit) -> Evidence:
+    try:
+        return fit.log_evidence()
+    except FitError:
+        return Evidence(math.nan, math.nan, False, "too few draws")
+
+
+def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
+    """`compare`, for fits that are known to be comparable."""
+    table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
+    evidences = [_evidence(fit) for fit in fits.values()]
+    table["log_evidence"], table["evidence_error"] = np.array(
+        [(each.value, each.error) for each in evidences]
+    ).T
+    reliable, scores = [each.reliable for each in evidences], list[Elpd]()
+    if all(fit.posterior for fit in fits.values()):
+        scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
+        table["elpd_loo" if criterion == "loo" else "elpd_waic"] = [score.elpd for score in scores]
+        table["elpd_se"] = [score.se for score in scores]
+        table["stacking_weight"] = _stacking(np.array([score.pointwise for score in scores]))
+    for name in (*FROM_EM, "log_likelihood", "n_parameters", "method"):
+        table[name] = [getattr(fit, name) for fit in fits.values()]
+    table["evidence_by"] = [each.method for each in evidences]
+    table["converged"] = [fit.diagnostics.ok and not fit.fallback for fit in fits.values()]
+
+    column = CRITERIA[criterion]
+    loss = table[column].to_numpy() * (1 if criterion in FROM_EM else -1)
+    order = np.lexsort((loss, [fit.collapsed for fit in fits.values()]))
+    if criterion in NEEDING_DRAWS:
+        errors = np.array([sum_error(score.pointwise - scores[order[0]].pointwise) for score in scores])
+        reliable = [score.reliable for score in scores]
+    else:
+        own = (
+            table["evidence_error"]
+            if criterion == "evidence"
+            else [2 * fit.log_likelihood_error for fit in fits.values()]
+        )
+        errors = np.hypot(own, np.asarray(own)[order[0]]) * (np.arange(len(fits)) != order[0])
+        reliable = reliable if criterion == "evidence" else table["converged"]
+    log_odds = table["log_evidence"].mask(np.array([fit.collapsed for fit in fits.values()]))
+    odds = np.exp(log_odds - log_odds.max())
+    front = {column: table.pop(column), "difference": loss - loss[order[0]], "difference_error": errors}
+    table = (
+        pd.DataFrame(front | {"probability": odds / odds.sum(), "reliable": reliable}).join(table).iloc[order]
+    )
+    return table.rename_axis(
+        columns=f"best first; {'lower' if criterion in FROM_EM else 'higher'} {column} is better"
+    )
+
+
+def compare(fits: Mapping[Any, Fit], criterion: str | None = None) -> pd.DataFrame:
+    """One row for each fit, best first.
+
+    Parameters
+    ----------
+    fits
+        Fits of the same data, by name.
+    criterion
+        What to rank by: ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``. The
+        default is the evidence if every fit has draws, and otherwise BIC.
+    """
+    _check_comparable(fits)
+    points = [name for name, fit in fits.items() if not fit.posterior]
+    check_criterion(criterion := criterion or ("bic" if points else "evidence"))
+    if points and criterion in NEEDING_DRAWS:
+        raise InputError(f"{criterion} needs draws, and {points[0]!r} is a single point.")
+    return ranking(fits, criterion)

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from sklearn.mixture import GaussianMixture
+from support import BY_NAME
+
+import bayesmix as bm
+from bayesmix.cli import main
+
+SKEWED = {
+    "weight": np.array([0.6, 0.4]),
+    "loc": np.array([[0.0, 0], [9, -3]]),
+    "scale": np.array([[[1, 0.3], [0.3, 1]], [[1, -0.4], [-0.4, 0.7]]]),
+    "skew": np.array([[3.0, 3], [3, -2]]),
+    "df": np.array([6.0, 6]),
+}
+
+
+@pytest.fixture(scope="module")
+def normal(ais):
+    return bm.Mixture("normal", 2).fit(ais, seed=1)
+
+
+def test_bayes_factors(posterior, normal, ais):
+    factor = bm.bayes_factor(posterior, normal)
+    assert factor.value == posterior.log_evidence().value - normal.log_evidence().value
+    assert "first model is very strong" in str(factor)
+    itself = bm.bayes_factor(posterior, bm.Mixture().fit(ais, seed=2))
+    assert abs(itself.value) < 3 * itself.error
+    assert itself.reading == "not worth more than a bare mention"
+
+
+def test_compare(posterior, normal, ais):
+    table = bm.compare({"normal": normal, "skew": posterior})
+    assert list(table.index) == ["skew", "normal"]
+    assert "higher log_evidence is better" in str(table)
+    assert table.loc["normal", "difference"] == bm.bayes_factor(posterior, normal).value
+    assert table[["probability", "stacking_weight"]].sum().tolist() == pytest.approx([1, 1])
+    density = np.exp([posterior.waic().pointwise, normal.waic().pointwise])
+    best = max(np.linspace(0, 1, 1001), key=lambda weight: np.log([weight, 1 - weight] @ density).sum())
+    assert table.loc["skew", "stacking_weight"] == pytest.approx(best, abs=0.005)
+    assert (
+        bm.compare({"normal": normal, "skew": posterior}, "loo")["elpd_loo"].iloc[0] == posterior.loo().elpd
+    )
+
+    point = bm.Mixture("t", 2).fit(ais, method="em", seed=0)
+    assert "lower bic is better" in str(bm.compare({"point": point, "skew": posterior}))
+    with pytest.raises(bm.InputError, match="needs draws"):
+        bm.compare({"point": point, "skew": posterior}, "waic")
+
+
+def test_fits_of_other_data_are_refused_and_bad_ones_marked(posterior, ais):
+    with pytest.raises(bm.InputError, match="differ in their data"):
+        bm.bayes_factor(posterior, bm.Mixture().fit(ais[1:], method="em", seed=0))
+    with pytest.warns(bm.ConvergenceWarning):
+        brief = bm.Mixture().fit(ais, seed=0, draws=80)
+    assert not bm.compare({"brief": brief, "full": posterior}).loc["brief", "converged"]
+    assert "NOT CONVERGE" in str(bm.bayes_factor(brief, posterior))
+
+
+def test_select(faithful):
+    found = bm.select(faithful, ["normal", "skew_t"], range(1, 4), seed=0)
+    assert found.best.model == bm.Mixture("skew_t", 2)
+    assert found.best.method == "nuts"
+    assert found.table.loc["normal K=1", "status"] == "screened out"
+    assert found.table.loc["skew_t K=3", "status"] == "ranked"
+    assert found.n_components_posterior.idxmax() == 2
+    assert found.n_components_posterior.sum() == pytest.approx(1)
+    weights = found.table["probability"].dropna()
+    density = sum(
+        weight * np.exp(found.fits[name].score_samples(faithful[:5])) for name, weight in weights.items()
+    )
+    np.testing.assert_allclose(found.score_samples(faithful[:5]), np.log(density), atol=1e-5)
+    assert "Best: skew_t K=2." in str(found)
+
+
+def test_impossible_models_are_marked():
+    X = np.random.default_rng(0).normal(size=(30, 8))
+    table = bm.select(X, ["normal"], range(1, 11), criterion="bic", method="em", seed=0).table
+    assert table["status"].str.startswith("failed").tolist() == [False] * 3 + [True] * 7
+    assert table["bic"][table["status"] == "ranked"].is_monotonic_increasing
+
+
+def test_the_command_line(tmp_path, faithful, capsys):
+    faithful.to_csv(tmp_path / "in.csv", index=False)
+    assert (
+        main(f"select {tmp_path}/in.csv --families normal t -k 1-3 --criterion bic --method em".split()) == 0
+    )
+    assert "Best: normal K=2." in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_two_skewed_clusters_are_two():
+    ours, theirs = [], []
+    for seed in range(20):
+        X = BY_NAME["skew_t"].simulate_mixture(SKEWED, 500, np.random.default_rng(seed))[0]
+        ours.append(bm.select(X, n_components=range(1, 5), seed=seed).best.model)
+        theirs.append(
+            1 + np.argmin([GaussianMixture(k, n_init=3, random_state=0).fit(X).bic(X) for k in range(1, 7)])
+        )
+    print([(model.family, model.n_components) for model in ours], theirs)
+    assert sum(model.n_components == 2 and "skew" in model.family for model in ours) >= 18
+    assert sum(k > 2 for k in theirs) >= 18
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_normal_clusters_are_normal():
+    params = {name: SKEWED[name] for name in ("weight", "loc", "scale")}
+    tables = (
+        BY_NAME["normal"].simulate_mixture(params, 500, np.random.default_rng(seed))[0] for seed in range(10)
+    )
+    chosen = [bm.select(X, n_components=range(1, 4), seed=0).best.model for X in tables]
+    print([(model.family, model.n_components) for model in chosen])
+    assert chosen.count(bm.Mixture("normal", 2)) >= 7
