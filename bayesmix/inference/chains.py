@@ -55,6 +55,7 @@ class Run:
     tune: int
     draws: int
     target_accept: float
+    max_depth: int
 
     def _model(self, start: Array) -> Any:
         from nutpie.compile_pymc import CompiledPyMCModel

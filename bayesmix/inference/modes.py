@@ -22,8 +22,7 @@ MOST_BASINS = 5
 NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
 LEAST_SHARE = 0.002  # of the posterior, for a mode to be kept
 SAME_PEAK = 0.25  # squared distance, in standard deviations
-CROSSING = 0.03  # moves between two basins in each draw, from which one run can sample both
-DRAINED = 0.25  # a basin that keeps less of its own pilot than this is part of the one that takes most
+LAG, FORGOTTEN = 15, 0.3  # basins are one mode if, this many draws on, it matters this little which a chain was in
 
 
 class Mode(NamedTuple):
@@ -52,23 +51,18 @@ def _basins(target: Target, peaks: list[Peak]) -> list[Basin]:
 def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[tuple[Region, int]]:
     """Basins that the chains move between form one region. With each, the basin to sample it from."""
     atlas, groups = Region(tuple(basins)), np.arange(len(basins))
-    visits = [atlas.nearest(pilot.positions.reshape(-1, target.size)) for pilot in pilots]
-    time = np.array([np.bincount(visited, minlength=len(basins)) / len(visited) for visited in visits])
-    for i, j in np.ndindex(time.shape):
-        # Brief visits over a poorly placed boundary happen from one side only.
-        moves = min(
-            (
-                (visits[own][:-1] + visits[own][1:] == i + j) & (np.abs(np.diff(visits[own])) == abs(i - j))
-            ).mean()
-            for own in (i, j)
-        )
-        if moves >= CROSSING or (time[i, i] < DRAINED and j == time[i].argmax()):
+    visits = np.array([atlas.nearest(pilot.positions.reshape(-1, target.size)).reshape(pilot.positions.shape[:2]) for pilot in pilots])
+    # Each pilot also counts once as a move from its own basin, which it may have left while warming up.
+    lag, time = min(LAG, visits.shape[2] - 1), (visits[..., None] == groups).mean(axis=(1, 2))
+    moves = time.copy()
+    np.add.at(moves, (visits[..., :-lag], visits[..., lag:]), 1)
+    moves /= moves.sum(axis=1, keepdims=True)
+    for i in range(len(basins)):
+        j = np.argmax(np.where(np.arange(len(basins)) == i, -1, moves[i]))
+        if moves[i, i] - moves[j, i] < FORGOTTEN:
             groups[groups == max(groups[i], groups[j])] = min(groups[i], groups[j])
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    return [
-        (Region(atlas.basins, tuple(own)), int(own[np.argmax(time[own].sum(axis=0)[own] + (own == own[0]))]))
-        for own in members
-    ]
+    return [(Region(atlas.basins, tuple(own)), int(own[np.argmax(time[own].sum(axis=0)[own])])) for own in members]
 
 
 def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:

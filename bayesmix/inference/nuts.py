@@ -74,6 +74,11 @@ def _warm_up(metric: Metric, options: NUTSOptions) -> tuple[int, int, int]:
     return pilot_tune, pilot_draws, max(tune - pilot_tune - pilot_draws, 20)
 
 
+def _depth(metric: Metric) -> int:
+    """Under a dense metric, a path of over 256 steps is lost in a funnel, and more steps only cost time."""
+    return 10 if metric.root is None else 8
+
+
 def _run(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
     """Relabelled draws."""
     with runtime.bar(description, len(starts) * (run.tune + run.draws), " draws") as bar:
@@ -85,7 +90,7 @@ def _run(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
 
 
 def pilot(target: Target, metric: Metric, starts: Array, options: NUTSOptions, runtime: Runtime) -> Draws:
-    return _run(Run(target, metric, *_warm_up(metric, options)[:2], 0.8), starts, runtime, "Warming up")
+    return _run(Run(target, metric, *_warm_up(metric, options)[:2], 0.8, _depth(metric) - 2), starts, runtime, "Warming up")
 
 
 class Chains:
@@ -128,7 +133,7 @@ class Chains:
         starts = [chain[own][-1] if own.any() else self.metric.centre for chain, own in zip(recent, inside)]
         seen = self.kept.positions if self.kept else recent[inside]
         metric = _refined(self.metric, seen) if seen.size > 10 * self.target.size else self.metric
-        run = Run(self.target, metric, _warm_up(metric, self.options)[2], self.count, self.acceptance[0])
+        run = Run(self.target, metric, _warm_up(metric, self.options)[2], self.count, self.acceptance[0], _depth(metric))
         self.latest = _run(run, np.array(starts), self.runtime, "Sampling")
         self.spent += self.count
         self.steps += self.latest.statistics["n_steps"].sum(axis=1).mean()
