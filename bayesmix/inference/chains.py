@@ -96,6 +96,7 @@ class Run:
         sampler = nutpie.sample(
             self._model(start),
             tune=self.tune,
+            maxdepth=self.max_depth,
             draws=self.draws,
             target_accept=self.target_accept,
             seed=seed,

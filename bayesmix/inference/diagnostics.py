@@ -67,18 +67,24 @@ class SamplerDiagnostics(Diagnostics):
     chains: int
     draws: int  # in each chain
     target_accept: float
+    minor: bool = False  # a rival mode with little mass, which needs less precision
+
+    @property
+    def limits(self) -> tuple[float, int]:
+        """The most R-hat and the least bulk ESS that pass."""
+        return (1.05, 100) if self.minor else (MOST_R_HAT, LEAST_ESS)
 
     @property
     def mixed(self) -> bool:
-        return self.r_hat <= MOST_R_HAT and self.ess_bulk >= LEAST_ESS
+        return self.r_hat <= self.limits[0] and self.ess_bulk >= self.limits[1]
 
     @property
     def problems(self) -> tuple[str, ...]:
-        found = []
-        if not self.r_hat <= MOST_R_HAT:
-            found.append(f"R-hat of {self.worst} is not at most {MOST_R_HAT}.")
-        if not self.ess_bulk >= LEAST_ESS:
-            found.append(f"Bulk ESS is not at least {LEAST_ESS}.")
+        found, (most_r_hat, least_ess) = [], self.limits
+        if not self.r_hat <= most_r_hat:
+            found.append(f"R-hat of {self.worst} is not at most {most_r_hat}.")
+        if not self.ess_bulk >= least_ess:
+            found.append(f"Bulk ESS is not at least {least_ess}.")
         if found:
             found.append("Try more draws, or fewer components if some are nearly empty or overlap.")
         if self.divergences > MOST_DIVERGING * self.chains * self.draws:

@@ -21,8 +21,12 @@ from bayesmix.inference.target import Target
 MOST_BASINS = 5
 NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
 LEAST_SHARE = 0.002  # of the posterior, for a mode to be kept
+MINOR = 0.25  # a rival with a smaller share is sampled less precisely
 SAME_PEAK = 0.25  # squared distance, in standard deviations
-LAG, FORGOTTEN = 15, 0.3  # basins are one mode if, this many draws on, it matters this little which a chain was in
+LAG, FORGOTTEN = (
+    15,
+    0.3,
+)  # basins are one mode if, this many draws on, it matters this little which a chain was in
 
 
 class Mode(NamedTuple):
@@ -51,7 +55,12 @@ def _basins(target: Target, peaks: list[Peak]) -> list[Basin]:
 def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[tuple[Region, int]]:
     """Basins that the chains move between form one region. With each, the basin to sample it from."""
     atlas, groups = Region(tuple(basins)), np.arange(len(basins))
-    visits = np.array([atlas.nearest(pilot.positions.reshape(-1, target.size)).reshape(pilot.positions.shape[:2]) for pilot in pilots])
+    visits = np.array(
+        [
+            atlas.nearest(pilot.positions.reshape(-1, target.size)).reshape(pilot.positions.shape[:2])
+            for pilot in pilots
+        ]
+    )
     # Each pilot also counts once as a move from its own basin, which it may have left while warming up.
     lag, time = min(LAG, visits.shape[2] - 1), (visits[..., None] == groups).mean(axis=(1, 2))
     moves = time.copy()
@@ -62,7 +71,9 @@ def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[t
         if moves[i, i] - moves[j, i] < FORGOTTEN:
             groups[groups == max(groups[i], groups[j])] = min(groups[i], groups[j])
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    return [(Region(atlas.basins, tuple(own)), int(own[np.argmax(time[own].sum(axis=0)[own])])) for own in members]
+    return [
+        (Region(atlas.basins, tuple(own)), int(own[np.argmax(time[own].sum(axis=0)[own])])) for own in members
+    ]
 
 
 def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:
@@ -86,25 +97,22 @@ def _sample_regions(
         )
         for metric in metrics
     ]
-    regions, modes = _regions(target, basins, pilots), []
-    for region, first in regions:
-        chains = nuts.Chains(target, metrics[first], region, pilots[first], options, runtime)
-        chains.extend()
-        if chains.apart and not last_try:
-            return chains.best_positions
-        rough = chains.mass(basins[first].law) if len(regions) > 1 else None
-        if (
-            rough
-            and modes
-            and rough.log + 2 * np.nan_to_num(rough.error)
-            < max(mode.mass.log for mode in modes if mode.mass) + np.log(LEAST_SHARE)
-        ):
-            continue
-        chains.finish()
-        if chains.kept is not None and chains.diagnostics:
-            modes.append(
-                Mode(*chains.kept, chains.diagnostics, chains.mass(basins[first].law) if rough else None)
-            )
+    regions = _regions(target, basins, pilots)
+    runs = [
+        nuts.Chains(target, metrics[first], region, pilots[first], options, runtime)
+        for region, first in regions
+    ]
+    for run in runs:
+        run.extend()
+        if run.apart and not last_try:
+            return run.best_positions
+    shares = evidence.combined([run.mass() for run in runs])[1] if len(runs) > 1 else np.ones(1)
+    modes = []
+    for run, share in zip(runs, shares):
+        if share >= LEAST_SHARE:
+            run.finish(minor=bool(share < min(MINOR, shares.max())))
+            if run.kept and run.diagnostics:
+                modes.append(Mode(*run.kept, run.diagnostics, run.mass() if len(runs) > 1 else None))
     return modes
 
 

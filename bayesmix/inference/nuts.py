@@ -8,7 +8,7 @@ from bayesmix.arrays import Array, Params, concatenate, take
 from bayesmix.errors import FitError
 from bayesmix.inference import evidence
 from bayesmix.inference.chains import Draws, Metric, Run
-from bayesmix.inference.diagnostics import LEAST_ESS, MOST_DIVERGING, SamplerDiagnostics, diagnose
+from bayesmix.inference.diagnostics import MOST_DIVERGING, SamplerDiagnostics, diagnose
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.latents import latent_starts
 from bayesmix.inference.options import NUTSOptions
@@ -90,7 +90,12 @@ def _run(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
 
 
 def pilot(target: Target, metric: Metric, starts: Array, options: NUTSOptions, runtime: Runtime) -> Draws:
-    return _run(Run(target, metric, *_warm_up(metric, options)[:2], 0.8, _depth(metric) - 2), starts, runtime, "Warming up")
+    return _run(
+        Run(target, metric, *_warm_up(metric, options)[:2], 0.8, _depth(metric) - 2),
+        starts,
+        runtime,
+        "Warming up",
+    )
 
 
 class Chains:
@@ -113,7 +118,7 @@ class Chains:
             runtime,
         )
         self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
-        self.latest, self.spent, self.steps = pilot, 0, 0.0
+        self.latest, self.spent, self.steps, self.minor = pilot, 0, 0.0, False
         self.count = options.draws or (1000 if target.problem.table.n < LARGE_TABLE else 500)
         self.parts: list[list[Params]] = [[] for _ in range(options.chains)]
         self.kept: Draws | None = None
@@ -133,7 +138,14 @@ class Chains:
         starts = [chain[own][-1] if own.any() else self.metric.centre for chain, own in zip(recent, inside)]
         seen = self.kept.positions if self.kept else recent[inside]
         metric = _refined(self.metric, seen) if seen.size > 10 * self.target.size else self.metric
-        run = Run(self.target, metric, _warm_up(metric, self.options)[2], self.count, self.acceptance[0], _depth(metric))
+        run = Run(
+            self.target,
+            metric,
+            _warm_up(metric, self.options)[2],
+            self.count,
+            self.acceptance[0],
+            _depth(metric),
+        )
         self.latest = _run(run, np.array(starts), self.runtime, "Sampling")
         self.spent += self.count
         self.steps += self.latest.statistics["n_steps"].sum(axis=1).mean()
@@ -151,24 +163,29 @@ class Chains:
                 break
         for chain, inside in enumerate(self._inside(draws.positions)):
             self.parts[chain].append(take(draws.statistics | {"": draws.positions}, (chain, inside)))
-        chains = [concatenate(parts) for parts in self.parts]
-        length = min(self.options.draws or np.inf, *(len(chain[""]) for chain in chains))
+        # Chains that strayed are short, so all are laid end to end and cut again into equal parts.
+        pooled, chains = concatenate([part for parts in self.parts for part in parts]), self.options.chains
+        length = min(self.options.draws or BUDGET, len(pooled[""]) // chains)
         if length >= 8:
-            kept = concatenate([take(chain, (None, slice(length))) for chain in chains])
+            kept = take(pooled, np.arange(chains * length).reshape(chains, length))
             self.kept = Draws(kept.pop(""), kept)
             self.diagnostics = diagnose(
                 _quantities(self.target, self.kept.positions), kept["diverging"], used
             )
+            self.diagnostics = replace(self.diagnostics, minor=self.minor)
 
-    def finish(self) -> None:
+    def finish(self, minor: bool = False) -> None:
         """Extend until the draws are as many as asked for, or have converged, or the budget is spent."""
+        self.minor = minor
+        if self.diagnostics:
+            self.diagnostics = replace(self.diagnostics, minor=self.minor)
         while self._room > 0:
             if (so_far := self.diagnostics) and (
                 so_far.draws == self.options.draws if self.options.draws else so_far.mixed
             ):
                 return
             if so_far and not self.options.draws:
-                shortfall = np.clip(np.nan_to_num(1.5 * LEAST_ESS / so_far.ess_bulk - 1), 0.5, 2)
+                shortfall = np.clip(np.nan_to_num(1.5 * so_far.limits[1] / so_far.ess_bulk - 1), 0.5, 2)
                 self.count = min(500 * int(np.ceil(shortfall * so_far.draws / 500)), self._room)
             self.extend()
 
@@ -190,10 +207,11 @@ class Chains:
             [positions[np.arange(len(density)), density.argmax(axis=1)] for positions, density in halves]
         )
 
-    def mass(self, laplace: Gaussian) -> evidence.Mass:
+    def mass(self) -> evidence.Mass:
         if self.kept and evidence.enough_to_bridge(self.target, self.kept.positions):
             return evidence.bridge(self.target, self.region, self.kept.positions, self.runtime.rng)
-        return evidence.laplace(self.target, laplace)
+        assert self.metric.root is not None
+        return evidence.laplace(self.target, Gaussian(self.metric.centre, self.metric.root))
 
 
 def sample_alone(

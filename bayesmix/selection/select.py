@@ -156,7 +156,7 @@ class _Search:
         They are slow to converge, so each gets one round of draws, and more only if it then leads.
         """
         brief = (
-            replace(self.options, draws=1000, target_accept=0.9)
+            replace(self.options, draws=500, target_accept=0.85)
             if self.method == "nuts" and not self.options.draws
             else self.options
         )
