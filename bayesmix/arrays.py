@@ -31,3 +31,20 @@ def diagonal(matrices: Array) -> Array:
 
 def outer(left: Symbolic, right: Symbolic) -> Symbolic:
     return left[..., :, None] * right[..., None, :]
+
+
+def shared(params: Params) -> Params:
+    """The one parameter that no component has: the share of background noise, if there is any."""
+    return {name: value for name, value in params.items() if name == "noise"}
+
+
+def by_component(params: Params) -> Params:
+    return {name: value for name, value in params.items() if name != "noise"}
+
+
+def group_weights(params: Params) -> Array:
+    """Those of the components, then that of the noise. `weight` itself is shares of the rest."""
+    if "noise" not in params:
+        return params["weight"]
+    noise = params["noise"][..., None]
+    return np.concatenate([params["weight"] * (1 - noise), noise], axis=-1)

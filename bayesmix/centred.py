@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix.arrays import Array, Params, Symbolic, shared
 from bayesmix.families.base import Family
 from bayesmix.kernels.maps import Map
-from bayesmix.structures.base import Structure
 
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
 
@@ -28,6 +27,7 @@ def assemble(
     """
     shapes = family.shape_values(values)
     params = {"weight": values["weight"], "loc": values["centre"], "scale": matrix}
+    params |= shared(values)
     if not family.shift:
         return params | shapes
     mean, variance, size = (xp.expand_dims(value, -1) for value in family.sizes(xp, **shapes))
@@ -50,7 +50,11 @@ def uncentred(family: Family, centred: bool, values: Params, matrix: Array) -> P
 
 def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Array]:
     """The inverse of `uncentred`, but for a slant that is cut to `longest`."""
-    values = {"weight": params["weight"], "centre": family.centre(params)} | family.shape_values(params)
+    values = (
+        {"weight": params["weight"], "centre": family.centre(params)}
+        | shared(params)
+        | family.shape_values(params)
+    )
     if not family.shift:
         return values, params["scale"]
     _, variance, size = (value[..., None] for value in family.size_arrays(params))
@@ -58,15 +62,3 @@ def centred_form(family: Family, centred: bool, params: Params, longest: float) 
     lean = params["skew"] * np.sqrt(variance / (1 if centred else size))
     matrix, slant = family.shift.unlean(centred, rest, lean, longest)
     return values | {"slant": slant}, matrix
-
-
-def to_params(family: Family, structure: Structure, values: Params) -> Params:
-    """For a batch of values of the sampler's variables."""
-    return uncentred(family, structure.free, values, structure.matrices(values))
-
-
-def from_params(
-    family: Family, structure: Structure, params: Params, longest: float = LONGEST_SLANT
-) -> Params:
-    values, matrix = centred_form(family, structure.free, params, longest)
-    return values | structure.update(matrix, params["weight"])

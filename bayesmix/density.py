@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, diagonal, outer, take
+from bayesmix.data.rows import Rows
 from bayesmix.data.table import as_table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
@@ -45,7 +46,7 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     family
         A family's name.
     X
-        Rows (n, p). A vector is one point if p > 1, and one column if p = 1.
+        Rows (n, p). A vector is one point if p > 1, and one column if p = 1. Missing cells are integrated out.
     **parameters
         `loc` (p,) and `scale` (p, p); then `skew` (p,) and the shape parameters, if the family has them.
 
@@ -61,6 +62,9 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     if values.shape[1] != p:
         raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
     kind.check_features(p)
+    frame = np.full((3, p), [[-np.inf], [np.inf], [0]]) if np.isnan(values).any() else np.empty((0, 0))
     return likelihood.by_row(
-        (kind.exact or kind).finer, values, take(params | {"weight": np.ones(())}, (None, None))
+        (kind.exact or kind).finer,
+        Rows(values, frame=frame),
+        take(params | {"weight": np.ones(())}, (None, None)),
     )[0][0]

@@ -35,8 +35,7 @@ class Layout:
         """Where each variable's free coordinates are, and their shape."""
         slots, start = {}, 0
         for variable in self.variables:
-            *leading, last = self.shape(variable)
-            shape = (*leading, last - (variable.support == "simplex"))
+            shape = tuple(length - (variable.support == "simplex") for length in self.shape(variable))
             slots[variable] = slice(start, start := start + math.prod(shape)), shape
         return slots
 

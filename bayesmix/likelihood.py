@@ -4,77 +4,95 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, take
+from bayesmix.arrays import Array, Params, group_weights, take
+from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.lanes import WIDTH
 from bayesmix.kernels.sweep import Sums, sweep
 from bayesmix.parallel import in_threads, shares
 
 CELLS = 2**19  # results for each row come in pieces of about this many numbers
-CHUNK = 2**15  # rows that are summed together; it is fixed, so that sums do not depend on the threads
-_NO_WEIGHTS = np.empty(0)
+CHUNK = 1e6  # nanoseconds of rows that are summed together; it is fixed, so that sums do not depend on the threads
 _NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
 
 
-def _arguments(family: Family, params: Params) -> tuple[Array, ...]:
+def _as_rows(values: Rows | Array) -> Rows:
+    return values if isinstance(values, Rows) else Rows(values)
+
+
+def _sweep(
+    family: Family, rows: Rows, params: Params, by_row: tuple[Array, ...] = _NOTHING_BY_ROW
+) -> tuple[Array, ...]:
     shape = np.empty((*params["weight"].shape, len(family.shapes)))
     for slot, value in enumerate(family.shape_values(params).values()):
         shape[..., slot] = value
-    return params["weight"], params["loc"], params["scale"], params.get("skew", params["loc"]), shape
+    data, skew = (rows.values, rows.weight, rows.label, rows.frame), params.get("skew", params["loc"])
+    assert all(part.dtype == float for part in data)
+    components = group_weights(params), params["loc"], params["scale"], skew, shape
+    return sweep(family.kernel(rows.limited), data, *components, by_row is _NOTHING_BY_ROW, by_row)
 
 
-def cost(family: Family, values: Array, components: int) -> float:
+def cost(family: Family, values: Rows | Array, components: int) -> float:
     """Roughly the nanoseconds of one sweep."""
-    return len(values) * components * family.cost(values.shape[1])
-
-
-def sums(family: Family, values: Array, params: Params, row_weight: Array = _NO_WEIGHTS) -> Sums:
-    """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
-    kernel, arguments, (count, components) = family.kernel, _arguments(family, params), params["weight"].shape
-    chunks = [slice(start, start + CHUNK) for start in range(0, max(len(values), 1), CHUNK)]
-    groups = [slice(None)] if len(chunks) > 1 else shares(count, cost(family, values, components))
-
-    def run(task: tuple[slice, slice]) -> tuple[Array, ...]:
-        sets, rows = task
-        return sweep(
-            kernel, values[rows], row_weight[rows], *(part[sets] for part in arguments), True, _NOTHING_BY_ROW
-        )
-
-    results = in_threads(run, [(sets, rows) for sets in groups for rows in chunks])
-    if len(results) == 1:
-        return Sums(*results[0])
-    return Sums(
-        *(np.sum(parts, axis=0) if len(chunks) > 1 else np.concatenate(parts) for parts in zip(*results))
+    rows = _as_rows(values)
+    return 1 + components * sum(
+        count * family.cost(rows.p, cells) for cells, count in enumerate(rows.censored_counts.tolist())
     )
 
 
-def by_row(family: Family, values: Array, params: Params) -> tuple[Array, Array]:
-    """Log densities (S, n) and memberships (S, K, n), for a batch of S sets of parameters."""
-    kernel, arguments, (count, components) = family.kernel, _arguments(family, params), params["weight"].shape
-    log_density, membership = np.empty((count, len(values))), np.empty((count, components, len(values)))
+def is_numerical(family: Family, rows: Rows) -> bool:
+    """Whether the density is a numerical integral, for which there is a finer rule."""
+    return family.most_shifts > 1 or rows.limited
+
+
+def sums(family: Family, values: Rows | Array, params: Params) -> Sums:
+    """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
+    rows, (count, components) = _as_rows(values), params["weight"].shape
+    each = cost(family, rows, components)
+    pieces = int(min(each / CHUNK, len(rows) / 256))
+    if pieces > 1:
+        chunks = [
+            rows[len(rows) * piece // pieces : len(rows) * (piece + 1) // pieces] for piece in range(pieces)
+        ]
+        results = in_threads(lambda chunk: _sweep(family, chunk, params), chunks)
+        return Sums(*(np.sum(parts, axis=0) for parts in zip(*results)))
+    results = in_threads(lambda sets: _sweep(family, rows, take(params, sets)), shares(count, each))
+    return Sums(*(results[0] if len(results) == 1 else map(np.concatenate, zip(*results))))
+
+
+def by_row(family: Family, values: Rows | Array, params: Params) -> tuple[Array, Array]:
+    """Log densities (S, n) and memberships (S, groups, n), for a batch of S sets of parameters."""
+    rows, (count, groups) = _as_rows(values), group_weights(params).shape
+    log_density, membership, grouped = (
+        np.empty((count, len(rows))),
+        np.empty((count, groups, len(rows))),
+        rows.grouped,
+    )
 
     def run(sets: slice) -> None:
-        results = log_density[sets], membership[sets], _NOTHING_BY_ROW[2]
-        sweep(kernel, values, _NO_WEIGHTS, *(part[sets] for part in arguments), False, results)
+        _sweep(family, grouped, take(params, sets), (log_density[sets], membership[sets], _NOTHING_BY_ROW[2]))
 
-    in_threads(run, shares(count, cost(family, values, components)))
-    return log_density, membership
+    in_threads(run, shares(count, cost(family, rows, groups)))
+    back = slice(None) if rows.by_pattern is None else np.argsort(rows.by_pattern)
+    return log_density[:, back], membership[:, :, back]
 
 
-def pieces(family: Family, values: Array, params: Params) -> Iterator[tuple[slice, slice, Array, Array]]:
+def pieces(
+    family: Family, values: Rows | Array, params: Params
+) -> Iterator[tuple[slice, slice, Array, Array]]:
     """`by_row` in bounded memory: the sets and the rows of each piece, then its two results."""
-    sets, components = params["weight"].shape
+    sets, components = group_weights(params).shape
     row_step = max(min(len(values), 4096), 1)
     set_step = max(
         min(CELLS // (row_step * components), int(5e8 / cost(family, values[:row_step], components))), 2
     )
     for first_row in range(0, len(values), row_step):
-        for first_set in range(0, sets, set_step):
-            chosen, rows = slice(first_set, first_set + set_step), slice(first_row, first_row + row_step)
-            yield chosen, rows, *by_row(family, values[rows], take(params, chosen))
+        block = _as_rows(values[rows := slice(first_row, first_row + row_step)])
+        for chosen in (slice(first, first + set_step) for first in range(0, sets, set_step)):
+            yield chosen, rows, *by_row(family, block, take(params, chosen))
 
 
-def pointwise(family: Family, values: Array, params: Params) -> Array:
+def pointwise(family: Family, values: Rows | Array, params: Params) -> Array:
     """The log densities (S, n) alone."""
     terms = np.empty((len(params["weight"]), len(values)))
     for sets, rows, densities, _ in pieces(family, values, params):
@@ -82,9 +100,9 @@ def pointwise(family: Family, values: Array, params: Params) -> Array:
     return terms
 
 
-def averaged(family: Family, values: Array, params: Params) -> tuple[Array, Array]:
+def averaged(family: Family, values: Rows | Array, params: Params) -> tuple[Array, Array]:
     """The log of the mean density (n,) and the mean membership (n, K), over a batch of parameters."""
-    sets, components = params["weight"].shape
+    sets, components = group_weights(params).shape
     log_density, membership = np.full(len(values), -np.inf), np.zeros((len(values), components))
     for _, rows, densities, memberships in pieces(family, values, params):
         log_density[rows] = np.logaddexp(log_density[rows], log_sum_exp(densities))
@@ -109,7 +127,7 @@ def integration_error(differences: Array) -> float:
     return float((abs(differences.sum()) + np.linalg.norm(differences)) / np.sqrt(32))
 
 
-def all_draws(family: Family, values: Array, params: Params) -> Iterator[tuple[Array, Array]]:
+def all_draws(family: Family, values: Rows | Array, params: Params) -> Iterator[tuple[Array, Array]]:
     """`by_row` for consecutive blocks of rows, each under every set of the batch."""
     step = max(4 * CELLS // params["weight"].size // WIDTH, 2) * WIDTH
     return (by_row(family, values[start : start + step], params) for start in range(0, len(values), step))

@@ -1,21 +1,23 @@
 """The methods of fitting: each runs its engines and wraps what they found in a `Fit`."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Params, take
+from bayesmix.data.checks import check_no_wild_rows
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.em import maximise
 from bayesmix.inference.evidence import combined
 from bayesmix.inference.modes import Mode, approximate_modes, sample_modes
-from bayesmix.inference.options import ADVIOptions, EMOptions, NUTSOptions
+from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.peaks import find_peaks
 from bayesmix.inference.runtime import Runtime
+from bayesmix.inference.surface import kept_share
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit, MaximumLikelihood
@@ -33,23 +35,28 @@ class Start(NamedTuple):
     candidates: Params  # its best fits, the winner first
 
 
-def _criteria_terms(problem: Problem, best: Params) -> MaximumLikelihood:
+def _criteria_terms(problem: Problem, best: Params, trim: float) -> MaximumLikelihood:
     """Where the density is a numerical integral, by its finer rule."""
-    family, values = problem.family, problem.table.values
-    density, membership = likelihood.averaged(family.finer, values, best)
-    error = (
-        likelihood.integration_error(density - likelihood.averaged(family, values, best)[0])
-        if family.prepare_finer
-        else 0.0
+    family, rows = problem.family, problem.table.fitted
+    density, membership = likelihood.averaged(family.finer, rows, best)
+    usual = likelihood.averaged(family, rows, best)[0] if likelihood.is_numerical(family, rows) else density
+    count = rows.frequency * kept_share(usual, rows.frequency, trim) if trim else rows.frequency
+    return MaximumLikelihood(
+        float(count @ density),
+        likelihood.integration_error(count * (density - usual)),
+        -float(count @ np.log(membership.max(axis=1))),
+        float(count.sum()),
+        float(usual[count > 0].min() + usual[count == 0].max(initial=-np.inf)) / 2,
     )
-    return MaximumLikelihood(float(density.sum()), error, -float(np.log(membership.max(axis=1)).sum()))
 
 
 def maximum_likelihood(model: Statement, problem: Problem, options: Any, runtime: Runtime) -> Start:
-    options = options if isinstance(options, EMOptions) else EMOptions()
-    found = maximise(problem, runtime.rng, options.n_starts, options.max_iter, options.tol)
+    options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
+    if not (problem.family.heavy_tailed or problem.noise or options.trim):
+        check_no_wild_rows(problem.table, problem.family.name)
+    found = maximise(problem, runtime.rng, options)
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
-    maximum = _criteria_terms(problem, take(found.candidates, slice(1)))
+    maximum = _criteria_terms(problem, take(found.candidates, slice(1)), options.trim)
     return Start(Fit(model, problem, "em", take(found.candidates, 0), maximum, diagnostics), found.candidates)
 
 
@@ -57,7 +64,7 @@ def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
     return start.fit
 
 
-def _map(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
+def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
     target = Target(start.fit.problem)
     peak = find_peaks(target, start.candidates, options.max_iter, options.tol)[0]
     laplace = Laplace.at(target, peak.position)
@@ -114,7 +121,7 @@ class Method(NamedTuple):
 METHODS = {
     "nuts": Method(NUTSOptions, _nuts, ("map", "em")),
     "advi": Method(ADVIOptions, _advi, ("map", "em")),
-    "map": Method(EMOptions, _map, ("em",)),
+    "map": Method(MAPOptions, _map, ("em",)),
     "em": Method(EMOptions, _em),
 }
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmix import parallel
 from bayesmix.arrays import Seed
+from bayesmix.data.settings import with_marks
+from bayesmix.data.table import as_table
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.inference.runtime import Runtime
 from bayesmix.methods import maximum_likelihood, method_options, refine
@@ -34,6 +36,14 @@ class Mixture(Statement):
         ``"VVV"`` gives each component its own `scale`, and ``"EEE"`` ties them.
     priors
         Priors to use in place of the defaults, which are scaled to the data.
+    limits
+        Values at or past these are censored: ``(low, high)`` for all columns, or a dict of such pairs by
+        column, with None for no limit. ``"auto"`` finds pile-ups, and False switches censoring off.
+    resolution
+        The step to which values are rounded: a number, or a dict by column. ``"auto"`` takes the smallest
+        gap of a column that has ties, and False switches the bound off.
+    noise
+        Whether to add a uniform background, whose rows get the label -1.
 
     Examples
     --------
@@ -48,6 +58,9 @@ class Mixture(Statement):
         X: Any,
         *,
         method: str = "nuts",
+        weights: Any = None,
+        labels: Any = None,
+        label_weight: float | None = None,
         seed: Seed = None,
         progress: bool | None = None,
         cores: int | None = None,
@@ -63,6 +76,12 @@ class Mixture(Statement):
         method
             ``"nuts"`` samples the posterior, ``"advi"`` approximates it, ``"map"`` finds its mode, and
             ``"em"`` maximises the likelihood.
+        weights
+            A frequency for each row.
+        labels
+            Each row's known class, with None, NaN or -1 where it is unknown.
+        label_weight
+            The labelled rows' share of the emphasis, from 0 to 1. The default is as 0.5: all rows alike.
         seed
             The same seed gives the same fit, whatever `cores` is.
         progress
@@ -73,7 +92,7 @@ class Mixture(Statement):
             Whether to return the MAP or EM fit, with a warning, if the method gives nothing usable.
         **options
             For NUTS: `chains`, `draws`, `tune`, `target_accept`, `latent`. For ADVI: `mean_field`, `draws`,
-            `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`.
+            `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`; for EM also `trim`.
 
         Warns
         -----
@@ -81,9 +100,9 @@ class Mixture(Statement):
             If ``fit.diagnostics.ok`` is false.
         """
         settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
-        problem = self.checked(X)
+        problem = self._problem(X, weights, labels, label_weight)
         if options.get("latent"):
-            _check_latent_size(problem)
+            _check_latent_size(_latent(problem))
         with parallel.using(runtime.cores):
             fit = refine(
                 maximum_likelihood(self, problem, settings, runtime), method, settings, runtime, fallback
@@ -94,24 +113,40 @@ class Mixture(Statement):
             warnings.warn(str(fit.diagnostics), ConvergenceWarning, stacklevel=2)
         return fit
 
-    def to_pymc(self, X: Any, *, latent: bool = False) -> "pm.Model":
+    def to_pymc(self, X: Any, *, latent: bool = False, **marks: Any) -> "pm.Model":
         """The PyMC model that `fit` samples. Its observed variable is ``y``.
 
         With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
+        `weights`, `labels` and `label_weight` are as for `fit`.
         """
         from bayesmix.graph.model import build_model
 
-        return build_model(replace(self.checked(X), latent=latent))
+        problem = self._problem(X, **marks)
+        return build_model(_latent(problem) if latent else problem)
 
     def declare_parameters(self, X: Any) -> dict[str, Any]:
         """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
         from bayesmix.graph.model import declare_parameters
 
-        return declare_parameters(self.checked(X))
+        return declare_parameters(self._problem(X))
+
+    def _problem(
+        self, X: Any, weights: Any = None, labels: Any = None, label_weight: float | None = None
+    ) -> Problem:
+        return self.checked(self.settled(with_marks(as_table(X), weights, labels, label_weight)))
+
+
+def _latent(problem: Problem) -> Problem:
+    rows = problem.table.rows
+    if rows.frame.size or rows.weight.size or rows.label.size:
+        raise InputError(
+            "latent=True takes no missing or censored cells, weights, labels or noise. fit.latents() does."
+        )
+    return replace(problem, latent=True)
 
 
 def _check_latent_size(problem: Problem) -> None:
-    if (size := replace(problem, latent=True).sampler_layout.size) > MOST_LATENT_VARIABLES:
+    if (size := problem.sampler_layout.size) > MOST_LATENT_VARIABLES:
         raise InputError(
             f"latent=True would sample {size} variables, and the limit is {MOST_LATENT_VARIABLES}. "
             "Without it the posterior is the same, and fit.latents() draws W and U exactly."

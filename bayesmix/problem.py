@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesmix.arrays import Array, Params, diagonal
+from bayesmix.centred import LONGEST_SLANT, centred_form, uncentred
+from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
@@ -26,6 +28,7 @@ class Problem:
     n_components: int
     table: Table
     given_priors: Priors = field(default_factory=Priors)
+    noise: bool = False
     latent: bool = False  # whether the sampler has W and U among its variables
 
     def _layout(self, position: str, direction: str) -> Layout:
@@ -35,6 +38,7 @@ class Problem:
             *self.structure.variables,
             *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
             *(Variable(shape.name, ("component",), shape.prior.support) for shape in self.family.shapes),
+            *([Variable("noise", (), "unit")] if self.noise else []),
         )
         return Layout(variables, dim_sizes(self.table.n, self.n_components, self.table.p))
 
@@ -72,8 +76,38 @@ class Problem:
         return ~(widths > NARROWEST).all(axis=(1, 2))
 
     def stable_order(self, params: Params) -> Array:
-        """The order in which components are reported: by their centres in the first column."""
-        return np.argsort(self.family.centre(params)[..., 0], axis=-1, kind="stable")
+        """The order in which components are reported: known classes, then by centres in the first column."""
+        pinned = np.arange(self.n_components) < len(self.table.classes)
+        return np.argsort(
+            np.where(pinned, -np.inf, self.family.centre(params)[..., 0]), axis=-1, kind="stable"
+        )
+
+    def to_params(self, values: Params) -> Params:
+        """For a batch of values of the sampler's variables. The floor is added to the structure's matrices."""
+        return uncentred(
+            self.family,
+            self.structure.free,
+            values,
+            self.structure.matrices(values) + np.diag(self.table.floor),
+        )
+
+    def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
+        values, matrix = centred_form(self.family, self.structure.free, params, longest)
+        above = matrix - np.diag(self.table.floor)
+        above = np.where(np.isfinite(whitener(above)).all(axis=(-2, -1), keepdims=True), above, matrix)
+        return values | self.structure.update(above, params["weight"])
+
+    def on_ties(self, params: Params) -> Array:
+        """(S, K): which components rest on one repeated row or one level of a column, held up by the floor."""
+        return self.narrower_than(params, 1.5)
+
+    def narrower_than(self, params: Params, floors: float) -> Array:
+        """(S, K): which components have less spread in some direction than this many times the floor."""
+        if not self.table.floor.any():
+            return np.zeros(params["weight"].shape, dtype=bool)
+        return np.isnan(
+            whitener(self.family.spread(params) - floors * np.diag(self.table.floor))[..., -1, -1]
+        )
 
     @cached_property
     def priors(self) -> Priors:
@@ -102,8 +136,8 @@ class Problem:
             if self.structure.free
             else self.n_components + self.table.p
         )
-        if self.table.n < needed:
-            raise InputError(f"this model needs {needed} rows, and there are {self.table.n}.")
+        if self.table.size < needed:
+            raise InputError(f"this model needs {needed} rows, and there are {self.table.size:g}.")
 
     def check_priors(self) -> None:
         """Refuse a prior of the wrong length, or of something that the model does not have."""
@@ -114,19 +148,33 @@ class Problem:
             )
         _ = self.pymc_laws
 
-    @property
+    @cached_property
     def model_inputs(self) -> Params:
         """Every number that the PyMC model depends on, by the name of its `pm.Data`."""
         by_prior = {
             f"{name}_{key}": value for name, (_, law) in self.pymc_laws.items() for key, value in law.items()
         }
-        return {"data": self.table.values} | by_prior
+        table = self.table
+        box = np.vstack([table.box, table.ends])
+        return (
+            self.row_inputs(table.rows[table.scored]) | {"box": box, "floor": np.diag(table.floor)} | by_prior
+        )
+
+    @staticmethod
+    def row_inputs(rows: Rows) -> Params:
+        return {
+            "data": rows.values,
+            "row_weight": rows.weight,
+            "known_label": rows.label,
+            "frame": rows.frame,
+        }
 
     @property
     def coords(self) -> dict[str, Any]:
-        columns, index = self.table.columns.to_flat_index(), self.table.index
+        columns, index = self.table.columns.to_flat_index(), self.table.index[self.table.scored]
         columns = columns.astype(str) if columns.dtype == object else columns
-        usable = index.is_unique and index.nlevels == 1 and index.dtype != object
+        storable = index.to_numpy().dtype != object or index.inferred_type == "string"
+        usable = index.is_unique and index.nlevels == 1 and storable
         pairs = [f"{columns[j]}:{columns[i]}" for i in range(len(columns)) for j in range(i)]
         return {
             "component": range(self.n_components),
@@ -139,6 +187,8 @@ class Problem:
 
 def dims_of(name: str) -> tuple[str, ...]:
     """Those of a parameter, or of the `centre` derived from the parameters."""
+    if name == "noise":
+        return ()
     if name == "scale":
         return (*BY_FEATURE, "other_feature")
     return BY_FEATURE if name in ("loc", "skew", "centre") else ("component",)

@@ -7,7 +7,6 @@ from support import BY_NAME, component_of
 
 import bayesmix as bm
 from bayesmix.arrays import take
-from bayesmix.centred import to_params
 from bayesmix.data.table import as_table
 
 REPLICATES, RANKS, ROWS = 300, 39, 20
@@ -41,7 +40,7 @@ def test_ranks_are_uniform(family):
     priors = bm.Priors(**{name.replace("vine", "correlation"): LAWS[name][0] for name in names})
     for _ in range(REPLICATES):
         values = take({name: LAWS[name][1](rng) for name in names}, None)
-        truth = take(to_params(problem.family, problem.structure, values), 0)
+        truth = take(problem.to_params(values), 0)
         X = BY_NAME[family].simulate_mixture(truth, ROWS, rng)[0]
         draws = bm.Mixture(family, 2, priors=priors).fit(X, seed=rng, chains=2, draws=500).posterior.params
         thinned = [

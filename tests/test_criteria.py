@@ -17,7 +17,8 @@ unconverged = pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWar
 def test_waic_equals_that_of_the_r_package_loo():
     """The figures are from ``loo::waic``, version 2.5.1."""
     found = waic_of(
-        np.array_split(np.loadtxt(Path(__file__).parent / "data" / "log_likelihood.txt"), 3, axis=1)
+        np.array_split(np.loadtxt(Path(__file__).parent / "data" / "log_likelihood.txt"), 3, axis=1),
+        np.ones(9),
     )
     assert (found.elpd, found.se, found.p) == pytest.approx(
         (-21.2178863181, 2.6479104626, 1.3387223201), abs=1e-8

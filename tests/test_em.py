@@ -46,7 +46,7 @@ def test_reaches_the_best_peer(family, name, target, seeds, ais, unshipped):
         if name == "bankruptcy"
         else bm.datasets.load(name)
     )
-    model = bm.Mixture(family, 5 if name == "gvhd_positive" else 2)
+    model = bm.Mixture(family, 5 if name == "gvhd_positive" else 2, limits=False, resolution=False)
     assert min(model.fit(X, method="em", seed=seed).log_likelihood for seed in seeds) >= target - 0.1
 
 
@@ -68,7 +68,7 @@ def test_normal_agrees_with_scikit_learn(covariance, theirs, faithful):
 def test_the_likelihood_never_falls(row, covariance, ais):
     rng = np.random.default_rng(0)
     problem = bm.Mixture(row.name, 2, covariance=covariance).problem(as_table(ais))
-    surface = Surface(problem, problem.table.values)
+    surface = Surface(problem, problem.table.fitted)
     position = surface.position(starts.fresh(problem, surface.rows, 4, rng))
     direction = rng.normal(size=position.shape)
     found = slope(lambda x: surface(x).value, position, direction)

@@ -11,6 +11,7 @@ from support import BY_NAME, ROWS, component_of, slope
 import bayesmix as bm
 from bayesmix import likelihood
 from bayesmix.arrays import take
+from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "logpdf.json").read_text())
@@ -69,7 +70,7 @@ def test_gradient_against_finite_differences(row, p):
     rng, family = np.random.default_rng(p), FAMILIES[row.name]
     params = row.mixture(3, p, rng)
     values, row_weight = 1.5 * row.simulate_mixture(params, 70, rng)[0], rng.normal(size=70)
-    sums = likelihood.sums(family, values, take(params, None), row_weight)
+    sums = likelihood.sums(family, Rows(values, row_weight), take(params, None))
     gradients = {
         "weight": sums.counts[0] / params["weight"],
         "loc": sums.by_location[0, ..., 0],

@@ -19,7 +19,7 @@ import bayesmix as bm
 from bayesmix import likelihood
 from bayesmix.arrays import take
 from bayesmix.families import FAMILIES
-from bayesmix.families.conditional import draw_latents
+from bayesmix.families.conditional import draw_unseen
 
 MODELS = Path(__file__).parents[1] / "models"
 SKEWED = [row.name for row in ROWS if row.shift]
@@ -96,7 +96,7 @@ def test_conditional_draws_against_importance_sampling(row, point):
         stats.multivariate_normal(cov=component["scale"]).logpdf(standardised) - 1.5 * np.log(w[:, 0])
     )
     repeated = {name: np.broadcast_to(value, (20_000, *np.shape(value))) for name, value in component.items()}
-    our_w, our_u = draw_latents(family, np.tile(point, (20_000, 1)), repeated, rng)
+    our_w, our_u, _ = draw_unseen(family, np.tile(point, (20_000, 1)), np.zeros((20_000, 3)), repeated, rng)
 
     def features(w, u):
         return np.column_stack([np.log(w), np.log(w) ** 2, u, u**2, u.prod(axis=1) * np.log(w)])

@@ -6,7 +6,6 @@ from support import BY_NAME, component_of
 
 import bayesmix as bm
 from bayesmix.arrays import take
-from bayesmix.centred import to_params
 from bayesmix.data.table import as_table
 from bayesmix.inference.target import Target
 
@@ -16,8 +15,8 @@ def model(ais):
     return bm.Mixture("skew_t", 2).to_pymc(ais)
 
 
-def test_the_sampler_sees_this_model(model, ais):
-    target = Target(bm.Mixture("skew_t", 2).problem(as_table(ais)))
+def test_the_sampler_sees_this_model(model, posterior):
+    target = Target(posterior.problem)
     position = np.random.default_rng(0).normal(size=(1, target.size)) / 2
     slots = target.layout.slots.values()
     point = {
@@ -69,14 +68,10 @@ def test_the_vine_prior_is_lkj():
 @pytest.mark.parametrize("covariance", ["VVV", "EEE"])
 @pytest.mark.parametrize("family", BY_NAME)
 def test_starts_invert_the_map(family, covariance, ais):
-    from bayesmix.centred import from_params
-
     problem = bm.Mixture(family, 2, covariance=covariance).problem(as_table(ais))
     layout = problem.sampler_layout
     values = layout.unpack(np.random.default_rng(0).normal(size=(3, layout.size)) / 2)
-    again = from_params(
-        problem.family, problem.structure, to_params(problem.family, problem.structure, values)
-    )
+    again = problem.from_params(problem.to_params(values))
     np.testing.assert_allclose(layout.pack(again), layout.pack(values), atol=1e-9)
 
 

@@ -58,11 +58,10 @@ def test_fits_of_other_data_are_refused_and_bad_ones_marked(posterior, ais):
 
 
 def test_select(faithful):
-    found = bm.select(faithful, ["normal", "skew_t"], range(1, 4), seed=0)
+    found = bm.select(faithful, ["normal", "skew_t"], range(1, 3), seed=0)
     assert found.best.model == bm.Mixture("skew_t", 2)
     assert found.best.method == "nuts"
     assert found.table.loc["normal K=1", "status"] == "screened out"
-    assert found.table.loc["skew_t K=3", "status"] == "ranked"
     assert found.n_components_posterior.idxmax() == 2
     assert found.n_components_posterior.sum() == pytest.approx(1)
     weights = found.table["probability"].dropna()

@@ -19,8 +19,23 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("file", nargs="?", type=Path, help="a CSV or TSV file (default: the AIS athletes' BMI, LBM and Bfat)")
+    add(
+        "file",
+        nargs="?",
+        type=Path,
+        help="a CSV, TSV, Parquet, xlsx or FCS file (default: the AIS athletes' BMI, LBM and Bfat)",
+    )
     add("--columns", nargs="+", metavar="NAME", help="the columns to fit (default: all measurements)")
+    add("--weights", metavar="NAME", help="a column of frequencies")
+    add("--classes", metavar="NAME", help="a column of known classes, empty where unknown")
+    add("--noise", action="store_true", help="add a uniform background, whose rows get the label -1")
+    add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
+    add("--save", type=Path, metavar="FIT.nc", help="save the fit here")
+    _add_layout_arguments(command)
+
+
+def _add_layout_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--header", type=int, metavar="LINE", help="the line of the column names, or 0 for none")
     add(
         "--decimal",
@@ -78,6 +93,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--criterion", default="evidence", help="evidence (the default), waic, loo, bic, icl or aic")
     for command in fit, select:
         _add_run_arguments(command)
+
+    predict = commands.add_parser("predict", help="label a table's rows with a saved fit")
+    predict.add_argument("fit", type=Path, help="a file from --save or fit.save()")
+    predict.add_argument("file", type=Path, help="a table that has the fitted columns")
+    predict.add_argument(
+        "--labels", type=Path, metavar="OUT.csv", help="write here, and not to standard output"
+    )
+    _add_layout_arguments(predict)
     return parser
 
 

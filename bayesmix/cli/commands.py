@@ -4,16 +4,18 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
-from bayesmix.arrays import Array
 from bayesmix.data.columns import choose_columns
-from bayesmix.data.delimited import read_delimited
+from bayesmix.data.readers import read_table
+from bayesmix.data.table import quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
 from bayesmix.mixture import Mixture
@@ -22,51 +24,84 @@ from bayesmix.selection.select import Selection
 from bayesmix.selection.select import select as select_model
 
 
-def _table(options: Namespace) -> pd.DataFrame:
-    if options.file is None:
-        return choose_columns(datasets.load("ais"), options.columns or ["BMI", "LBM", "Bfat"])[0]
-    frame, left_out = choose_columns(
-        read_delimited(options.file, options.header, options.decimal), options.columns
+def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The columns to fit, and the weights and the labels."""
+    frame = (
+        read_table(options.file, options.header, options.decimal) if options.file else datasets.load("ais")
     )
+    marks = {
+        name: column
+        for name, column in {"weights": options.weights, "labels": options.classes}.items()
+        if column
+    }
+    if unknown := [column for column in marks.values() if column not in frame]:
+        raise InputError(f"There is no column {unknown[0]!r}. The columns are {quote(frame.columns, 30)}.")
+    wanted = options.columns or (None if options.file else ["BMI", "LBM", "Bfat"])
+    chosen, left_out = choose_columns(frame.drop(columns=list(marks.values())), wanted)
     if left_out:
         print(f"Left out: {', '.join(left_out)}. Choose others with --columns.", file=sys.stderr)
-    return frame
+    return chosen.astype(float), {name: frame[column] for name, column in marks.items()}
 
 
-def _check_output(path: Path | None, source: Path | None) -> None:
+def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
     """Before the work, so that none of it is lost."""
-    if path is None:
-        return
-    check_writable(path)
-    if source is not None and path.exists() and path.samefile(source):
-        raise InputError(f"{path} is the input file. Name another for the output.")
+    taken = {path.resolve(): "the input file" for path in inputs if path}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is {taken[path.resolve()]}. Name another for this output.")
+        taken[path.resolve()] = "another output"
 
 
-def _write_labels(path: Path, membership: Array) -> None:
-    frame = pd.DataFrame(membership).add_prefix("probability_")
-    frame.insert(0, "label", membership.argmax(axis=1))
-    with replacing(path) as draft:
-        frame.to_csv(draft, index=False, float_format="%.8g")
+def _write_labels(frame: pd.DataFrame, path: Path | None) -> None:
+    # A spreadsheet would run a class's name as a formula.
+    frame["label"] = frame["label"].map(
+        lambda name: f"'{name}" if isinstance(name, str) and name[:1] in "=+-@\t\r" else name
+    )
+    with replacing(path) if path else nullcontext(sys.stdout) as target:
+        frame.to_csv(target, index=False, float_format="%.8g")
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    return {"noise": options.noise, "limits": False if options.no_limits else "auto"}
 
 
 def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
-    _check_output(options.labels, options.file)
-    table = _table(options)
+    _check_outputs([options.labels, options.save], [options.file])
+    table, marks = _table(options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
-        result = work(table, method=options.method, seed=options.seed, cores=options.cores)
+        result = work(table, method=options.method, seed=options.seed, cores=options.cores, **marks)
     best = result.best if isinstance(result, Selection) else result
+    if options.save:
+        best.save(options.save)
     if options.labels:
-        _write_labels(options.labels, best.membership)
+        _write_labels(best.to_frame(), options.labels)
     print(best if best is result else f"{result}\n\n{best}")
     return best.diagnostics.ok and not best.fallback
 
 
 def fit(options: Namespace) -> bool:
-    return _run(options, Mixture(options.family, options.components, covariance=options.covariance).fit)
+    return _run(
+        options,
+        Mixture(options.family, options.components, covariance=options.covariance, **_settings(options)).fit,
+    )
+
+
+def predict(options: Namespace) -> bool:
+    from bayesmix.storage import load
+
+    _check_outputs([options.labels], [options.file, options.fit])
+    saved, frame = load(options.fit), read_table(options.file, options.header, options.decimal)
+    named = saved.problem.table.form not in ("matrix", "vector")
+    chosen = choose_columns(frame, [str(name) for name in saved.problem.table.columns] if named else None)[0]
+    _write_labels(saved.to_frame(chosen.to_numpy(float, na_value=np.nan)), options.labels)
+    return True
 
 
 def select(options: Namespace) -> bool:
-    grid: dict[str, Any] = {"covariances": options.covariances, "criterion": options.criterion}
+    grid: dict[str, Any] = {"covariances": options.covariances, "criterion": options.criterion} | _settings(
+        options
+    )
     if options.families:
         grid["families"] = [name for names in options.families for name in names.split(",")]
     if options.components:

@@ -4,10 +4,14 @@ A search among many nearly equal maxima amplifies rounding error, so only identi
 at the same one.
 """
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from bayesmix.arrays import Array, Params
-from bayesmix.data.table import Table, as_table
+from bayesmix.data.rows import Rows
+from bayesmix.data.table import Table
 
 GRID = 2.0**-26  # far above rounding error and far below any cluster's width, in a column's unit
 
@@ -28,17 +32,42 @@ def lattice_step(column: Array) -> float:
     return 0.0
 
 
-def canonical(table: Table, rows: Array) -> tuple[Table, Array, Array]:
+def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
     """Some of the table's rows in that form, and the origin and unit that take it back."""
-    origin, unit, values = table.origin.copy(), table.unit.copy(), np.empty_like(rows)
-    for j, column in enumerate(rows.T):
-        step, middle = lattice_step(column), np.sort(column)[len(column) // 2]
-        steps = np.round((column - middle) / step) if step else column
-        if step and np.abs(middle + step * steps - column).max() < 100 * GRID * unit[j]:
-            values[:, j], origin[j], unit[j] = steps, middle, step
-        else:
-            values[:, j] = np.round((column - origin[j]) / unit[j] / GRID) * GRID
-    return as_table(values), origin, unit
+    origin, unit, grid = table.origin.copy(), table.unit.copy(), np.full(table.p, GRID)
+    for j, column in enumerate(rows.values.T):
+        column = np.sort(column[~np.isnan(column)])
+        if step := lattice_step(column) if len(column) else 0:
+            middle = column[len(column) // 2]
+            if (
+                np.abs(middle + step * np.round((column - middle) / step) - column).max()
+                < 100 * GRID * unit[j]
+            ):
+                origin[j], unit[j], grid[j] = middle, step, 1
+
+    def snapped(values: Array, grid: Array | float = GRID) -> Array:
+        return np.round(values / unit / grid) * grid
+
+    values, limits = snapped(rows.values - origin, grid), snapped(table.ends - origin)
+    limits = np.where(
+        np.isclose(limits, np.round(limits), rtol=0, atol=1e-4) & (grid == 1), np.round(limits), limits
+    )
+    values = np.where(rows.side == 0, values, np.where(rows.side > 0, *limits))
+    resolution = np.sqrt(12 * table.floor) / unit
+    resolution = np.where(grid == 1, np.round(resolution, 3), snapped(resolution * unit))
+    marks = {
+        "weight": rows.weight if len(rows.weight) else None,
+        "label": rows.label.astype(int) if len(rows.label) else None,
+    }
+    plain = Table(
+        values,
+        table.columns,
+        pd.RangeIndex(len(values)),
+        "matrix",
+        classes=table.classes,
+        framed=table.framed,
+    )
+    return replace(plain, limits=limits, resolution=resolution, **marks), origin, unit
 
 
 def in_units(params: Params, origin: Array, unit: Array) -> Params:

@@ -25,7 +25,11 @@ def is_identifier(name: object, column: pd.Series, has_names: bool) -> bool:
 
 
 def _text_cells(column: pd.Series) -> pd.Series:
-    return column[column.map(lambda cell: isinstance(cell, str))] if column.dtype.kind == "O" else column[:0]
+    return (
+        column[column.notna() & ~column.astype(object).map(lambda cell: isinstance(cell, float)).astype(bool)]
+        if column.dtype.kind not in "fiub"
+        else column[:0]
+    )
 
 
 def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
@@ -56,6 +60,6 @@ def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.Da
     for name, column in chosen.items():
         if len(text := _text_cells(column)):
             raise InputError(
-                f"Column {name!r} has {text.iloc[0]!r} on line {text.index[0]}, which is not a number."
+                f"Column {name!r} has {text.iloc[0]!r} on {frame.index.name or 'row'} {text.index[0]}, which is not a number."
             )
     return chosen, left_out

@@ -111,6 +111,10 @@ def read_delimited(path: Path, header: int | None = None, decimal: str | None = 
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    return from_text(text, path, header, decimal)
+
+
+def from_text(text: str, path: Path, header: int | None, decimal: str | None) -> pd.DataFrame:
     try:
         separator = _separator(text)
         if not (first := _first_rows(text, separator)):

@@ -1,15 +1,19 @@
 """A checked table of numbers, with the names that results hand back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.arrays import Array
+from bayesmix.data.robust import Levels
+from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 
+MOST_COLUMNS = 1000
 LARGEST = 1e100  # so that squares and their products stay finite
 
 
@@ -18,12 +22,26 @@ def quote(names: Any, most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+class Heap(NamedTuple):
+    row: tuple[float, ...]
+    copies: float
+    counted: float
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    values: Array  # (n, p) floats, read-only
+    values: Array  # (n, p) floats, read-only, NaN where missing
     columns: pd.Index
     index: pd.Index
-    form: Literal["frame", "series", "matrix", "vector"]
+    form: Literal["frame", "series", "polars", "matrix", "vector"]
+    weight: Array | None = None  # frequencies
+    label: Array | None = None  # each row's place in `classes`, or -1
+    classes: tuple[Any, ...] = ()
+    limits: Array | None = None  # (2, p), infinite where there is none
+    resolution: Array | None = None
+    heaps: tuple[Heap, ...] = ()  # `weight` allows for them already
+    whole_columns: tuple[str, ...] = ()  # those that were given as integers
+    framed: bool = False  # whether the sweep needs the frame even if all cells are plain
 
     @property
     def n(self) -> int:
@@ -33,54 +51,96 @@ class Table:
     def p(self) -> int:
         return self.values.shape[1]
 
+    def changed(self, **settings: Any) -> "Table":
+        """With other settings for the same rows, so that their levels need not be counted again."""
+        table = replace(self, **settings)
+        table.__dict__["levels"] = self.levels
+        return table
+
+    @cached_property
+    def scored(self) -> Array | slice:
+        """The rows that the likelihood has a term for: those with a value and a weight."""
+        counted = ~np.isnan(self.values).all(axis=1) & (True if self.weight is None else self.weight > 0)
+        return slice(None) if counted.all() else np.flatnonzero(counted)
+
+    @cached_property
+    def size(self) -> float:
+        """How many observations there are."""
+        return len(self.index[self.scored]) if self.weight is None else float(self.weight[self.scored].sum())
+
+    @cached_property
+    def levels(self) -> list[Levels]:
+        weight = None if self.weight is None else self.weight[self.scored]
+        return [Levels.of(column[self.scored], weight) for column in self.values.T]
+
     @cached_property
     def origin(self) -> Array:
-        """Each column's median."""
-        return np.array([np.median(column) for column in self.values.T])
+        return np.array([levels.median for levels in self.levels])
 
     @cached_property
     def unit(self) -> Array:
-        """Each column's width, which is its standard deviation if it is normal.
+        return np.array([levels.unit for levels in self.levels])
 
-        The middle 90% is used because the middle half may be one tight cluster.
-        """
-        units = []
-        for column, origin in zip(self.values.T, self.origin):
-            trimmed = int(np.ceil(0.05 * (self.n - 1)))
-            low, high = np.partition(column, [trimmed, -1 - trimmed])[[trimmed, -1 - trimmed]]
-            units.append(
-                (high - low) / 3.29
-                if high > low
-                else np.median(np.abs(column - origin)[column != origin].tolist() or 1)
-            )
-        return np.array(units)
+    @property
+    def box(self) -> Array:
+        """(2, p): the least and the greatest value of each column."""
+        return np.array([levels.values[[0, -1]] for levels in self.levels]).T
+
+    @property
+    def ends(self) -> Array:
+        return np.full((2, self.p), [[-np.inf], [np.inf]]) if self.limits is None else self.limits
+
+    @cached_property
+    def floor(self) -> Array:
+        """The variance of rounding, which no component's spread may be below."""
+        return np.zeros(self.p) if self.resolution is None else self.resolution**2 / 12
+
+    def as_rows(self, values: Array) -> Rows:
+        """Any rows of these columns, under this table's limits."""
+        if not (self.framed or np.isfinite(self.ends).any() or np.isnan(values).any()):
+            return Rows(values)
+        return Rows(values, frame=np.vstack([self.ends, -np.log(np.ptp(self.box, axis=0))]))
+
+    @cached_property
+    def rows(self) -> Rows:
+        marks = {"weight": self.weight, "label": self.label}
+        return replace(
+            self.as_rows(self.values),
+            **{name: mark.astype(float) for name, mark in marks.items() if mark is not None},
+        )
+
+    @cached_property
+    def fitted(self) -> Rows:
+        """The scored rows, in the order that is quickest to sweep."""
+        return self.rows[self.scored].grouped
 
     def difference(self, other: "Table") -> str | None:
         """What makes likelihoods of the two tables incomparable, if anything does."""
-        order = (
-            other.columns.get_indexer(self.columns)
-            if self.form == other.form == "frame"
-            else np.arange(other.p)
-        )
-        same = self.values.shape == other.values.shape and any(
-            np.array_equal(self.values, other.values[:, columns], equal_nan=True)
-            for columns in (slice(None), order)
-        )
-        return None if same else "data"
+        named = self.form == other.form == "frame" and set(self.columns) == set(other.columns)
+        order = other.columns.get_indexer(self.columns) if named else np.arange(other.p)
+        pairs = {
+            "data": (self.values, other.values[:, order]),
+            "weights": (self.rows.frequency, other.rows.frequency),
+            "labels": (self.rows.label, other.rows.label),
+            "limits": (self.ends, other.ends[:, order]),
+        }
+        return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
 
-    def like_input(self, values: Array) -> Any:
-        """New rows, in the form in which the user gave these."""
+    def like_input(self, values: Array, index: pd.Index | None = None) -> Any:
+        """Rows, in the form in which the user gave these."""
         match self.form:
             case "frame":
-                return pd.DataFrame(values, columns=self.columns)
+                return pd.DataFrame(values, index, self.columns)
             case "series":
-                return pd.Series(values[:, 0], name=self.columns[0])
+                return pd.Series(values[:, 0], index, name=self.columns[0])
+            case "polars":
+                return import_module("polars").DataFrame(values, schema=list(self.columns), orient="row")
         return values[:, 0] if self.form == "vector" else values
 
     def matching(self, data: Any) -> "Table":
         """New rows with this table's columns, matched by name where both have names."""
-        if self.form in ("frame", "series") and isinstance(data, pd.DataFrame):
-            if missing := [name for name in self.columns if name not in data.columns]:
+        if self.form in ("frame", "series", "polars") and hasattr(data, "columns"):
+            if missing := [name for name in self.columns if name not in list(data.columns)]:
                 raise InputError(f"The new rows lack the fitted column {quote(missing)}.")
             data = data[list(self.columns)]
         table = as_table(data)
@@ -95,6 +155,12 @@ def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
         return data, "frame"
     if isinstance(data, pd.Series):
         return data.to_frame(), "series"
+    if type(data).__module__.startswith("polars") and hasattr(data, "to_pandas"):
+        return (
+            (data.to_pandas(), "polars")
+            if hasattr(data, "columns")
+            else (data.to_pandas().to_frame(), "vector")
+        )
     try:
         values = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError:
@@ -107,28 +173,33 @@ def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
 
 
 def as_table(data: Any) -> Table:
-    """Check that `data` is a table of finite numbers, and copy it."""
+    """Check that `data` is a table of numbers that are finite or missing, and copy it."""
     frame, form = _as_frame(data)
-    frame = frame.infer_objects()
+    frame = (
+        frame.convert_dtypes(convert_string=False, convert_integer=False)
+        if (frame.dtypes == np.dtype(object)).any()
+        else frame
+    )
     if frame.empty:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
+    if frame.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"The data have {frame.shape[1]} columns, and the limit is {MOST_COLUMNS}. Each row must be one observation."
+        )
     if frame.columns.has_duplicates:
         raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")
-    if other := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub"]:
+    if other := [
+        name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub" and frame[name].notna().any()
+    ]:
         raise InputError(f"Column {quote(other)} does not hold numbers. Choose the numeric columns to fit.")
     values = np.empty(frame.shape)
     for j in range(frame.shape[1]):
         values[:, j] = frame.iloc[:, j].to_numpy(dtype=float, na_value=np.nan)
-        if (bad := np.flatnonzero(~(np.abs(values[:, j]) <= LARGEST))).size:
+        if (bad := np.flatnonzero(np.abs(values[:, j]) > LARGEST)).size:
             cell = values[bad[0], j]
-            what = (
-                "a missing value"
-                if np.isnan(cell)
-                else "an infinite value"
-                if np.isinf(cell)
-                else f"{cell:g}, past {LARGEST:g},"
-            )
+            what = "an infinite value" if np.isinf(cell) else f"{cell:g}, past {LARGEST:g},"
             row = f"{frame.index.name or 'row'} {quote(frame.index[bad[:1]])}"
             raise InputError(f"Column {quote([frame.columns[j]])} has {what} in {row}.")
     values.flags.writeable = False
-    return Table(values, frame.columns, frame.index, form)
+    whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]
+    return Table(values, frame.columns, frame.index, form, whole_columns=tuple(whole))

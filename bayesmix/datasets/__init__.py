@@ -7,6 +7,10 @@ import pandas as pd
 from bayesmix.errors import InputError
 
 _GVHD = "Brinkman et al. (2007), Biol. Blood Marrow Transplant. 13, 691-700; from the R package mclust."
+_HSCT = (
+    "Collected and gated at the British Columbia Cancer Agency; Aghaeepour et al. and the FlowCAP "
+    "Consortium (2013), Nature Methods 10, 228-238; from the R package ks."
+)
 CREDITS = {
     "ais": "Collected by R. Telford and R. Cunningham, Australian Institute of Sport; Cook & Weisberg "
     "(1994), An Introduction to Regression Graphics; from the R package sn.",
@@ -14,6 +18,8 @@ CREDITS = {
     "galaxies": "Postman, Huchra & Geller (1986), Astron. J. 92, 1238-1247; Roeder (1990), JASA 85, "
     "617-624; from the R package MASS.",
     "gvhd_positive": _GVHD,
+    "hsct_subject09": _HSCT,
+    "hsct_subject12": _HSCT,
 }
 
 

@@ -50,8 +50,8 @@ class Family:
     """
     Attributes
     ----------
-    prepare, terms
-        The density, in the form that `kernels.sweep` calls.
+    plain, censored
+        The routines `prepare` and `terms` of `kernels.component`, for rows without and with censored cells.
     mixing
         The law of W, given the shape parameters by name. Without one, W is 1.
     shift
@@ -64,20 +64,20 @@ class Family:
         Whether the density can have a sharp peak at `loc`, which may draw `loc` on to a row.
     exact
         The family's definition, where fits use a guarded form of it.
-    prepare_finer
-        Where the density is a numerical integral, a `prepare` for a slower and finer rule.
+    rule
+        Where the density is a numerical integral, 0 for the usual rule and 1 for a slower, finer one.
     """
 
     name: str
-    prepare: Routine
-    terms: Routine
+    plain: tuple[Routine, Routine]
+    censored: tuple[Routine, Routine] | None
     shapes: tuple[Shape, ...] = ()
     mixing: Callable[..., Mixing] | None = None
     shift: Shift | None = None
     sizes: Callable[..., tuple[Symbolic, Symbolic, Symbolic]] = half_normal_sizes
     peaked: bool = False
     exact: "Family | None" = None
-    prepare_finer: Routine | None = None
+    rule: int = 0
 
     def __repr__(self) -> str:
         return self.name
@@ -98,11 +98,20 @@ class Family:
 
     @property
     def finer(self) -> "Family":
-        return replace(self, prepare=self.prepare_finer or self.prepare)
+        return replace(self, rule=1)
 
-    def cost(self, p: int) -> float:
+    def cost(self, p: int, censored: int = 0) -> float:
         """Roughly the nanoseconds of the sweep for one row and component."""
-        return 2 + p * p / 12 + (self.shift.cost(p) if self.shift else 0)
+        by_mixing = self.shift is not None and not self.shift.has_half_normal
+        cut = censored + (0 if by_mixing else min(self.most_shifts, p))
+        each = (
+            6 * self.skewed
+            if not censored and self.most_shifts < 2
+            else 15 * cut**3
+            if cut <= 3
+            else 700 * cut
+        )
+        return 2 + p * p / 12 + each * (20 if by_mixing and censored else 1)
 
     @property
     def latent_dims(self) -> dict[str, tuple[str, ...]]:
@@ -119,9 +128,19 @@ class Family:
                 f"Its restricted form, {self.name.removeprefix('unrestricted_')}, takes any number."
             )
 
+    def routines(self, censored: bool) -> tuple[Routine, ...]:
+        """Those for censored rows take seconds to compile, so they wait until they are needed."""
+        return self.plain + (self.censored if censored and self.censored else ())
+
+    def kernel(self, censored: bool) -> tuple[int, ...]:
+        """As `kernels.sweep` takes it."""
+        addresses = [routine.address for routine in self.routines(censored)]
+        return *(*addresses, 0, 0)[:4], self.most_shifts, self.rule
+
     @property
-    def kernel(self) -> tuple[int, int, int]:
-        return self.prepare.address, self.terms.address, self.most_shifts
+    def heavy_tailed(self) -> bool:
+        """Whether its tails fall as a power, so that one wild row cannot pull a component apart."""
+        return DF in self.shapes
 
     def compose(
         self, params: dict[str, Symbolic], mixing: Symbolic, half_normal: Symbolic, noise: Symbolic

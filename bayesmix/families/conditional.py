@@ -1,109 +1,87 @@
-"""Exact draws of W and |U| given a row and its component."""
+"""Draws of all that a row leaves unseen, given its component: W, |U|, and its missing and censored cells."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
 
-from bayesmix.arrays import Array, Params, diagonal
-from bayesmix.errors import FitError
+from bayesmix.arrays import Array, Params, outer, take
 from bayesmix.families.base import Family
+from bayesmix.families.cut import Cut
 from bayesmix.kernels.dense import cholesky, inverse, whitener
-from bayesmix.kernels.elementary import LOG_2PI
+
+GIBBS_STEPS = 30  # only where T is W and a cell is censored; every other draw is exact
 
 
-def draw_latents(
-    family: Family, rows: Array, params: Params, rng: np.random.Generator
+class Unseen(NamedTuple):
+    mixing: Array  # W (n,)
+    half_normal: Array  # |U| (n, q)
+    rows: Array  # (n, p), completed
+
+
+def _cut_normal(
+    z: Array, a: Array, own: int, law: Any, plain: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """W (n,) and |U| (n, q), for rows (n, p) that each have one component's parameters."""
-    (n, p), white = rows.shape, whitener(params["scale"])
-    z, a = np.matvec(white, rows - params["loc"]), white @ family.skew_matrix(params)
-    law = family.mixing(**family.shape_values(params)) if family.mixing else None
-    if not (family.shift and family.shift.has_half_normal):
-        mixing = law.given(p, np.vecdot(z, z), (a**2).sum(axis=(1, 2))).draw(rng, (n,)) if law else np.ones(n)
-        return mixing, np.empty((n, 0))
-
-    # Given W, T is normal with this mean and W times this covariance, and is cut off at 0.
-    covariance = inverse(np.eye(a.shape[2]) + a.mT @ a)
-    mean = np.matvec(covariance, np.vecmat(z, a))
-    residual = z - np.matvec(a, mean)
-    factor = cholesky(covariance)
+    """W, and ``T/sqrt(W)`` for a T of which the first `own` entries are half-normal and the rest flat."""
+    prior = np.arange(a.shape[2]) < own
+    covariance = inverse(np.diag(prior) + a.mT @ a)
+    mean, factor = np.matvec(covariance, np.vecmat(z, a)), cholesky(covariance)
     if law is None:
-        return np.ones(n), mean - np.matvec(factor, _Cut(mean, factor, None).draw(rng)[1])
-    alpha, beta = law.given(p, np.vecdot(residual, residual) + np.vecdot(mean, mean), 0)[:2]
+        return np.ones(len(z)), mean - np.matvec(factor, Cut(mean, factor, None).draw(rng)[1])
+    residual = z - np.matvec(a, mean)
+    alpha, beta = law.given(plain, np.vecdot(residual, residual) + np.vecdot(mean, mean * prior), 0)
     mean = mean / np.sqrt(2 * beta)[:, None]  # as W = 2 beta / r^2, for r ~ chi(2 alpha)
-    radius, normal = _Cut(mean, factor, 2 * alpha).draw(rng)
+    radius, normal = Cut(mean, factor, np.maximum(2 * alpha, 1)).draw(rng)
     return 2 * beta / radius**2, radius[:, None] * mean - np.matvec(factor, normal)
 
 
-def _hazard(x: Array) -> Array:
-    return np.exp(-(x**2 + LOG_2PI) / 2 - log_ndtr(x))
+def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator) -> Unseen:
+    """For rows that have equally many censored cells, which stand at their limits."""
+    (n, p), present, censored = rows.shape, ~np.isnan(rows), int(np.count_nonzero(side[0]))
+    # A missing cell becomes an independent one that is exactly at its mean.
+    white = whitener(np.where(outer(present, present), params["scale"], np.eye(p))) * present[:, None, :]
+    depths = np.eye(p)[np.nonzero(side)[1].reshape(n, censored)].mT * side[..., None]
+    z, a, b = (
+        np.matvec(white, np.nan_to_num(rows - params["loc"])),
+        white @ family.skew_matrix(params),
+        white @ depths,
+    )
+    law, count = family.mixing(**family.shape_values(params)) if family.mixing else None, present.sum(axis=1)
+    half_normal, depth = np.empty((n, 0)), np.zeros((n, censored))
 
-
-def _below(limit: Array, rng: np.random.Generator) -> Array:
-    """Standard normal draws below these limits."""
-    return np.minimum(ndtri_exp(log_ndtr(limit) - rng.exponential(size=limit.shape)), limit)
-
-
-class _Cut:
-    """r ~ chi(order) and a standard normal Z, given ``factor Z <= r x``. Without an order, r is 1.
-
-    This is rejection from tilted sequential draws (Botev 2017). The log ratio of target to proposal is
-    concave, and the tilts are set to make it stationary at one point. So its value there is a true
-    bound, however roughly that point was found.
-    """
-
-    def __init__(self, x: Array, factor: Array, order: Array | None) -> None:
-        self.limit, self.unit, self.order = x / diagonal(factor), factor / diagonal(factor)[..., None], order
-        self.lower = np.tril(self.unit, -1)
-        radius, room = self._saddle()
-        hazard = _hazard(room)
-        self.tilt = -np.vecmat(hazard, self.lower)
-        self.radius_tilt = (
-            0 * radius if order is None else (order - 1) / radius + np.vecdot(self.limit, hazard)
-        )
-        # The point at which each coordinate has exactly this room. The last coordinate does not enter.
-        normal = np.zeros_like(room)
-        wanted = radius[:, None] * self.limit - self.tilt - room
-        self.bound = self._log_ratio(slice(None), radius, normal, room) + np.vecdot(hazard, wanted)
-
-    def _saddle(self) -> tuple[Array, Array]:
-        gram, identity = self.unit @ self.unit.mT, np.eye(self.limit.shape[1])
-        radius = (
-            np.ones(len(self.limit))
-            if self.order is None
-            else np.sqrt(self.order / (1 + np.minimum(self.limit, 0).min(axis=1) ** 2))
-        )
-        room = radius[:, None] * self.limit
-        for step in range(40):
-            hazard = _hazard(room)
-            if self.order is not None and 3 <= step < 30:
-                pull = np.minimum(np.vecdot(self.limit, hazard) / radius, 0.5)
-                radius = np.sqrt(radius * np.sqrt((self.order - 0.5) / (1 - pull)))
-            slope = np.clip(hazard * (room + hazard), 0, 1)
-            gap = radius[:, None] * self.limit + np.matvec(gram - identity, hazard) - room
-            room = (
-                room + np.linalg.solve(identity + (gram - identity) * slope[:, None], gap[..., None])[..., 0]
+    if law and family.shift and not family.shift.has_half_normal:
+        for _ in range(GIBBS_STEPS if censored else 1):
+            seen = z - np.matvec(b, depth)
+            mixing = law.given(count, np.vecdot(seen, seen), (a**2).sum(axis=(1, 2))).draw(rng, (n,))
+            root = np.sqrt(mixing)[:, None]
+            depth = (
+                root * _cut_normal(z / root - root * a[..., 0], b, 0, None, count, rng)[1]
+                if censored
+                else depth
             )
-        return radius, room
+    elif a.shape[2] + censored:
+        mixing, cut = _cut_normal(z, np.concatenate([a, b], axis=2), a.shape[2], law, count - censored, rng)
+        half_normal, depth = cut[:, : a.shape[2]], cut[:, a.shape[2] :] * np.sqrt(mixing)[:, None]
+    else:
+        mixing = law.given(count, np.vecdot(z, z), 0).draw(rng, (n,)) if law else np.ones(n)
 
-    def _log_ratio(self, chosen: Array | slice, radius: Array, normal: Array, room: Array) -> Array:
-        ratio = log_ndtr(room).sum(axis=1) - np.vecdot(self.tilt[chosen], normal)
-        if self.order is None:
-            return ratio
-        return ratio + (self.order[chosen] - 1) * np.log(radius) - self.radius_tilt[chosen] * radius
+    rows = rows - np.matvec(depths, depth)
+    if not present.all():  # a draw of the whole row, moved to agree with the cells that are known
+        noise = np.matvec(cholesky(params["scale"]), rng.normal(size=(n, p)))
+        fresh = family.compose(params, mixing[:, None], half_normal, noise)
+        pull = np.matvec(params["scale"], np.vecmat(np.matvec(white, np.nan_to_num(rows - fresh)), white))
+        rows = np.where(present, rows, fresh + pull)
+    return Unseen(mixing, half_normal, rows)
 
-    def draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        radius, normal = np.ones(len(self.limit)), np.zeros_like(self.limit)
-        waiting = np.arange(len(radius))
-        for _ in range(100_000):
-            if self.order is not None:
-                radius[waiting] = self.radius_tilt[waiting] - _below(self.radius_tilt[waiting], rng)
-            room = radius[waiting, None] * self.limit[waiting] - self.tilt[waiting]
-            for i in range(room.shape[1]):
-                room[:, i] -= np.vecdot(self.lower[waiting, i], normal[waiting])
-                normal[waiting, i] = self.tilt[waiting, i] + _below(room[:, i], rng)
-            ratio = self._log_ratio(waiting, radius[waiting], normal[waiting], room) - self.bound[waiting]
-            if not (waiting := waiting[~(ratio > -rng.exponential(size=len(waiting)))]).size:
-                return radius, normal
-        raise FitError(
-            "The latent variables of some rows cannot be drawn: a component's scale is too near singular."
-        )
+
+def draw_unseen(family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator) -> Unseen:
+    """For rows (n, p) that each have one component's parameters. `side` is as in `data.rows.Rows`."""
+    (n, p), censored = rows.shape, np.count_nonzero(side, axis=1)
+    q = min(family.most_shifts, p) if family.shift and family.shift.has_half_normal else 0
+    unseen = Unseen(np.empty(n), np.empty((n, q)), np.empty((n, p)))
+    for count in np.unique(censored):
+        chosen = censored == count
+        for whole, part in zip(
+            unseen, _draw_alike(family, rows[chosen], side[chosen], take(params, chosen), rng)
+        ):
+            whole[chosen] = part
+    return unseen

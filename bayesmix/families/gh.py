@@ -10,10 +10,11 @@ from bayesmix.families.base import Family, Shape
 from bayesmix.families.mixing import GeneralizedInverseGaussian
 from bayesmix.families.sal import CHI
 from bayesmix.families.shifts import BY_MIXING
+from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.component import PREPARE
 from bayesmix.kernels.gig import prepare_mean_variance, terms
 from bayesmix.kernels.lanes import Pointer
-from bayesmix.kernels.sweep import PREPARE
 from bayesmix.priors.laws import LogNormal, Normal
 
 # As the concentration goes to 0 the density grows SAL's spike. At this bound and index 1, GH is our SAL.
@@ -23,6 +24,11 @@ LEAST_CONCENTRATION = math.sqrt(2 * CHI)
 @routine(PREPARE)
 def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
     prepare_mean_variance(constants, p, (shape[0], shape[1], shape[1]), squared_skew[0])
+
+
+@routine(PREPARE)
+def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: Pointer) -> None:
+    censored_gig.prepare_censored(constants, p, (shape[0], shape[1], shape[1]), shape, gram)
 
 
 def mixing(index: Symbolic, concentration: Symbolic) -> GeneralizedInverseGaussian:
@@ -49,8 +55,8 @@ CONCENTRATION = Shape(
 )
 GH = Family(
     "gh",
-    prepare,
-    terms,
+    (prepare, terms),
+    (prepare_censored, censored_gig.terms),
     shapes=(INDEX, CONCENTRATION),
     mixing=mixing,
     shift=BY_MIXING,

@@ -12,7 +12,7 @@ class InverseGamma(NamedTuple):
     alpha: Symbolic
     beta: Symbolic
 
-    def given(self, p: int, distance: Array, _: Array | float) -> "InverseGamma":
+    def given(self, p: Array, distance: Array, _: Array | float) -> "InverseGamma":
         """Given a row at this squared distance, in a family whose T is not W."""
         return InverseGamma(self.alpha + p / 2, self.beta + distance / 2)
 
@@ -23,7 +23,7 @@ class InverseGamma(NamedTuple):
 class Exponential(NamedTuple):
     lam: Symbolic
 
-    def given(self, p: int, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
+    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
         return GeneralizedInverseGaussian(1.0, 0.0, 2 * self.lam).given(p, distance, squared_skew)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
@@ -35,7 +35,7 @@ class GeneralizedInverseGaussian(NamedTuple):
     chi: Symbolic
     psi: Symbolic
 
-    def given(self, p: int, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
+    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
         """Given a row at this squared distance, where T is W."""
         return GeneralizedInverseGaussian(self.index - p / 2, self.chi + distance, self.psi + squared_skew)
 

@@ -1,10 +1,11 @@
 """The normal family: W = 1 and no skew."""
 
 from bayesmix.families.base import Family
+from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, TERMS
 from bayesmix.kernels.elementary import LOG_2PI
 from bayesmix.kernels.lanes import Pointer, fill
-from bayesmix.kernels.sweep import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, TERMS
 
 
 @routine(PREPARE)
@@ -18,4 +19,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[PRECISION] = fill(1.0)
 
 
-NORMAL = Family("normal", prepare, terms)
+NORMAL = Family("normal", (prepare, terms), (truncated.prepare_normal, truncated.terms))

@@ -10,10 +10,11 @@ from typing import Any
 from bayesmix.families.base import Family
 from bayesmix.families.mixing import Exponential, GeneralizedInverseGaussian
 from bayesmix.families.shifts import BY_MIXING
+from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.component import PREPARE
 from bayesmix.kernels.gig import prepare_mean_variance, terms
 from bayesmix.kernels.lanes import Pointer
-from bayesmix.kernels.sweep import PREPARE
 
 CHI = 0.05
 
@@ -28,14 +29,19 @@ def prepare_exact(constants: Pointer, p: int, q: int, shape: Pointer, squared_sk
     prepare_mean_variance(constants, p, (1.0, 0.0, 2.0), squared_skew[0])
 
 
+@routine(PREPARE)
+def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: Pointer) -> None:
+    censored_gig.prepare_censored(constants, p, (1.0, CHI, 2.0), shape, gram)
+
+
 def sizes(_: Any) -> tuple[float, float, float]:
     return 1.0, 1.0, 1.0
 
 
 EXACT = Family(
     "exact_sal",
-    prepare_exact,
-    terms,
+    (prepare_exact, terms),
+    None,
     mixing=partial(Exponential, 1.0),
     shift=BY_MIXING,
     sizes=sizes,
@@ -43,8 +49,8 @@ EXACT = Family(
 )
 SAL = Family(
     "sal",
-    prepare,
-    terms,
+    (prepare, terms),
+    (prepare_censored, censored_gig.terms),
     mixing=partial(GeneralizedInverseGaussian, 1.0, CHI, 2.0),
     shift=BY_MIXING,
     sizes=sizes,

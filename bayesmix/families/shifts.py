@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesmix.arrays import Array, Symbolic, diagonal
 from bayesmix.kernels.dense import whitener
-from bayesmix.kernels.lattice import MOST
 from bayesmix.kernels.maps import LEAN, LEAN_EACH
 
 
@@ -20,10 +19,6 @@ class Shift:
 
     def latent(self, mixing: Symbolic, half_normal: Symbolic) -> Symbolic:
         return mixing**0.5 * half_normal
-
-    def cost(self, p: int) -> float:
-        """Roughly the nanoseconds that the density of one row takes."""
-        return 6
 
     def matrix(self, skew: Array) -> Array:
         """Delta, (..., p, q)."""
@@ -54,11 +49,8 @@ class ShiftByMixing(Shift):
 class UnrestrictedShift(Shift):
     """``T = sqrt(W) |U|`` for a standard normal vector U, and Delta is the diagonal matrix of `skew`."""
 
-    most = most_features = MOST
+    most = most_features = 10
     lean = LEAN_EACH
-
-    def cost(self, p: int) -> float:
-        return 50 * p * p if p <= 3 else 700 * p
 
     def matrix(self, skew: Array) -> Array:
         return skew[..., None] * np.eye(skew.shape[-1])

@@ -8,11 +8,9 @@ import math
 
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import RESTRICTED
+from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.elementary import LOG_2, LOG_2PI
-from bayesmix.kernels.lanes import Pointer, fill, get, put
-from bayesmix.kernels.student import log_normal_cdf
-from bayesmix.kernels.sweep import (
+from bayesmix.kernels.component import (
     DISTANCE,
     LOG_DENSITY,
     PRECISION,
@@ -22,6 +20,9 @@ from bayesmix.kernels.sweep import (
     SQUARED_SHIFT,
     TERMS,
 )
+from bayesmix.kernels.elementary import LOG_2, LOG_2PI
+from bayesmix.kernels.lanes import Pointer, fill, get, put
+from bayesmix.kernels.student import log_normal_cdf
 
 
 @routine(PREPARE)
@@ -41,4 +42,6 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[SQUARED_SHIFT] = sd * (sd + x * row[SHIFT])
 
 
-SKEW_NORMAL = Family("skew_normal", prepare, terms, shift=RESTRICTED)
+SKEW_NORMAL = Family(
+    "skew_normal", (prepare, terms), (truncated.prepare_normal, truncated.terms), shift=RESTRICTED
+)

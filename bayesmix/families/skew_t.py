@@ -10,11 +10,9 @@ import math
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing
 from bayesmix.families.shifts import RESTRICTED
+from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.elementary import LOG_2
-from bayesmix.kernels.lanes import Pointer, after, get, maximum, put, sqrt
-from bayesmix.kernels.student import log_t_cdf, log_t_constant, log_t_kernel, prepare_t_cdf
-from bayesmix.kernels.sweep import (
+from bayesmix.kernels.component import (
     DISTANCE,
     LOG_DENSITY,
     PRECISION,
@@ -25,6 +23,9 @@ from bayesmix.kernels.sweep import (
     SQUARED_SHIFT,
     TERMS,
 )
+from bayesmix.kernels.elementary import LOG_2
+from bayesmix.kernels.lanes import Pointer, after, get, maximum, put, sqrt
+from bayesmix.kernels.student import log_t_cdf, log_t_constant, log_t_kernel, prepare_t_cdf
 
 
 @routine(PREPARE)
@@ -50,4 +51,11 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[SQUARED_SHIFT] = sd * (sd + b * row[SHIFT])
 
 
-SKEW_T = Family("skew_t", prepare, terms, shapes=(DF,), mixing=student_mixing, shift=RESTRICTED)
+SKEW_T = Family(
+    "skew_t",
+    (prepare, terms),
+    (truncated.prepare_t, truncated.terms),
+    shapes=(DF,),
+    mixing=student_mixing,
+    shift=RESTRICTED,
+)

@@ -2,10 +2,11 @@
 
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing
+from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
 from bayesmix.kernels.lanes import Pointer, get, put
 from bayesmix.kernels.student import log_t_constant, log_t_kernel
-from bayesmix.kernels.sweep import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
 
 
 @routine(PREPARE)
@@ -23,4 +24,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[PRECISION] = (df + p) * inverse
 
 
-T = Family("t", prepare, terms, shapes=(DF,), mixing=student_mixing)
+T = Family("t", (prepare, terms), (truncated.prepare_t, truncated.terms), shapes=(DF,), mixing=student_mixing)

@@ -3,28 +3,13 @@
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing
 from bayesmix.families.shifts import UNRESTRICTED
-from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.lanes import Pointer
-from bayesmix.kernels.sweep import PREPARE
-from bayesmix.kernels.unrestricted import FINER, USUAL, prepare_unrestricted, terms
-
-
-@routine(PREPARE)
-def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    prepare_unrestricted(constants, p, squared_skew, shape[0], USUAL)
-
-
-@routine(PREPARE)
-def prepare_finer(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    prepare_unrestricted(constants, p, squared_skew, shape[0], FINER)
-
+from bayesmix.kernels.truncated import prepare_t, terms
 
 UNRESTRICTED_SKEW_T = Family(
     "unrestricted_skew_t",
-    prepare,
-    terms,
+    (prepare_t, terms),
+    (prepare_t, terms),
     shapes=(DF,),
     mixing=student_mixing,
     shift=UNRESTRICTED,
-    prepare_finer=prepare_finer,
 )

@@ -15,7 +15,7 @@ from bayesmix.arrays import Symbolic
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
 from bayesmix.graph.draws import CORE_DIMS, draw_rows
-from bayesmix.graph.ops import apply
+from bayesmix.graph.ops import Kernel, apply
 from bayesmix.kernels.mixture import GROUPED
 
 CORE_RANKS = {"loc": 1, "scale": 2, "skew": 1}
@@ -48,7 +48,7 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
     # The residual becomes (S, n, p), scale (S, p, p), skew (S, p) and the shapes (S, shapes).
     of_group = lengths[: len(grouping)] + [1] * (rank - len(grouping))
     inputs = [flat(padded[0], lengths, groups, rows), *(flat(part, of_group, groups) for part in padded[1:])]
-    density = apply(GROUPED, family.name, *inputs)[0].reshape(lengths, ndim=rank)
+    density = apply(GROUPED, Kernel(family.name), *inputs)[0].reshape(lengths, ndim=rank)
     return density.transpose(*np.argsort(order).tolist()) if rank else density
 
 

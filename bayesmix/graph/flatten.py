@@ -13,7 +13,10 @@ from bayesmix.kernels import density
 
 def flat_log_density(model: pm.Model, data_names: list[str]) -> Any:
     """A function of the signature `kernels.density.DENSITY`, for Numba to compile."""
-    data = {model[name]: model[name].type(name) for name in data_names}
+    shared = [
+        model.named_vars.get(name, pt.dvector()) for name in data_names
+    ]  # not every model uses them all
+    data = {variable: variable.type() for variable in shared}
     log_density = graph_replace(model.logp(), data, strict=False)
     # The transforms keep every value in its support, and the priors' parameters are checked already.
     log_density = rewrite_graph(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
@@ -10,8 +11,8 @@ from pymc.logprob.transforms import Transform
 from bayesmix.arrays import Symbolic
 from bayesmix.centred import assemble
 from bayesmix.graph.latent import declare_hierarchy
-from bayesmix.graph.observed import mixture_distribution
-from bayesmix.graph.ops import apply
+from bayesmix.graph.observed import EXTRAS, mixture_distribution
+from bayesmix.graph.ops import Kernel, apply
 from bayesmix.problem import Problem, dims_of
 
 
@@ -41,9 +42,11 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     pm.modelcontext(None).add_coords(problem.coords)
     for name, dims, _ in problem.prior_layout.variables:
         kind, parameters = problem.pymc_laws[name]
-        given = {key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims) for key in parameters}
+        given = {
+            key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims or None) for key in parameters
+        }
         options: dict[str, Any] = {"transform": Standardised()} if name == "centre" else {}
-        values[name] = getattr(pm, kind)(name, **given, dims=dims, **options)
+        values[name] = getattr(pm, kind)(name, **given, dims=dims or None, **options)
 
     structure = problem.structure
     by_component = [
@@ -51,6 +54,7 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
         for name, dims, _ in structure.variables
     ]
     (matrix,) = apply(structure.map, None, *by_component)
+    matrix = matrix + pm.Data("floor", inputs["floor"])
     params = assemble(problem.family, structure.free, values, matrix, pt, apply)
     return {
         name: values[name] if name in values else pm.Deterministic(name, value, dims=dims_of(name))
@@ -62,10 +66,18 @@ def build_model(problem: Problem) -> pm.Model:
     with pm.Model() as model:
         params = declare_parameters(problem)
         dims = ("observation", "feature")
-        data = pm.Data("data", problem.table.values, dims=dims)
+        inputs = problem.model_inputs
+        data = pm.Data("data", np.nan_to_num(inputs["data"]), dims=dims)
         if problem.latent:
             declare_hierarchy(problem.family, params, data)
         else:
             parameters = [params[name] for name in ("weight", *problem.family.parameter_names)]
-            mixture_distribution(problem.family.name)("y", parameters, observed=data, dims=dims)
+            if problem.noise:
+                parameters[0] = pt.concatenate(
+                    [params["weight"] * (1 - params["noise"]), params["noise"][None]]
+                )
+            extras = [pm.Data(name, inputs[name]) for name in EXTRAS]
+            kernel = Kernel(problem.family.name, problem.table.rows.limited)
+            mixture_distribution(kernel)("y", extras + parameters, observed=data, dims=dims)
+            data.set_value(inputs["data"])  # PyMC would impute a NaN, which the sweep integrates out
     return model

@@ -13,27 +13,36 @@ from pytensor.tensor.random.utils import normalize_size_param
 from bayesmix.arrays import Symbolic
 from bayesmix.families import FAMILIES
 from bayesmix.graph.draws import CORE_DIMS, draw_rows
-from bayesmix.graph.ops import log_densities
+from bayesmix.graph.ops import Kernel, log_densities
+
+EXTRAS = {"row_weight": "a", "known_label": "b", "frame": "c,d", "box": "e,p"}
 
 
 class MixtureRV(SymbolicRandomVariable):
-    family_name: ClassVar[str]
+    """Its parameters are `EXTRAS`, then `weight`, which may end with the noise's, then the family's."""
+
+    kernel: ClassVar[Kernel]
 
     @classmethod
     def named(cls, parameters: tuple[Symbolic, ...]) -> dict[str, Symbolic]:
-        return dict(zip(("weight", *FAMILIES[cls.family_name].parameter_names), parameters, strict=True))
+        names = "weight", *FAMILIES[cls.kernel.family].parameter_names
+        return dict(zip(names, parameters[len(EXTRAS) :], strict=True))
 
     @classmethod
     def rv_op(cls, *parameters: Symbolic, size: Any = None, rng: Any = None) -> Symbolic:
         inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
         inner = [variable.type() for variable in inputs]
-        params = cls.named(tuple(inner[2:]))
+        params, box = cls.named(tuple(inner[2:])), inner[1 + len(EXTRAS)]
         shape = () if rv_size_is_none(inputs[1]) else tuple(inner[1])
-        rng, label = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
+        rng, group = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
+        label = pt.minimum(group, params["loc"].shape[0] - 1)
         chosen = {name: value[label] for name, value in params.items()}
-        factor = pt.linalg.cholesky(params["scale"])[label]
-        rng, rows = draw_rows(FAMILIES[cls.family_name], chosen, factor, shape, rng)
-        return cls(inputs=inner, outputs=[rng, rows])(*inputs)
+        rng, rows = draw_rows(
+            FAMILIES[cls.kernel.family], chosen, pt.linalg.cholesky(params["scale"])[label], shape, rng
+        )
+        rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=rng, return_next_rng=True)
+        rows = pt.switch((group > label)[..., None], box[0] + uniform * (box[1] - box[0]), rows)
+        return cls(inputs=inner, outputs=[rng, pt.clip(rows, box[2], box[3])])(*inputs)
 
 
 @_logprob.register(MixtureRV)
@@ -41,31 +50,29 @@ def _mixture_logp(
     op: MixtureRV, values: tuple[Symbolic], _: Any, __: Any, *parameters: Symbolic, **___: Any
 ) -> Symbolic:
     (value,) = values
-    family, params = FAMILIES[op.family_name], op.named(parameters)
-    if value.ndim == 2:
-        return log_densities(family, value, params)
-    return log_densities(family, value.reshape((-1, value.shape[-1])), params).reshape(value.shape[:-1])
+    rows = value if value.ndim == 2 else value.reshape((-1, value.shape[-1]))
+    density = log_densities(op.kernel, (rows, *parameters[:3]), op.named(parameters))
+    return density if value.ndim == 2 else density.reshape(value.shape[:-1])
 
 
 @_support_point.register(MixtureRV)
-def _mixture_support_point(
-    _: MixtureRV, rv: Symbolic, __: Any, ___: Any, weight: Symbolic, loc: Symbolic, *____: Any
-) -> Symbolic:
-    return pt.broadcast_to(weight @ loc, rv.shape)
+def _mixture_support_point(op: MixtureRV, rv: Symbolic, _: Any, __: Any, *parameters: Symbolic) -> Symbolic:
+    return pt.broadcast_to(op.named(parameters)["loc"][0], rv.shape)
 
 
 @cache
-def mixture_distribution(family_name: str) -> Any:
-    """A PyMC distribution whose parameters are `weight` and the family's, each with the component first."""
-    core = [
-        f"(k,{CORE_DIMS[name]})" if name in CORE_DIMS else "(k)"
-        for name in FAMILIES[family_name].parameter_names
+def mixture_distribution(kernel: Kernel) -> Any:
+    own = [
+        f"k,{CORE_DIMS[name]}" if name in CORE_DIMS else "k"
+        for name in FAMILIES[kernel.family].parameter_names
     ]
+    core = ",".join(f"({dims})" for dims in (*EXTRAS.values(), "g", *own))
+    name = f"{'censored_' * kernel.censored}{kernel.family}_mixture"
     attributes = {
-        "family_name": family_name,
-        "name": f"{family_name}_mixture",
-        "extended_signature": f"[rng],[size],(k),{','.join(core)}->[rng],(p)",
-        "_print_name": (f"Mixture[{family_name}]", r"\operatorname{Mixture}"),
+        "kernel": kernel,
+        "name": name,
+        "extended_signature": f"[rng],[size],{core}->[rng],(p)",
+        "_print_name": (name, r"\operatorname{Mixture}"),
     }
-    variable: Any = cast(Any, type(MixtureRV))(f"MixtureRV_{family_name}", (MixtureRV,), attributes)
+    variable: Any = cast(Any, type(MixtureRV))(name, (MixtureRV,), attributes)
     return type(Continuous)("Mixture", (Continuous,), {"rv_type": variable, "rv_op": variable.rv_op})

@@ -1,9 +1,8 @@
 """The compiled routines as PyTensor operations."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, node_rewriter
@@ -13,7 +12,6 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from bayesmix.arrays import Symbolic
 from bayesmix.families import WITH_EXACT_FORMS
-from bayesmix.families.base import Family
 from bayesmix.kernels import mixture
 from bayesmix.kernels.compiler import PACKAGE, Routine, caller, fingerprint, inline
 from bayesmix.kernels.maps import Map
@@ -21,15 +19,23 @@ from bayesmix.kernels.maps import Map
 SOURCE_KEY = int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
 
 
+class Kernel(NamedTuple):
+    family: str
+    censored: bool = False
+
+
+type Setting = bool | Kernel | None
+
+
 class Call(Op):
     """A routine that takes arrays and returns a tuple of them.
 
-    It may take a setting first: a boolean, or the name of a family, which it receives as its kernel.
+    It may take a setting first: a boolean, or a `Kernel`.
     """
 
     __props__: tuple[str, ...] = ("routine", "setting")
 
-    def __init__(self, routine: Routine, setting: bool | str | None = None) -> None:
+    def __init__(self, routine: Routine, setting: Setting = None) -> None:
         self.routine, self.setting = routine, setting
 
     def __str__(self) -> str:
@@ -43,20 +49,23 @@ class Call(Op):
         return Apply(self, [pt.cast(pt.as_tensor(value), "float64") for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        setting = WITH_EXACT_FORMS[self.setting].kernel if isinstance(self.setting, str) else self.setting
+        setting: Any = self.setting
+        if isinstance(setting, Kernel):
+            setting = WITH_EXACT_FORMS[setting.family].kernel(setting.censored)
         results = self.routine(*inputs) if setting is None else self.routine(setting, *inputs)
         for output, result in zip(outputs, results):
             output[0] = result
 
 
-def _compiled_setting(setting: bool | str | None) -> Any:
+def _compiled_setting(setting: Setting) -> Any:
     """A compiled function that gives the arguments before the arrays, as a tuple."""
-    if not isinstance(setting, str):
+    if not isinstance(setting, Kernel):
         return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
-    family = WITH_EXACT_FORMS[setting]
-    assert family.kernel  # its symbols must exist before cached code is loaded
-    prepare, terms, shifts = family.prepare.by_name, family.terms.by_name, family.most_shifts
-    return inline(lambda: ((prepare(), terms(), shifts),))
+    family = WITH_EXACT_FORMS[setting.family]
+    shifts = family.kernel(setting.censored)[4]  # its symbols must exist before cached code is loaded
+    names = [routine.by_name for routine in family.routines(setting.censored)] + [inline(lambda: 0)] * 2
+    prepare, terms, prepare_censored, terms_censored = names[:4]
+    return inline(lambda: ((prepare(), terms(), prepare_censored(), terms_censored(), shifts, 0),))
 
 
 @register_funcify_default_op_cache_key(Call)
@@ -79,7 +88,7 @@ class Mapped(Call):
 
     __props__ = ("routine", "setting", "backward")
 
-    def __init__(self, function: Map, setting: bool | str | None = None) -> None:
+    def __init__(self, function: Map, setting: Setting = None) -> None:
         super().__init__(function.forward, setting)
         self.backward = function.pullback
 
@@ -91,35 +100,39 @@ class Mapped(Call):
         return list(Call(self.backward, self.setting)(*inputs, *dense, return_list=True))
 
 
-def apply(function: Map, setting: bool | str | None, *inputs: Symbolic) -> tuple[Symbolic, ...]:
+def apply(function: Map, setting: Setting, *inputs: Symbolic) -> tuple[Symbolic, ...]:
     return tuple(Mapped(function, setting)(*inputs, return_list=True))
 
 
 class TotalLogDensity(Call):
     """The weighted sum over rows, and its gradient, from one sweep."""
 
-    def __init__(self, family: str) -> None:
-        super().__init__(mixture.total_and_gradient, family)
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(mixture.total_and_gradient, kernel)
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
         if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
             raise NotImplementedError("The mixture's density has no second derivatives.")
-        by_data = [grad_not_implemented(self, slot, inputs[slot]) for slot in (0, 1)]
+        by_data = [grad_not_implemented(self, slot, inputs[slot]) for slot in range(4)]
         return by_data + [cotangents[0] * gradient for gradient in outputs[1:]]
 
 
 class LogDensities(Call):
     """The mixture's log density of each row."""
 
-    def __init__(self, family: str) -> None:
-        super().__init__(mixture.log_densities, family)
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(mixture.log_densities, kernel)
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         return [arguments[-1][0][:1]]
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-        _, *gradients = TotalLogDensity(str(self.setting))(inputs[0], cotangents[0], *inputs[1:])
-        return [grad_not_implemented(self, 0, inputs[0]), *gradients]
+        values, row_weight, *others = inputs
+        padded = pt.concatenate([row_weight, pt.ones_like(cotangents[0])])[
+            : values.shape[0]
+        ]  # it may be empty
+        _, *gradients = TotalLogDensity(self.setting)(values, cotangents[0] * padded, *others)
+        return [grad_not_implemented(self, slot, inputs[slot]) for slot in range(4)] + gradients
 
 
 @register_canonicalize
@@ -129,11 +142,13 @@ def sum_in_one_sweep(_: Any, node: Apply) -> list[Any] | None:
     source = node.inputs[0].owner
     if source is None or not isinstance(source.op, LogDensities) or node.outputs[0].ndim:
         return None
-    return [TotalLogDensity(str(source.op.setting))(source.inputs[0], np.empty(0), *source.inputs[1:])[0]]
+    return [TotalLogDensity(source.op.setting)(*source.inputs)[0]]
 
 
-def log_densities(family: Family, values: Symbolic, params: dict[str, Symbolic]) -> Symbolic:
+def log_densities(kernel: Kernel, data: Sequence[Symbolic], params: dict[str, Symbolic]) -> Symbolic:
+    """`data` is as in `kernels.sweep`. Each row's term is multiplied by its weight."""
+    family = WITH_EXACT_FORMS[kernel.family]
     shapes = list(family.shape_values(params).values())
     shape = pt.stack(shapes, axis=-1) if shapes else params["loc"][:, :0]
     skew = params.get("skew", params["loc"])
-    return LogDensities(family.name)(values, params["weight"], params["loc"], params["scale"], skew, shape)
+    return LogDensities(kernel)(*data, params["weight"], params["loc"], params["scale"], skew, shape)

@@ -26,14 +26,14 @@ def _minibatch_gradient(
     target: Target, mode: Array, size: int, rng: np.random.Generator
 ) -> Callable[[Array], Array]:
     """An unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
-    rows = target.problem.table.values
+    rows = target.problem.table.fitted
     prior, at_mode = target.on_rows(rows[:0]), target(mode[None])[1]
 
     def gradient(positions: Array) -> Array:
         points = np.vstack([positions, mode])
         of_prior, of_batch = (
             prior(points)[1],
-            target.on_rows(rows[rng.integers(len(rows), size=size)])(points)[1],
+            target.on_rows(rows[np.sort(rng.integers(len(rows), size=size))])(points)[1],
         )
         estimate = of_prior + (of_batch - of_prior) * len(rows) / size
         return estimate[:-1] - estimate[-1] + at_mode
@@ -69,7 +69,7 @@ def approximate(
     target: Target, start: Gaussian, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, Array, VariationalDiagnostics]:
     """From Laplace's approximation: the law, draws from it, and its diagnostics."""
-    rng, n, (mode, laplace) = runtime.rng, target.problem.table.n, start
+    rng, n, (mode, laplace) = runtime.rng, len(target.rows), start
     size = options.batch_size or (BATCH_SIZE if n > MINIBATCH_FROM else n)
     gradient = (
         _minibatch_gradient(target, mode, size, rng) if size < n else lambda positions: target(positions)[1]

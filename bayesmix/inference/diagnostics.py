@@ -47,7 +47,7 @@ class OptimiserDiagnostics(Diagnostics):
     @property
     def problems(self) -> tuple[str, ...]:
         if self.degenerate:
-            return ("A component collapsed on to a few rows or on to ties. Try fewer components.",)
+            return ("A component collapsed on to a few rows, or rests on ties. Try fewer components.",)
         return () if self.converged else ("The fit was still improving. Raise max_iter.",)
 
     @property

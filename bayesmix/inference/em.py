@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, concatenate, take
+from bayesmix.arrays import Array, Params, by_component, concatenate, take
 from bayesmix.data.canonical import canonical, in_units
+from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
 from bayesmix.inference.fence import wider_fence
+from bayesmix.inference.options import EMOptions
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
@@ -86,23 +88,30 @@ def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) 
     return Optima.of(second, ascent, np.arange(len(ascent.position)))
 
 
-def _subsample(rows: Array, size: int, problem: Problem, rng: np.random.Generator) -> Array:
-    size = max(size, 10 * problem.n_parameters)
-    return rows[np.sort(rng.choice(len(rows), size, replace=False))] if 1.5 * size < len(rows) else rows
+def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
+    """With a few rows of every known class, however rare. Rows that cost more to sweep are fewer."""
+    slowness = likelihood.cost(problem.family, rows, 1) / (20 * len(rows))
+    size = max(int(size / np.clip(slowness, 1, 3)), 10 * problem.n_parameters)
+    if 1.5 * size >= len(rows):
+        return rows
+    classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]
+    return rows[np.unique(np.concatenate([rng.choice(len(rows), size, replace=False), *classes]))]
 
 
-def _search(problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int) -> tuple[Params, Array]:
+def _search(
+    problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int, trim: float
+) -> tuple[Params, Array]:
     """The distinct fits that the races found, best first, and the evaluations that each took."""
-    surface = Surface(problem, rows := problem.table.values)
+    surface = Surface(problem, rows := problem.table.fitted, trim)
     few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
-    surfaces = [surface if few is rows else Surface(problem, few), surface]
+    surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
     pool = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf).merged()
     if not len(pool.position):
         raise FitError("No start had a finite likelihood.")
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
-        variations = starts.varied(problem.family, surface.params(surface.layout.unpack(parents)), rng)
+        variations = starts.varied(problem, surface.params(surface.layout.unpack(parents)), rng)
         pool = pool.merged(_race(surfaces, variations, max_iter, best))
         if not pool.to_beat > best + WORTHWHILE:
             break
@@ -117,7 +126,7 @@ def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Op
         ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed
         final = Optima.of(surface, ascent, Optima.of(surface, ascent, every).order)
         best = take(surface.params(surface.layout.unpack(final.position)), 0)
-        if (fence := wider_fence(surface.problem.family, surface.rows, best, surface.fence)) is None:
+        if (fence := wider_fence(surface.problem.family, surface.rows.values, best, surface.fence)) is None:
             break
         surface, positions = replace(surface, fence=fence), final.position[:1]
     return final
@@ -125,25 +134,23 @@ def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Op
 
 def default_starts(problem: Problem) -> int:
     """Skewed families have many maxima on small tables, where starts are also cheap."""
-    sweep = likelihood.cost(problem.family, problem.table.values, problem.n_components)
-    if not problem.family.skewed or problem.table.n > 1000 or sweep > 1e6:
+    sweep = likelihood.cost(problem.family, problem.table.fitted, problem.n_components)
+    if not problem.family.skewed or problem.table.size > 1000 or sweep > 1e6:
         return 32
     return 64 if sweep > 1e5 else 160
 
 
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
-def maximise(
-    problem: Problem, rng: np.random.Generator, n_starts: int | None, max_iter: int, tol: float
-) -> Maximum:
-    n_starts = n_starts or default_starts(problem)
+def maximise(problem: Problem, rng: np.random.Generator, options: EMOptions) -> Maximum:
+    max_iter, tol, n_starts = options.max_iter, options.tol, options.n_starts or default_starts(problem)
     sample, origin, unit = canonical(
-        problem.table, _subsample(problem.table.values, SAMPLE_SIZES[1], problem, rng)
+        problem.table, _subsample(problem.table.fitted, SAMPLE_SIZES[1], problem, rng)
     )
     searched = replace(problem, table=sample)
-    found, evaluations = _search(searched, rng, n_starts, max_iter)
-    if sample.n < problem.table.n:  # the rest is on all the rows, as they are
+    found, evaluations = _search(searched, rng, n_starts, max_iter, options.trim)
+    if sample.n < len(problem.table.fitted):  # the rest is on all the rows, as they are
         searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
-    whole = Surface(searched, searched.table.values)
+    whole = Surface(searched, searched.table.fitted, options.trim)
     final = _finish(whole, whole.position(take(found, slice(FINALISTS))), max_iter, tol)
     candidates = concatenate(
         [whole.params(whole.layout.unpack(final.position)), take(found, slice(FINALISTS, None))]
@@ -151,7 +158,7 @@ def maximise(
     candidates = in_units(candidates, origin, unit)
     order = problem.stable_order(candidates)
     return Maximum(
-        {name: value[np.arange(len(order))[:, None], order] for name, value in candidates.items()},
+        candidates | take(by_component(candidates), (np.arange(len(order))[:, None], order)),
         bool(final.converged[0]),
         bool(final.degenerate[0]),
         int(final.evaluations[0] + evaluations[0]),

@@ -29,7 +29,7 @@ class Mass(NamedTuple):
 
 
 def _log_labellings(target: Target) -> float:
-    return math.lgamma(target.problem.n_components + 1)
+    return math.lgamma(target.problem.n_components - len(target.problem.table.classes) + 1)
 
 
 def _log_ratios(

@@ -36,12 +36,13 @@ def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None
     """A fence that also frees the locked components of this fit, or None if there are none."""
     if not family.peaked or rows.shape[1] < 3:
         return None
+    rows = rows[~np.isnan(rows).any(axis=1)]
     whiteners, radius = whitener(family.spread(params)), np.zeros(len(params["weight"]))
     for k, loc in enumerate(params["loc"]):
         white = (rows - loc) @ whiteners[k].T
         distance = np.vecdot(white, white)
-        second = distance.min(where=distance > distance.min(), initial=np.inf)
-        radius[k] = second / 4 if LOCKED**2 * distance.min() < second else 0
+        second = distance.min(where=distance > distance.min(initial=np.inf), initial=np.inf)
+        radius[k] = second / 4 if LOCKED**2 * distance.min(initial=np.inf) < second else 0
     if not radius.any():
         return None
     return Fence(rows, whiteners, np.maximum(radius, fence.squared_radius if fence else 0))

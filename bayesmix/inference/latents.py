@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, take
+from bayesmix.arrays import Array, Params, by_component, take
+from bayesmix.data.rows import Rows
 from bayesmix.problem import Problem
 
 
@@ -13,28 +14,42 @@ def draw_labels(membership: Array, rng: np.random.Generator) -> Array:
     return (membership[:, :-1].cumsum(axis=1) < level).sum(axis=1)
 
 
-def conditional_draws(problem: Problem, params: Params, rng: np.random.Generator) -> Params:
-    """``label``, ``W`` and ``U`` of each row under each set of a batch, those that the family has."""
-    from bayesmix.families.conditional import draw_latents  # SciPy is slow to import
+def conditional_draws(
+    problem: Problem, params: Params, rows: Rows, rng: np.random.Generator, completed: bool = False
+) -> Params:
+    """``label``, ``W`` and ``U`` of each row under each set of a batch, those that the family has.
 
-    family, values, shape = problem.family, problem.table.values, (len(params["weight"]), problem.table.n)
-    dims = family.latent_dims
-    draws = {"label": np.empty(shape, dtype=int), "W": np.empty(shape)}
-    draws["U"] = np.empty((*shape, min(family.most_shifts, problem.table.p) if "U" in dims else 0))
-    for sets, rows, _, membership in likelihood.pieces(family, values, params):
-        draws["label"][sets, rows] = draw_labels(membership, rng)
-    for start in range(0, shape[0] * shape[1], step := 2**20 // problem.table.p**2):
-        draw, row = np.unravel_index(np.arange(start, min(start + step, shape[0] * shape[1])), shape)
-        own = take(params, (draw, draws["label"][draw, row]))
-        draws["W"][draw, row], draws["U"][draw, row] = draw_latents(family, values[row], own, rng)
-    if len(dims.get("U", ())) == 1:
-        draws["U"] = draws["U"][..., 0]
+    Noise has the label -1 and no W or U. With `completed`, the result is ``rows`` with no cell left unseen.
+    """
+    from bayesmix.families.conditional import draw_unseen  # SciPy is slow to import
+
+    family, shape, dims = problem.family, (len(params["weight"]), len(rows)), problem.family.latent_dims
+    label, side, kept = np.empty(shape, dtype=int), rows.side, []
+    for sets, block, _, membership in likelihood.pieces(family, rows, params):
+        label[sets, block] = draw_labels(membership, rng)
+    noise, seen = label == problem.n_components, np.clip(rows.values, *problem.table.ends)
+    for start in range(0, label.size, step := 2**20 // rows.p**2):
+        draw, row = np.unravel_index(np.arange(start, min(start + step, label.size)), shape)
+        own = take(by_component(params), (draw, label[draw, row] % problem.n_components))
+        unseen = draw_unseen(family, seen[row], side[row], own, rng)
+        kept.append(unseen[2:] if completed else unseen[:2])
+    parts = [np.concatenate(part).reshape(*shape, *part[0].shape[1:]) for part in zip(*kept)]
+    if completed:
+        uniform = rng.uniform(*problem.table.box, size=(noise.sum(), rows.p))
+        parts[0][noise] = np.where(np.isnan(known := seen[np.nonzero(noise)[1]]), uniform, known)
+        return {"rows": parts[0]}
+    label[noise], parts[0][noise], parts[1][noise] = -1, np.nan, np.nan
+    draws = {
+        "label": label,
+        "W": parts[0],
+        "U": parts[1][..., 0] if len(dims.get("U", ())) == 1 else parts[1],
+    }
     return {name: draws[name] for name in ("label", *dims)}
 
 
 def latent_starts(problem: Problem, params: Params, rng: np.random.Generator) -> Params:
     """W and U as the latent model has them: a row's W for the other components comes from the prior."""
-    family, draws = problem.family, conditional_draws(problem, params, rng)
+    family, draws = problem.family, conditional_draws(problem, params, problem.table.rows, rng)
     if family.mixing:
         law = family.mixing(**{name: value[:, None] for name, value in family.shape_values(params).items()})
         own = draws["label"][..., None] == np.arange(problem.n_components)

@@ -16,12 +16,19 @@ def _shift_of_feature(sums: Sums) -> Array:
 
 
 def gradient(family: Family, params: Params, sums: Sums) -> Params:
-    return {
-        "weight": sums.counts / params["weight"],
-        "loc": sums.by_location[..., 0],
-        "scale": sums.by_scale,
-        "skew": sums.by_location[..., np.arange(params["loc"].shape[-1]), _shift_of_feature(sums)],
-    } | {shape.name: sums.by_shape[..., slot] for slot, shape in enumerate(family.shapes)}
+    count, by_noise = sums.counts[:, : params["weight"].shape[1]], {}
+    if "noise" in params:
+        by_noise["noise"] = sums.counts[:, -1] / params["noise"] - count.sum(axis=1) / (1 - params["noise"])
+    return (
+        by_noise
+        | {
+            "weight": count / params["weight"],
+            "loc": sums.by_location[..., 0],
+            "scale": sums.by_scale,
+            "skew": sums.by_location[..., np.arange(params["loc"].shape[-1]), _shift_of_feature(sums)],
+        }
+        | {shape.name: sums.by_shape[..., slot] for slot, shape in enumerate(family.shapes)}
+    )
 
 
 def _location_step(scale: Array, sums: Sums) -> Array:
@@ -42,12 +49,14 @@ def m_step(family: Family, params: Params, sums: Sums, by_location: Array) -> Pa
 
     The locations follow `by_location`, which is that of `sums` unless they are penalised.
     """
-    count, scale = sums.counts, params["scale"]
+    count, scale = sums.counts[:, : params["weight"].shape[1]], params["scale"]
     step = _location_step(scale, sums._replace(by_location=by_location))
     crossed = step @ (scale @ sums.by_location).mT
     change = 2 * scale @ sums.by_scale @ scale - crossed - crossed.mT + step @ sums.latent @ step.mT
     new = {"scale": scale + change / count[..., None, None]}
     new["weight"] = count / count.sum(axis=1, keepdims=True)
+    if "noise" in params:
+        new["noise"] = np.maximum(sums.counts[:, -1] / sums.counts.sum(axis=1), 1e-12)
     new["loc"] = params["loc"] + step[..., 0]
     if family.skewed:
         new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)

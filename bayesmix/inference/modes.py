@@ -21,6 +21,7 @@ from bayesmix.inference.target import Target
 MOST_BASINS = 5
 NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
 LEAST_SHARE = 0.002  # of the posterior, for a mode to be kept
+DRAINED = 0.3  # a region whose own chains spend this much less time in it than in another is part of that one
 MINOR = 0.25  # a rival with a smaller share is sampled less precisely
 SAME_PEAK = 0.25  # squared distance, in standard deviations
 LAG, FORGOTTEN = (
@@ -106,6 +107,16 @@ def _sample_regions(
         run.extend()
         if run.apart and not last_try:
             return run.best_positions
+    for run in runs[::-1]:
+        visited = (
+            run.region.nearest(run.latest.positions.reshape(-1, target.size))
+            if len(runs) > 1
+            else run.region.own
+        )
+        stays = [np.isin(visited, other.region.own).mean() for other in runs]
+        if stays[runs.index(run)] < DRAINED * max(stays):
+            runs[np.argmax(stays)].widen(run.region)
+            runs.remove(run)
     shares = evidence.combined([run.mass() for run in runs])[1] if len(runs) > 1 else np.ones(1)
     modes = []
     for run, share in zip(runs, shares):

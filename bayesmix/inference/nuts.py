@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.arrays import Array, Params, concatenate, take
-from bayesmix.errors import FitError
+from bayesmix.errors import FitError, InputError
 from bayesmix.inference import evidence
 from bayesmix.inference.chains import Draws, Metric, Run
 from bayesmix.inference.diagnostics import MOST_DIVERGING, SamplerDiagnostics, diagnose
@@ -21,6 +21,7 @@ from bayesmix.inference.target import Target
 BUDGET = 12_000  # draws in each chain, those thrown away included
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
 LARGEST_DENSE = 1000  # coordinates; above it the metric is diagonal
+MOST_STORED = 250_000_000  # numbers
 APART = 1.2  # an R-hat that suggests chains in different modes
 STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is begun
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
@@ -119,8 +120,12 @@ class Chains:
         )
         self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
         self.latest, self.spent, self.steps, self.minor = pilot, 0, 0.0, False
-        self.count = options.draws or (1000 if target.problem.table.n < LARGE_TABLE else 500)
-        self.parts: list[list[Params]] = [[] for _ in range(options.chains)]
+        self.count = options.draws or (1000 if target.problem.table.size < LARGE_TABLE else 500)
+        if options.chains * self.count * target.size > MOST_STORED:
+            raise InputError(
+                f"chains times draws times parameters must be at most {MOST_STORED:,}. Ask for fewer draws, or use EM."
+            )
+        self.rounds: list[Draws] = []
         self.kept: Draws | None = None
         self.diagnostics: SamplerDiagnostics | None = None
 
@@ -128,6 +133,7 @@ class Chains:
     def _room(self) -> int:
         """Draws that the budget still allows."""
         budget = max(BUDGET // (3 if self.options.latent else 1), 4 * (self.options.draws or 0))
+        budget = min(budget, MOST_STORED // (self.options.chains * self.target.size))
         return budget - self.spent if self.options.draws or self.steps < STEP_BUDGET else 0
 
     def _inside(self, positions: Array) -> Array:
@@ -136,6 +142,15 @@ class Chains:
     def _round(self) -> Draws:
         recent, inside = self.latest.positions, self._inside(self.latest.positions)
         starts = [chain[own][-1] if own.any() else self.metric.centre for chain, own in zip(recent, inside)]
+        # A chain that is far less dense than the best is stuck in a mode without mass, and starts again.
+        level = np.array(
+            [
+                np.median(chain[own]) if own.any() else -np.inf
+                for chain, own in zip(self.latest.statistics["lp"], inside)
+            ]
+        )
+        for stuck in np.flatnonzero(level < level.max() - 10 - 2 * np.sqrt(self.target.size)):
+            starts[stuck], inside[stuck] = starts[level.argmax()], False
         seen = self.kept.positions if self.kept else recent[inside]
         metric = _refined(self.metric, seen) if seen.size > 10 * self.target.size else self.metric
         run = Run(
@@ -161,16 +176,24 @@ class Chains:
             usable, can_repeat = diverging.mean() <= MOST_DIVERGING, smaller_step and self._room >= self.count
             if usable or not can_repeat:
                 break
-        for chain, inside in enumerate(self._inside(draws.positions)):
-            self.parts[chain].append(take(draws.statistics | {"": draws.positions}, (chain, inside)))
-        # Chains that strayed are short, so all are laid end to end and cut again into equal parts.
-        pooled, chains = concatenate([part for parts in self.parts for part in parts]), self.options.chains
+        self.rounds.append(draws)
+        self.used_acceptance = used
+        self._collect()
+
+    def widen(self, other: Region) -> None:
+        self.region = replace(self.region, own=self.region.own + other.own)
+        self._collect()
+
+    def _collect(self) -> None:
+        """Chains that strayed are short, so all are laid end to end and cut again into equal parts."""
+        every = concatenate([draws.statistics | {"": draws.positions} for draws in self.rounds], axis=1)
+        pooled, chains = take(every, self._inside(every[""])), self.options.chains
         length = min(self.options.draws or BUDGET, len(pooled[""]) // chains)
         if length >= 8:
             kept = take(pooled, np.arange(chains * length).reshape(chains, length))
             self.kept = Draws(kept.pop(""), kept)
             self.diagnostics = diagnose(
-                _quantities(self.target, self.kept.positions), kept["diverging"], used
+                _quantities(self.target, self.kept.positions), kept["diverging"], self.used_acceptance
             )
             self.diagnostics = replace(self.diagnostics, minor=self.minor)
 

@@ -23,7 +23,7 @@ def check_between(name: str, value: Any, low: float, high: float) -> None:
 
 
 @dataclass(frozen=True)
-class EMOptions:
+class MAPOptions:
     n_starts: int | None = None
     max_iter: int = 2000
     tol: float = 1e-6
@@ -33,6 +33,16 @@ class EMOptions:
             check_whole("n_starts", self.n_starts, 1)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0, float("inf"))
+
+
+@dataclass(frozen=True)
+class EMOptions(MAPOptions):
+    trim: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trim:
+            check_between("trim", self.trim, 0, 0.5)
 
 
 @dataclass(frozen=True)

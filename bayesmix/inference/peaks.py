@@ -20,11 +20,14 @@ WIDEST = 2.0  # the most that a free coordinate's sd is taken to be, where the s
 def _rough_variance(target: Target, positions: Array) -> tuple[Array, Array]:
     """About each coordinate's posterior variance if the labels were known, and the centres' correlations."""
     values, variances = target.values(positions), {}
-    count, matrices = values["weight"] * target.problem.table.n + 1, target.problem.structure.matrices(values)
+    count, matrices = (
+        values["weight"] * target.problem.table.size + 1,
+        target.problem.structure.matrices(values) + np.diag(target.problem.table.floor),
+    )
     for name, dims, _ in target.layout.variables:
-        own = dims[0] == "component" and name != "weight"
+        own = dims[:1] == ("component",) and name != "weight"
         rows = count if own else count.sum(axis=1)
-        variances[name] = 1 / (rows if own and len(dims) == 1 else rows[..., None])
+        variances[name] = 1 / (rows if len(dims) == own else rows[..., None])
     variances["centre"] = variances["centre"] * diagonal(matrices) / target.centre_prior[1] ** 2
     sd = np.sqrt(diagonal(matrices))
     return 1 / (1 / target.layout.join(variances) + target.prior_curvature(positions)), matrices / outer(
@@ -93,12 +96,14 @@ def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: floa
         ascent, s, fence = found, start, None
         for _ in range(problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
-            if (fence := wider_fence(problem.family, problem.table.values, params, fence)) is None:
+            if (fence := wider_fence(problem.family, problem.table.fitted.values, params, fence)) is None:
                 break
             ascent, s = _climb(target, ascent.position[[s]], fence, max_iter, tol), 0
         position = ascent.position[[s]]
         diagnostics = OptimiserDiagnostics(
-            bool(ascent.converged[s]), bool(ascent.failed[s]), int(ascent.evaluations[s])
+            bool(ascent.converged[s]),
+            bool(ascent.failed[s] or problem.on_ties(target.params(position)).any()),
+            int(ascent.evaluations[s]),
         )
         ordered = target.permuted(position, problem.stable_order(target.params(position)))[0]
         peaks.append(Peak(ordered, float(ascent.point.value[s]), diagnostics))

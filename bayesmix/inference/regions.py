@@ -20,7 +20,7 @@ def _by_component(target: Target, positions: Array) -> Array:
     for variable, (slot, _) in layout.slots.items():
         if variable.support == "simplex":
             parts.append(np.log(layout.unpack(positions)[variable.name] + 1e-300)[..., None])
-        elif variable.dims[0] == "component":
+        elif variable.dims[:1] == ("component",):
             parts.append(positions[:, slot].reshape(len(positions), layout.sizes["component"], -1))
     return np.concatenate(parts, axis=2)
 
@@ -41,7 +41,10 @@ class Labelling:
     def orders(self, positions: Array) -> Array:
         own = _by_component(self.target, positions)
         misfit = [(own - mean) ** 2 @ precision for mean, precision in zip(self.mean, self.precision)]
-        return best_orders(-np.nan_to_num(np.stack(misfit, axis=1), nan=1e100, posinf=1e100))
+        return best_orders(
+            -np.nan_to_num(np.stack(misfit, axis=1), nan=1e100, posinf=1e100),
+            len(self.target.problem.table.classes),
+        )
 
     def applied(self, positions: Array) -> Array:
         return self.target.permuted(positions, self.orders(positions))

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, take
+from bayesmix.data.rows import Rows
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
 
@@ -11,18 +12,25 @@ ROWS_EACH = 64  # rows of each component that draws are compared on
 FLOOR = 1e-6  # on a membership, so that one row cannot outvote the rest
 
 
-def _witnesses(problem: Problem, pivot: Params) -> tuple[Array, Array]:
+def _witnesses(problem: Problem, pivot: Params) -> tuple[Rows, Array]:
     """Rows from every component of the pivot, small ones too, and their memberships (K, rows)."""
-    values = problem.table.values
+    values = problem.table.fitted
     values = values[:: max(len(values) // 20_000, 1)]
-    membership = likelihood.by_row(problem.family, values, pivot)[1][0]
+    membership = likelihood.by_row(problem.family, values, pivot)[1][0, : problem.n_components]
     groups = (np.flatnonzero(membership.argmax(axis=0) == k) for k in range(problem.n_components))
-    rows = np.concatenate([group[:: len(group) // ROWS_EACH + 1] for group in groups])
+    rows = np.sort(np.concatenate([group[:: len(group) // ROWS_EACH + 1] for group in groups]))
     return values[rows], membership[:, rows]
 
 
-def best_orders(agreement: Array) -> Array:
-    """For each matrix (new label, old label), the old label of each new one."""
+def best_orders(agreement: Array, pinned: int) -> Array:
+    """For each matrix (new label, old label), the old label of each new one. Known classes keep theirs."""
+    if pinned:
+        free = (
+            best_orders(agreement[:, pinned:, pinned:], 0)
+            if pinned < agreement.shape[1]
+            else np.empty((len(agreement), 0), int)
+        )
+        return np.hstack([np.tile(np.arange(pinned), (len(agreement), 1)), pinned + free])
     order = agreement.argmax(axis=2)
     for draw in np.flatnonzero((np.sort(order, axis=1) != np.arange(order.shape[1])).any(axis=1)):
         from scipy.optimize import linear_sum_assignment  # slow to import, and often not needed
@@ -34,7 +42,7 @@ def best_orders(agreement: Array) -> Array:
 def relabel(target: Target, positions: Array, pivot: Array) -> Array:
     """Permute each draw's components to agree with the others'. The pivot only gives the first guess."""
     problem = target.problem
-    if problem.n_components == 1:
+    if problem.n_components - len(problem.table.classes) <= 1:
         return positions
     rows, consensus = _witnesses(problem, target.params(pivot[None]))
     params = target.params(positions)
@@ -45,9 +53,12 @@ def relabel(target: Target, positions: Array, pivot: Array) -> Array:
         inertia, consensus = 1e-9 * np.eye(problem.n_components), np.zeros_like(consensus)
         for start in range(0, len(positions), 256):
             chosen = slice(start, start + 256)
-            membership = likelihood.by_row(problem.family, rows, take(params, chosen))[1]
+            membership = likelihood.by_row(problem.family, rows, take(params, chosen))[1][
+                :, : problem.n_components
+            ]
             order[chosen] = best_orders(
-                (log_consensus - log_consensus.mean(axis=0)) @ membership.mT + inertia
+                (log_consensus - log_consensus.mean(axis=0)) @ membership.mT + inertia,
+                len(problem.table.classes),
             )
             consensus += membership[np.arange(len(membership))[:, None], order[chosen]].sum(axis=0) / len(
                 order
@@ -64,5 +75,7 @@ def aligned(target: Target, chains: Array, pivot: Array) -> Array:
     ours = likelihood.averaged(
         target.problem.family, rows, target.params(positions[:: len(positions) // 50 + 1])
     )[1]
-    order = best_orders((theirs @ ours)[None]).repeat(len(positions), axis=0)
+    order = best_orders((theirs @ ours[:, : len(theirs)])[None], len(target.problem.table.classes)).repeat(
+        len(positions), axis=0
+    )
     return target.permuted(positions, order).reshape(chains.shape)

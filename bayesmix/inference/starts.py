@@ -5,8 +5,9 @@ Each is made in the centred form, where any values are valid, and returned as pa
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, diagonal, outer
+from bayesmix.arrays import Array, Params, by_component, diagonal, outer
 from bayesmix.centred import LONGEST_SLANT, centred_form, uncentred
+from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import cholesky, whitener
 from bayesmix.problem import Problem
@@ -24,21 +25,26 @@ def _views(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return rows @ np.select([kind == 0, kind == 1, kind == 2], [np.eye(p), reweighted, sphering], turned)
 
 
-def _k_means(views: Array, n_components: int, rng: np.random.Generator) -> Array:
-    """Memberships (count, K, n), from seeds spread as in k-means++ and a few of Lloyd's steps."""
+def _k_means(views: Array, label: Array, n_components: int, rng: np.random.Generator) -> Array:
+    """Memberships (count, K, n), from seeds spread as in k-means++ and a few of Lloyd's steps.
+
+    A known class is seeded at its mean, and keeps its rows.
+    """
     count, n, _ = views.shape
     every, squares = np.arange(count), np.vecdot(views, views)
     seeds, nearest = [], np.full((count, n), 1e30)
-    for _ in range(n_components):
+    for k in range(n_components):
         odds = np.cumsum(nearest + 1e-12, axis=1)
-        seeds.append(seed := views[every, np.argmax(odds >= rng.random((count, 1)) * odds[:, -1:], axis=1)])
+        seed = views[every, np.argmax(odds >= rng.random((count, 1)) * odds[:, -1:], axis=1)]
+        seeds.append(seed := views[:, label == k].mean(axis=1) if (label == k).any() else seed)
         nearest = np.minimum(
             nearest, np.abs(squares - 2 * np.matvec(views, seed) + np.vecdot(seed, seed)[:, None])
         )
-    centres = np.stack(seeds, axis=1)
+    centres, known = np.stack(seeds, axis=1), np.flatnonzero(label >= 0)
     for _ in range(4):
         closeness = centres @ views.mT - np.vecdot(centres, centres)[..., None] / 2
         member = (closeness == closeness.max(axis=1, keepdims=True)).astype(float)
+        member[..., known] = label[known] == np.arange(n_components)[:, None]
         centres = member @ views / np.maximum(member.sum(axis=2, keepdims=True), 1)
     return member
 
@@ -71,18 +77,28 @@ def _random_direction(matrix: Array, rng: np.random.Generator) -> Array:
     return np.matvec(cholesky(matrix), rng.normal(size=matrix.shape[:-1]))
 
 
-def fresh(problem: Problem, values: Array, count: int, rng: np.random.Generator) -> Params:
+def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -> Params:
     """A batch of starts from partitions of the rows."""
     family, table, components = problem.family, problem.table, problem.n_components
-    rows = np.clip((values - table.origin) / table.unit, -CLIP, CLIP)
-    sizes, mean, covariance, skewness = _moments(rows, _k_means(_views(rows, count, rng), components, rng))
-    spread = covariance * np.outer(table.unit, table.unit)
+    if len(given.weight):
+        given = given[rng.choice(len(given), max(len(given), 500), p=given.weight / given.weight.sum())]
+    rows = np.clip((given.values - table.origin) / table.unit, -CLIP, CLIP)
+    # Left as they are, missing cells and pile-ups would look like clusters of no width.
+    missing, side = np.isnan(rows), given.side
+    rows[missing] = 0.3 * rng.normal(size=missing.sum())
+    rows[side != 0] -= 0.3 * side[side != 0] * np.abs(rng.normal(size=np.count_nonzero(side)))
+    sizes, mean, covariance, skewness = _moments(
+        rows, _k_means(_views(rows, count, rng), given.label, components, rng)
+    )
+    spread = covariance * np.outer(table.unit, table.unit) + 2 * np.diag(table.floor)
     # The sample's skewness points the way in some starts, and chance in the others.
     chance = _random_direction(spread, rng) * rng.choice([0.05, 0.5, 2], size=(count, 1, 1))
     start = {
         shape.name: rng.choice(shape.starts, size=(count, 1)) * np.ones(components) for shape in family.shapes
     }
     start["weight"] = (sizes + 1) / (sizes + 1).sum(axis=1, keepdims=True)
+    if problem.noise:
+        start["noise"] = rng.uniform(0.01, 0.2, count)
     start["centre"] = table.origin + table.unit * mean
     start["slant"] = _slant(family, spread, np.cbrt(skewness) * np.sqrt(diagonal(spread)) + chance, 0.85)
     return uncentred(family, True, start, spread)
@@ -102,8 +118,9 @@ def relaxed(family: Family, params: Params) -> Params:
     return uncentred(family, True, *_relaxed_form(family, params))
 
 
-def varied(family: Family, parents: Params, rng: np.random.Generator) -> Params:
+def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Params:
     """A start near each fit of a batch: one component leans anew, or is given up to split another."""
+    family, pinned = problem.family, len(problem.table.classes)
     start, spread = _relaxed_form(family, parents)
     start.setdefault("slant", np.zeros_like(start["centre"]))
     count, components = start["weight"].shape
@@ -112,11 +129,14 @@ def varied(family: Family, parents: Params, rng: np.random.Generator) -> Params:
         family, spread[every, kept], 2 * _random_direction(spread[every, kept], rng), 0.9
     )
 
-    split = every[(rng.random(count) < 0.5) | (not family.skewed)] if components > 1 else every[:0]
+    split = (
+        every[(rng.random(count) < 0.5) | (not family.skewed)] if components > max(pinned, 1) else every[:0]
+    )
     kept, lost = (
         kept[split],
         (kept[split] + rng.integers(1, max(components, 2), size=len(split))) % components,
     )
+    split, kept, lost = (part[lost >= pinned] for part in (split, kept, lost))
     axis = rng.normal(size=start["centre"][split, kept].shape)
     offset = np.matvec(
         cholesky(spread[split, kept]), 0.8 * axis / np.linalg.norm(axis, axis=1, keepdims=True)
@@ -124,7 +144,7 @@ def varied(family: Family, parents: Params, rng: np.random.Generator) -> Params:
     start["weight"][split, kept] /= 2
     spread[split, kept] -= outer(offset, offset)
     start["slant"][split, kept] = _slant(family, spread[split, kept], offset, 0.7)
-    for value in (*start.values(), spread):
+    for value in (*by_component(start).values(), spread):
         value[split, lost] = value[split, kept]
     start["centre"][split, kept] += offset
     start["centre"][split, lost] -= offset

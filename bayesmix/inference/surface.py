@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params
+from bayesmix.arrays import Array, Params, shared, take
+from bayesmix.data.rows import Rows
 from bayesmix.inference.ascent import Ascent, Point
 from bayesmix.inference.fence import Fence
+from bayesmix.inference.floor import floored
 from bayesmix.inference.m_step import gradient, m_step
 from bayesmix.kernels.dense import inverse
 from bayesmix.kernels.sweep import Sums
@@ -34,12 +36,22 @@ def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
     return sums
 
 
+def kept_share(density: Array, frequency: Array, trim: float) -> Array:
+    """How much of each row is left when the least dense `trim` of the observations are left out."""
+    order, share = np.argsort(density), np.empty(len(density))
+    share[order] = np.clip(
+        (np.cumsum(frequency[order]) - np.round(trim * frequency.sum())) / frequency[order], 0, 1
+    )
+    return share
+
+
 @dataclass(frozen=True)
 class Surface:
     """The log-likelihood of some rows, over the free coordinates that EM is accelerated in."""
 
     problem: Problem
-    rows: Array
+    rows: Rows
+    trim: float = 0.0
     fence: Fence | None = None
 
     @cached_property
@@ -59,7 +71,8 @@ class Surface:
         params = values | {"scale": self.problem.structure.matrices(values) / of_matrix}
         if self.problem.family.skewed:
             params["skew"] = values["skew"] / of_skew
-        return {name: params[name] for name in ("weight", *self.problem.family.parameter_names)}
+        named = {name: params[name] for name in ("weight", *self.problem.family.parameter_names)}
+        return floored(self.problem, named | shared(values))
 
     def position(self, params: Params) -> Array:
         """The coordinates of the nearest parameters that obey the structure."""
@@ -81,16 +94,32 @@ class Surface:
                 by_values[shape.name] = by[shape.name] - by_log_size * 1e20 * nudged.imag / nudged.real
         return self.layout.pullback(values, by_values)
 
+    def _sums(self, params: Params) -> Sums:
+        """With trimming, each set of parameters leaves out the rows that it finds least likely."""
+        family = self.problem.family
+        if not self.trim:
+            return likelihood.sums(family, self.rows, params)
+        densities = likelihood.pointwise(family, self.rows, params)
+        each = [
+            likelihood.sums(
+                family,
+                self.rows.reweighted(kept_share(density, self.rows.frequency, self.trim)),
+                take(params, [s]),
+            )
+            for s, density in enumerate(densities)
+        ]
+        return Sums(*map(np.concatenate, zip(*each)))
+
     def __call__(self, position: Array) -> Point:
         family, values = self.problem.family, self.layout.unpack(position)
         params = self.params(values)
-        sums = _with_barrier(likelihood.sums(family, self.rows, params), self.problem, params)
+        sums = _with_barrier(self._sums(params), self.problem, params)
         by_location = sums.by_location.copy()
         if self.fence:
             value, by_loc = self.fence.penalty(params["loc"])
             sums.log_likelihood[:] += value
             by_location[..., 0] += by_loc
-        step = self.position(m_step(family, params, sums, by_location)) - position
+        step = self.position(floored(self.problem, m_step(family, params, sums, by_location))) - position
         slope = self._slope(values, params, gradient(family, params, sums._replace(by_location=by_location)))
         dead_end = self.problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
         return Point(
@@ -103,9 +132,7 @@ class Surface:
         return Ascent(self, position, reach, self.problem.bounds(self.layout))
 
     def degenerate(self, ascent: Ascent) -> Array:
-        """Which ascents collapsed, or rest a free matrix on too few rows to fix it."""
-        too_few = (
-            self.layout.unpack(ascent.position)["weight"].min(axis=1) * self.problem.table.n
-            < self.problem.table.p + 0.5
-        )
-        return ascent.failed | (self.problem.structure.free & too_few)
+        """Which ascents collapsed, rest on ties, or rest a free matrix on too few rows to fix it."""
+        problem, params = self.problem, self.params(self.layout.unpack(ascent.position))
+        too_few = params["weight"].min(axis=1) * problem.table.size < problem.table.p + 0.5
+        return ascent.failed | (problem.structure.free & too_few) | problem.on_ties(params).any(axis=1)

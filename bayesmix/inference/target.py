@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params
-from bayesmix.centred import from_params, to_params
+from bayesmix.data.rows import Rows
 from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
 from bayesmix.kernels.density import DENSITY, evaluate
 from bayesmix.parallel import in_threads, shares
@@ -48,6 +48,7 @@ def _density(problem: Problem) -> Routine:
         (
             problem.structure,
             problem.latent,
+            problem.table.rows.limited,
             [kind for kind, _ in problem.pymc_laws.values()],
             list(problem.model_inputs),
         )
@@ -57,16 +58,17 @@ def _density(problem: Problem) -> Routine:
 
 
 class Target:
-    def __init__(self, problem: Problem, rows: Array | None = None) -> None:
+    def __init__(self, problem: Problem, rows: Rows | None = None) -> None:
         self.problem, self.layout = problem, problem.sampler_layout
         self.size, self.density = self.layout.size, _density(problem).address
-        self.rows = problem.table.values if rows is None else rows
+        self.rows = problem.table.fitted if rows is None else rows
         self._inputs = [
-            np.ascontiguousarray(value) for value in (problem.model_inputs | {"data": self.rows}).values()
+            np.require(value, requirements="C")
+            for value in (problem.model_inputs | problem.row_inputs(self.rows)).values()
         ]
         entries = [(slot.start, *shape) for slot, shape in self.layout.slots.values()]
         entries += [(value.ctypes.data, *value.shape) for value in self._inputs]
-        self.table = np.array([(*entry, 0)[:3] for entry in entries], dtype=np.intp)
+        self.table = np.array([(*entry, 0, 0)[:3] for entry in entries], dtype=np.intp)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """The log density (S,), Jacobians included, and its gradient (S, size)."""
@@ -78,7 +80,7 @@ class Target:
         )
         return np.concatenate(values), np.concatenate(gradients)
 
-    def on_rows(self, rows: Array) -> "Target":
+    def on_rows(self, rows: Rows) -> "Target":
         """The same priors, with the likelihood of other rows."""
         return Target(self.problem, rows)
 
@@ -107,11 +109,11 @@ class Target:
         return values | {"centre": mu + sigma * values["centre"]}
 
     def params(self, positions: Array) -> Params:
-        return to_params(self.problem.family, self.problem.structure, self.values(positions))
+        return self.problem.to_params(self.values(positions))
 
     def start(self, params: Params) -> Array:
         """Positions at or near a batch of parameters."""
-        return self.position(from_params(self.problem.family, self.problem.structure, params))
+        return self.position(self.problem.from_params(params))
 
     def permuted(self, positions: Array, order: Array) -> Array:
         """Component k of position s becomes its component ``order[s, k]``."""

@@ -52,7 +52,7 @@ def _view(position: Any, table: Any, slot: Any, ndim: Any) -> Any:
 @inline
 def write(gradient: Pointer, table: int, slot: int, values: Array) -> None:
     start = integers_at(table)[3 * slot]
-    for offset, value in enumerate(values.flat):
+    for offset, value in enumerate(np.asarray(values).flat):
         gradient[start + offset] = value
 
 

@@ -12,10 +12,7 @@ from numba import typeof
 from bayesmix.arrays import Array
 from bayesmix.kernels.bessel import bessel_k, prepare_bessel_table, tabled_bessel_k
 from bayesmix.kernels.compiler import array, arrays, helper, inline, reads, routine
-from bayesmix.kernels.elementary import LOG_2, LOG_2PI, log
-from bayesmix.kernels.lanes import WIDTH, Lanes, Pointer, after, fill, get, maximum, put, sqrt, total, where
-from bayesmix.kernels.maps import Map
-from bayesmix.kernels.sweep import (
+from bayesmix.kernels.component import (
     DISTANCE,
     LOG_DENSITY,
     PRECISION,
@@ -25,6 +22,9 @@ from bayesmix.kernels.sweep import (
     SQUARED_SHIFT,
     TERMS,
 )
+from bayesmix.kernels.elementary import LOG_2, LOG_2PI, log
+from bayesmix.kernels.lanes import WIDTH, Lanes, Pointer, after, fill, get, maximum, put, sqrt, total, where
+from bayesmix.kernels.maps import Map
 
 
 @inline

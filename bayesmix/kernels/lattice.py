@@ -29,13 +29,16 @@ from bayesmix.kernels.lanes import (
 )
 from bayesmix.kernels.student import log_normal_cdf, normal_quantile
 
-MOST = 10  # dimensions
+MOST = 16  # dimensions
 SQUARE = MOST * MOST
 # The usual lattice and the finer one. The generators were chosen one after another, each to minimise
 # the worst-case error in a Korobov space whose weights fall as 1/dimension.
 SIZES = np.array([127, 4093])
 GENERATORS = np.array(
-    [[1, 29, 55, 35, 50, 60, 41, 47, 44, 19], [1, 1715, 1422, 420, 1802, 1479, 882, 617, 972, 544]]
+    [
+        [1, 29, 55, 35, 50, 60, 41, 47, 44, 19, 8, 13, 62, 53, 10, 23],
+        [1, 1715, 1422, 420, 1802, 1479, 882, 617, 972, 544, 605, 943, 636, 722, 533, 255],
+    ]
 )
 
 
@@ -175,6 +178,8 @@ def _integrate(
     mass, by_order, by_growth, log_unit = fill(0.0), fill(0.0), fill(0.0), fill(-math.inf)
     chi_mass, chi_by_order, first = 0.0, 0.0, SIZES[0] * rule
     for point in range(first, first + SIZES[rule]):
+        if POINTS[point, 0] * math.sqrt(2 / (9 * order)) - 2 / (9 * order) <= -0.999:
+            continue  # the cube would be negative; the weight has fallen to 0 by then
         excess, excess_slope, log_chi, log_chi_slope = _chi_point(POINTS[point, 0], order)
         chi_mass, chi_by_order = (
             chi_mass + math.exp(log_chi),

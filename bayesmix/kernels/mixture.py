@@ -1,14 +1,13 @@
 """The sweep in the shapes that PyTensor nodes want: for one mixture, or for groups of rows."""
 
 import numpy as np
-from numba import types
 
 from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import arrays, caller, helper, inline, reads, routine
 from bayesmix.kernels.maps import Map
-from bayesmix.kernels.sweep import sweep
+from bayesmix.kernels.sweep import FAMILY, sweep
 
-FAMILY = types.UniTuple(types.intp, 3)
+DATA = reads(2), reads(1), reads(1), reads(2)  # values, row weights, labels, frame
 PARAMETERS = tuple(reads(ndim) for ndim in (1, 2, 3, 2, 2))  # weight, loc, scale, skew, shape
 call_sweep, sweep_address = caller(sweep.signature), sweep.by_name
 
@@ -24,7 +23,7 @@ def _sweep(
     weight, loc, scale, skew, shape = parameters
     batch = weight[None], loc[None], scale[None], skew[None], shape[None]
     by_row = density, np.empty((0, 0, 0)), by_value
-    return call_sweep(sweep_address(), (family, *rows, *batch, density.size == 0, by_row))
+    return call_sweep(sweep_address(), (family, rows, *batch, density.size == 0, by_row))
 
 
 @inline
@@ -35,20 +34,39 @@ def _pick_skew(by_location: Array, by_skew: Array) -> None:
         by_skew[i] = by_location[i, min(1 + i, columns - 1)] if columns > 1 else 0.0
 
 
-@routine(arrays(1)(FAMILY, reads(2), *PARAMETERS))
+@routine(arrays(1)(FAMILY, *DATA, *PARAMETERS))
 def log_densities(
-    family: tuple[int, ...], values: Array, weight: Array, loc: Array, scale: Array, skew: Array, shape: Array
+    family: tuple[int, ...],
+    values: Array,
+    row_weight: Array,
+    label: Array,
+    frame: Array,
+    weight: Array,
+    loc: Array,
+    scale: Array,
+    skew: Array,
+    shape: Array,
 ) -> tuple[Array]:
     density = np.empty((1, len(values)))
-    _sweep(family, (values, np.empty(0)), (weight, loc, scale, skew, shape), density, np.empty((0, 0)))
+    _sweep(
+        family,
+        (values, row_weight, label, frame),
+        (weight, loc, scale, skew, shape),
+        density,
+        np.empty((0, 0)),
+    )
+    for i in range(len(row_weight)):
+        density[0, i] *= row_weight[i]
     return (density[0],)
 
 
-@routine(arrays(0, 1, 2, 3, 2, 2)(FAMILY, reads(2), reads(1), *PARAMETERS))
+@routine(arrays(0, 1, 2, 3, 2, 2)(FAMILY, *DATA, *PARAMETERS))
 def total_and_gradient(
     family: tuple[int, ...],
     values: Array,
     row_weight: Array,
+    label: Array,
+    frame: Array,
     weight: Array,
     loc: Array,
     scale: Array,
@@ -56,12 +74,17 @@ def total_and_gradient(
     shape: Array,
 ) -> tuple[Array, ...]:
     total, count, by_location, by_scale, by_shape, _ = _sweep(
-        family, (values, row_weight), (weight, loc, scale, skew, shape), np.empty((0, 0)), np.empty((0, 0))
+        family,
+        (values, row_weight, label, frame),
+        (weight, loc, scale, skew, shape),
+        np.empty((0, 0)),
+        np.empty((0, 0)),
     )
     components, p = loc.shape
     by_loc, by_skew = np.empty((components, p)), np.empty((components, p))
-    for k in range(components):
+    for k in range(len(weight)):
         count[0, k] /= weight[k]
+    for k in range(components):
         for i in range(p):
             by_loc[k, i] = by_location[0, k, i, 0]
         _pick_skew(by_location[0, k], by_skew[k])
@@ -86,7 +109,7 @@ def grouped(
     for s in range(len(residual) if density.size else 0):
         _sweep(
             family,
-            (residual[s], np.empty(0)),
+            (residual[s], np.empty(0), np.empty(0), np.empty((0, 0))),
             _alone(s, scale, skew, shape),
             density[s : s + 1],
             np.empty((0, 0)),
@@ -103,7 +126,7 @@ def grouped_pullback(
     for s in range(len(residual)):
         sums = _sweep(
             family,
-            (residual[s], cotangent[s]),
+            (residual[s], cotangent[s], np.empty(0), np.empty((0, 0))),
             _alone(s, scale, skew, shape),
             np.empty((0, 0)),
             by_residual[s],

@@ -95,3 +95,10 @@ class LKJ(Law):
 
     eta: ArrayLike
     support = "unit"  # it is sampled as its partial correlations r, in the form (1 + r)/2
+
+
+@dataclass(frozen=True, repr=False)
+class Beta(Law):
+    alpha: ArrayLike
+    beta: ArrayLike
+    support = "unit"

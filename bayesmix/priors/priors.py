@@ -7,7 +7,7 @@ import numpy as np
 from bayesmix.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.layout import Layout, Variable
-from bayesmix.priors.laws import LKJ, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
+from bayesmix.priors.laws import LKJ, Beta, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
 
 REAL, POSITIVE = (Normal, StudentT), (LogNormal, Gamma, InverseGamma)
 ALLOWED: dict[str, tuple[type[Law], ...]] = {
@@ -16,6 +16,7 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "variance": POSITIVE,
     "correlation": (LKJ,),
     "slant": REAL,
+    "noise": (Beta,),
     "df": POSITIVE,
     "index": REAL,
     "concentration": POSITIVE,
@@ -40,6 +41,8 @@ class Priors:
     slant
         Each coordinate of the skew on a scale without units: ``sinh |slant|`` is the length of the
         skew's part of the spread, relative to `scale`'s part.
+    noise
+        The share of background noise.
     df, index, concentration
         The shape parameters.
 
@@ -54,6 +57,7 @@ class Priors:
     variance: Law | None = None
     correlation: Law | None = None
     slant: Law | None = None
+    noise: Law | None = None
     df: Law | None = None
     index: Law | None = None
     concentration: Law | None = None
@@ -86,13 +90,14 @@ def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
         # Wide in the logarithm: a cluster 100 times tighter than the data is 3 sigma out.
         "variance": LogNormal(2 * np.log(unit / 2), 2.5),
         "correlation": LKJ(1),
+        "noise": Beta(1, 9),
     }
 
 
 def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
     """The PyMC distribution's name, and its parameters in the variable's own shape."""
     shape = layout.shape(variable)
-    by_entry = variable.dims[-1] == "feature"  # never by component: the labels must be exchangeable
+    by_entry = variable.dims[-1:] == ("feature",)  # never by component: the labels must be exchangeable
     for name, value in law.parameters.items():
         if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
             wanted = (

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, take
+from bayesmix.data.rows import Rows
 from bayesmix.inference import evidence
 from bayesmix.inference.regions import Region
 from bayesmix.inference.target import Target
@@ -32,12 +33,22 @@ class Elpd:
     se: float
     p: float  # the effective number of parameters
     pointwise: Array = field(repr=False)
+    frequency: Array = field(repr=False)  # of each pointwise term
     reliable: bool
     method: str
 
     @classmethod
-    def of(cls, pointwise: Array, p: float, reliable: bool, method: str) -> "Elpd":
-        return cls(float(pointwise.sum()), sum_error(pointwise), float(p), pointwise, bool(reliable), method)
+    def of(cls, density: Array, penalty: Array, frequency: Array, reliable: bool, method: str) -> "Elpd":
+        terms = density - penalty
+        return cls(
+            float(frequency @ terms),
+            sum_error(terms, frequency),
+            float(frequency @ penalty),
+            terms,
+            frequency,
+            bool(reliable),
+            method,
+        )
 
     def __str__(self) -> str:
         figures = f"{self.elpd:.2f} +- {self.se:.2f}, with {self.p:.1f} effective parameters"
@@ -58,46 +69,46 @@ class Evidence:
         return f"log evidence by {self.method}: {self.value:.2f}{error} (higher is better{_caveat(self.reliable)})"
 
 
-def sum_error(terms: Array) -> float:
-    return math.sqrt(len(terms) * terms.var(ddof=1))
+def sum_error(terms: Array, frequency: Array) -> float:
+    total = frequency.sum()
+    return math.sqrt(total / (total - 1) * frequency @ (terms - frequency @ terms / total) ** 2)
+
+
+def _scored(problem: Problem) -> Rows:
+    return problem.table.rows[problem.table.scored]
 
 
 def _integration_gaps(problem: Problem, draws: Params) -> Array:
     """(a few draws, n): how far the finer rule's log density is above the usual one's, if there is one."""
-    family, values = problem.family, problem.table.values
-    if not family.prepare_finer:
-        return np.zeros((2, len(values)))
+    family, rows = problem.family, _scored(problem)
+    if not likelihood.is_numerical(family, rows):
+        return np.zeros((2, len(rows)))
     few = take(draws, np.linspace(0, len(draws["weight"]) - 1, CORRECTING_DRAWS).astype(int))
-    return likelihood.by_row(family.finer, values, few)[0] - likelihood.by_row(family, values, few)[0]
+    return likelihood.by_row(family.finer, rows, few)[0] - likelihood.by_row(family, rows, few)[0]
 
 
-def waic_of(blocks: Iterable[Array]) -> Elpd:
+def _log_mean(terms: Array) -> Array:
+    return likelihood.log_sum_exp(terms) - math.log(len(terms))
+
+
+def waic_of(blocks: Iterable[Array], frequency: Array, correction: Array | float = 0.0) -> Elpd:
     """From log-likelihoods (draws, rows), a block of rows at a time."""
-    terms = [
-        (likelihood.log_sum_exp(block) - math.log(len(block)), block.var(axis=0, ddof=1)) for block in blocks
-    ]
-    density, variance = (np.concatenate(parts) for parts in zip(*terms))
-    return Elpd.of(density - variance, variance.sum(), variance.max() <= MOST_VARIANCE, "WAIC")
-
-
-def _corrected(found: Elpd, problem: Problem, draws: Params) -> Elpd:
-    return Elpd.of(
-        found.pointwise + _integration_gaps(problem, draws).mean(axis=0),
-        found.p,
-        found.reliable,
-        found.method,
+    density, variance = map(
+        np.concatenate, zip(*((_log_mean(block), block.var(axis=0, ddof=1)) for block in blocks))
     )
+    return Elpd.of(density + correction, variance, frequency, variance.max() <= MOST_VARIANCE, "WAIC")
 
 
 def waic(problem: Problem, draws: Params) -> Elpd:
-    blocks = likelihood.all_draws(problem.family, problem.table.values, draws)
-    return _corrected(waic_of(block for block, _ in blocks), problem, draws)
+    blocks = (block for block, _ in likelihood.all_draws(problem.family, _scored(problem), draws))
+    return waic_of(blocks, _scored(problem).frequency, _integration_gaps(problem, draws).mean(axis=0))
 
 
 def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
+    """A row with a weight leaves out one of its copies at a time."""
     import arviz as az
 
-    terms = likelihood.pointwise(problem.family, problem.table.values, draws)
+    terms = likelihood.pointwise(problem.family, _scored(problem), draws)
     groups = {"posterior": draws, "log_likelihood": {"y": terms}}
     by_chain = {
         name: {key: value.reshape(chains, -1, *value.shape[1:]) for key, value in group.items()}
@@ -106,7 +117,14 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")  # the flag says it
         found = az.loo(az.from_dict(by_chain), pointwise=True, reff=1.0 if chains == 1 else None)
-    return _corrected(Elpd.of(found.elpd_i.to_numpy(), found.p, not found.warning, "LOO"), problem, draws)
+    density, correction = _log_mean(terms), _integration_gaps(problem, draws).mean(axis=0)
+    return Elpd.of(
+        density + correction,
+        density - found.elpd_i.to_numpy(),
+        _scored(problem).frequency,
+        not found.warning,
+        "LOO",
+    )
 
 
 def sampled_evidence(problem: Problem, modes: list[Posterior], converged: bool) -> Evidence:
@@ -121,7 +139,10 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], converged: bool) 
             ]
         else:
             masses = [evidence.importance(target, Region(), positions, 4000, rng)]
-    total, gaps = evidence.combined(masses)[0], _integration_gaps(problem, leader.params)
+    total, gaps = (
+        evidence.combined(masses)[0],
+        _integration_gaps(problem, leader.params) * _scored(problem).frequency,
+    )
     error = math.hypot(
         total.error,
         gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),

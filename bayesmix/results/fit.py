@@ -1,14 +1,17 @@
 """`Fit`: what every method returns."""
 
 import math
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.arrays import Params, concatenate, take
-from bayesmix.centred import LONGEST_SLANT, from_params, to_params
+from bayesmix.centred import LONGEST_SLANT
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
 from bayesmix.inference.options import check_between
@@ -28,6 +31,8 @@ class MaximumLikelihood(NamedTuple):
     log_likelihood: float
     error: float  # from numerical integration
     doubt: float  # minus the log probability of the most probable labels
+    size: float  # the number of observations that it counts
+    least_density: float  # in logs; rows below it were trimmed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,8 +71,29 @@ class Fit(Predictive):
     holds_log_likelihood: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "params", {name: np.array(value) for name, value in self.params.items()})
         for value in self.params.values():
             value.flags.writeable = False
+
+    @property
+    def _least_density(self) -> float:
+        return self.maximum.least_density
+
+    @property
+    def limits(self) -> dict[Any, tuple[float | None, float | None]]:
+        """The limits at which cells were taken as censored, for the columns that have any."""
+        pairs = zip(self.problem.table.columns, self.problem.table.ends.T.tolist())
+        return {
+            name: (low if low > -math.inf else None, high if high < math.inf else None)
+            for name, (low, high) in pairs
+            if math.isfinite(low) or math.isfinite(high)
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, for `bayesmix.load` or ArviZ. If this fails, an older file stays whole."""
+        from bayesmix.results.writing import write
+
+        write(self, Path(path))
 
     @property
     def priors(self) -> Priors | None:
@@ -101,7 +127,7 @@ class Fit(Predictive):
     @property
     def bic(self) -> float:
         """Lower is better."""
-        return self.n_parameters * math.log(self.problem.table.n) - 2 * self.log_likelihood
+        return self.n_parameters * math.log(self.maximum.size) - 2 * self.log_likelihood
 
     @property
     def icl(self) -> float:
@@ -160,6 +186,11 @@ class Fit(Predictive):
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
         check_between("prob", prob, 0, 1)
+        table = self._summary(prob)
+        table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, 0)
+        return table
+
+    def _summary(self, prob: float) -> pd.DataFrame:
         if self.laplace:
             return report.laplace_summary(self.problem, self._around_mode(self.laplace))
         return report.summary(
@@ -170,7 +201,7 @@ class Fit(Predictive):
         )
 
     def _around_mode(self, laplace: Laplace) -> Params:
-        return to_params(self.problem.family, self.problem.structure, laplace.values)
+        return self.problem.to_params(laplace.values)
 
     @property
     def standard_errors(self) -> Params:
@@ -186,9 +217,7 @@ class Fit(Predictive):
         An EM fit is drawn back from a singular `scale`, where no sampler can start.
         """
         problem = self.problem
-        values = from_params(
-            problem.family,
-            problem.structure,
+        values = problem.from_params(
             take(self.params, None),
             LONGEST_SLANT if self.method == "em" else math.inf,
         )
@@ -226,6 +255,7 @@ class Fit(Predictive):
             f"Mixture of {model.n_components} {model.family} ({model.covariance}), fitted by "
             f"{self.method.upper()} to {table.n} rows and {table.p} columns\n\n"
             f"{report.clusters(self.problem, self._own_draws, self.membership)}\n"
+            f"{report.data_notes(self.problem, self._own_draws, int((self._codes(None) < 0).sum()))}"
             f"{report.rivals([(mode.probability, mode.labels) for mode in self.several_modes])}"
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"

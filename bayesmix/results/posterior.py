@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmix import __version__, likelihood
 from bayesmix.arrays import Array, Params
-from bayesmix.centred import to_params
 from bayesmix.inference.evidence import Mass
 from bayesmix.problem import Problem, dims_of
 
@@ -26,7 +25,7 @@ class Posterior:
 
     @cached_property
     def params(self) -> Params:
-        return to_params(self.problem.family, self.problem.structure, self.values)
+        return self.problem.to_params(self.values)
 
     @property
     def size(self) -> int:
@@ -42,7 +41,7 @@ class Posterior:
         coords = self.problem.coords | {"chain": range(self.chains), "draw": range(self.size // self.chains)}
 
         def group(variables: dict[str, tuple[tuple[str, ...], Array]]) -> xr.Dataset:
-            used = {dim: coords[dim] for dims, _ in variables.values() for dim in dims}
+            used = {dim: coords[dim] for dims, _ in variables.values() for dim in dims if dim in coords}
             attributes = {"inference_library": "bayesmix", "inference_library_version": __version__}
             return xr.Dataset(variables, used, attributes)
 
@@ -53,7 +52,13 @@ class Posterior:
         for name, dims, _ in self.problem.sampler_layout.variables:
             if self.values[name].size:
                 posterior[name] = by_chain(dims, self.values[name].copy())
-        constants = {}
+        rows = self.problem.table.rows[self.problem.table.scored]
+        unnamed = ("row_weight", "known_label", "frame", "box", "floor")
+        inputs = {name: self.problem.model_inputs[name] for name in unnamed}
+        constants = {
+            name: (tuple(f"{name}_dim_{axis}" for axis in range(value.ndim)), value)
+            for name, value in inputs.items()
+        }
         for name, dims, _ in self.problem.prior_layout.variables:
             for key, value in self.problem.pymc_laws[name][1].items():
                 constants[f"{name}_{key}"] = dims, value
@@ -61,13 +66,13 @@ class Posterior:
             "posterior": posterior,
             "sample_stats": {name: by_chain((), value.flatten()) for name, value in self.statistics.items()},
             "constant_data": constants,
-            "observed_data": {"y": (("observation", "feature"), self.problem.table.values)},
+            "observed_data": {"y": (("observation", "feature"), rows.values)},
         }
         if with_log_likelihood:
             groups["log_likelihood"] = {
                 "y": by_chain(
                     ("observation",),
-                    likelihood.pointwise(self.problem.family, self.problem.table.values, self.params),
+                    likelihood.pointwise(self.problem.family, rows, self.params),
                 )
             }
         return xr.DataTree.from_dict(

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.arrays import Array, Params, Seed, by_component, group_weights, take
+from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.inference.latents import conditional_draws, draw_labels
 from bayesmix.inference.options import check_between, check_whole
 from bayesmix.inference.runtime import generator
 from bayesmix.problem import Problem
+from bayesmix.results.imputation import Imputation
 from bayesmix.results.partition import CredibleBall, Partition
 
 if TYPE_CHECKING:
@@ -40,50 +42,106 @@ class Predictive(ABC):
 
     @cached_property
     def _thinned(self) -> Params:
-        each = likelihood.cost(self.problem.family, self.problem.table.values, self.problem.n_components)
+        each = likelihood.cost(self.problem.family, self.problem.table.rows, self.problem.n_components)
         return evenly(
             self.draws, min(max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED), len(self.draws["weight"]))
         )
 
-    def _rows(self, X: Any) -> Array:
-        return self.problem.table.values if X is None else self.problem.table.matching(X).values
+    @property
+    @abstractmethod
+    def _least_density(self) -> float:
+        """The log density below which a row counts as trimmed."""
 
-    def _averaged(self, values: Array) -> tuple[Array, Array]:
-        return likelihood.averaged(self.problem.family, values, self._thinned)
+    def _rows(self, X: Any) -> Rows:
+        table = self.problem.table
+        if X is None:
+            return table.rows
+        return table.as_rows(table.matching(X).values)
+
+    def _averaged(self, X: Any) -> tuple[Array, Array]:
+        return (
+            self._of_fitted_rows
+            if X is None
+            else likelihood.averaged(self.problem.family, self._rows(X), self._thinned)
+        )
 
     @cached_property
-    def membership(self) -> Array:
-        """(n, K): each row's probability of each component, averaged over the posterior."""
-        membership = self._averaged(self.problem.table.values)[1]
+    def _of_fitted_rows(self) -> tuple[Array, Array]:
+        density, membership = likelihood.averaged(self.problem.family, self._rows(None), self._thinned)
         membership.flags.writeable = False
-        return membership
+        return density, membership
+
+    @property
+    def membership(self) -> Array:
+        """(n, K): each row's probability of each component, averaged over the posterior. Noise adds a last column."""
+        return self._averaged(None)[1]
+
+    def _codes(self, X: Any) -> Array:
+        density, membership = self._averaged(X)
+        codes = membership.argmax(axis=1)
+        return np.where((codes == self.problem.n_components) | (density < self._least_density), -1, codes)
+
+    @property
+    def classes(self) -> Array:
+        """The label of each column of `membership`: the known classes, then numbers for the other components."""
+        known, components = list(self.problem.table.classes), self.problem.n_components
+        numeric = all(type(name) is int for name in known)
+        first = max(known) + 1 if known and numeric else len(known)
+        others = [*range(first, first + components - len(known)), *[-1] * self.problem.noise]
+        return np.array(known + others, dtype=None if numeric else object)
+
+    def _named(self, codes: Array) -> Array:
+        return np.where(codes < 0, -1, self.classes[codes])
 
     @property
     def labels(self) -> Array:
-        """(n,): each row's most probable component, from 0."""
-        return self.membership.argmax(axis=1)
+        """(n,): each row's most probable component, from 0 or by its known class. Noise and trimmed rows get -1."""
+        return self._named(self._codes(None))
 
     def predict_proba(self, X: Any) -> Array:
-        """(rows, K): `membership` for new rows. Columns that have names are matched by name."""
-        return self._averaged(self.problem.table.matching(X).values)[1]
+        """`membership` for new rows. Columns that have names are matched by name."""
+        return self._averaged(X)[1]
 
     def predict(self, X: Any) -> Array:
         """(rows,): `labels` for new rows."""
-        return self.predict_proba(X).argmax(axis=1)
+        return self._named(self._codes(X))
 
     def score_samples(self, X: Any) -> Array:
         """(rows,): the log of the predictive density, in the data's units."""
-        return self._averaged(self.problem.table.matching(X).values)[0]
+        return self._averaged(X)[0]
+
+    def to_frame(self, X: Any = None) -> pd.DataFrame:
+        """The label and the probabilities of new rows, or of the fitted ones, under the rows' own names."""
+        index = (self.problem.table if X is None else self.problem.table.matching(X)).index
+        frame = pd.DataFrame(
+            self._averaged(X)[1], index, [f"probability_{name}" for name in self.classes], copy=True
+        )
+        frame.insert(0, "label", self._named(self._codes(X)))
+        return frame
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
-        """`n` independent rows from the predictive distribution, in the form of the fitted data."""
+        """`n` independent predictive rows, in the form of the fitted data. Like those, they stop at the limits."""
         check_whole("n", n, 0)
-        rng, draws = generator(seed), self.draws
-        weight = draws["weight"]
-        chosen = np.unravel_index(rng.choice(weight.size, n, p=weight.ravel() / weight.sum()), weight.shape)
-        pieces = np.array_split(np.array(chosen), 1 + n // 10_000, axis=1)
-        rows = [self.problem.family.draw(take(draws, tuple(piece)), rng) for piece in pieces]
-        return self.problem.table.like_input(np.concatenate(rows))
+        rng, table, weight = generator(seed), self.problem.table, group_weights(self.draws)
+        draw, group = np.unravel_index(
+            rng.choice(weight.size, n, p=weight.ravel() / weight.sum()), weight.shape
+        )
+        pieces = np.array_split(np.array([draw, group % self.problem.n_components]), 1 + n // 10_000, axis=1)
+        rows = np.concatenate(
+            [self.problem.family.draw(take(by_component(self.draws), tuple(piece)), rng) for piece in pieces]
+        )
+        noise = group == self.problem.n_components
+        rows[noise] = rng.uniform(*table.box, size=(noise.sum(), table.p))
+        return table.like_input(np.clip(rows, *table.ends))
+
+    def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
+        """New rows, or the fitted ones, with each missing cell filled in from its predictive distribution."""
+        check_whole("draws", draws, 2)
+        check_between("prob", prob, 0, 1)
+        table = self.problem.table if X is None else self.problem.table.matching(X)
+        return Imputation.of(
+            self.problem, evenly(self.draws, draws), self._rows(X), table, prob, generator(seed)
+        )
 
     def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
         """Exact conditional draws of each row's ``label``, ``W`` and ``U``, those that the family has.
@@ -94,15 +152,16 @@ class Predictive(ABC):
         import xarray as xr
 
         check_whole("draws", draws, 1)
-        if draws * self.problem.table.values.size > MOST_LATENTS:
+        table, dims = self.problem.table, ("draw", "observation", "feature")
+        if draws * table.values.size > MOST_LATENTS:
             raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
-        params = evenly(self.draws, draws)
-        dims = ("draw", "observation", "feature")
-        found = conditional_draws(self.problem, params, generator(seed))
+        found = conditional_draws(self.problem, evenly(self.draws, draws), table.rows, generator(seed))
         dataset = xr.Dataset({name: (dims[: value.ndim], value) for name, value in found.items()})
-        return dataset.assign_coords(
-            {dim: self.problem.coords[dim] for dim in dims[1:] if dim in dataset.dims}
-        )
+        coords = {
+            "observation": table.index.to_flat_index().to_numpy(),
+            "feature": self.problem.coords["feature"],
+        }
+        return dataset.assign_coords({dim: coords[dim] for dim in coords if dim in dataset.dims})
 
     def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
         """(rows, K, 2): the central posterior interval of each membership, for new rows or the fitted ones."""
@@ -127,7 +186,7 @@ class Predictive(ABC):
             evenly(self.draws, min(FEWEST_AVERAGED, len(self.draws["weight"]))),
         )
         simulated = np.asarray(self.sample(REFERENCE_ROWS, seed=0)).reshape(REFERENCE_ROWS, -1)
-        reference = np.sort(likelihood.averaged(family, simulated, draws)[0])
+        reference = np.sort(likelihood.averaged(family, self.problem.table.as_rows(simulated), draws)[0])
         density = likelihood.averaged(family, self._rows(X), draws)[0]
         below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
         # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.
@@ -155,12 +214,12 @@ class Predictive(ABC):
         """(draws, n). Their seed is fixed, so that what follows from them is a property of the fit."""
         table, rng = self.problem.table, generator(0)
         params = evenly(self.draws, int(np.clip(2_000_000 // table.n, 50, 2000)))
-        blocks = likelihood.all_draws(self.problem.family, table.values, params)
+        blocks = likelihood.all_draws(self.problem.family, table.rows, params)
         return np.concatenate([draw_labels(block, rng).astype(np.int16) for _, block in blocks], axis=1)
 
     def partition(self, loss: str = "vi") -> Partition:
         """The clustering of least expected loss: ``"vi"``, the variation of information, or ``"binder"``."""
-        return Partition.best(self._label_draws, self.labels, loss)
+        return Partition.best(self._label_draws, self.membership.argmax(axis=1), loss)
 
     def credible_ball(self, prob: float = 0.95, loss: str = "vi") -> CredibleBall:
         """That of `partition`."""
@@ -169,6 +228,6 @@ class Predictive(ABC):
     def occupied_components(self) -> pd.Series:
         """The posterior probability of each number of components that hold at least one row."""
         components = self.problem.n_components
-        occupied = [np.count_nonzero(np.bincount(labels)) for labels in self._label_draws]
+        occupied = [np.count_nonzero(np.bincount(labels)[:components]) for labels in self._label_draws]
         shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
         return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")

@@ -19,7 +19,9 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
     family, columns = problem.family, [str(name) for name in problem.table.columns]
     derived = {"centre": family.centre(draws), "width": np.sqrt(diagonal(family.spread(draws)))}
     for name, value in ({"weight": draws["weight"]} | derived | draws).items():
-        if value.ndim == 2:
+        if value.ndim == 1:  # the noise's share, listed with every component
+            yield name, "", np.repeat(value[:, None], problem.n_components, axis=1)
+        elif value.ndim == 2:
             yield name, "", value
         elif value.ndim == 3:
             yield from ((name, column, value[..., j]) for j, column in enumerate(columns))
@@ -70,7 +72,7 @@ def _cell(draws: Array, precision: float) -> str:
 def clusters(problem: Problem, draws: Params, membership: Array) -> str:
     """One column for each cluster, and how sure the labels are."""
     table, family = problem.table, problem.family
-    sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)
+    sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)[: problem.n_components]
     shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
     widths = np.median(np.sqrt(diagonal(family.spread(draws))), axis=0).min(axis=0)
     rows = {"rows": [str(size) for size in sizes]}
@@ -82,14 +84,18 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
             ]
         elif name in ("centre", "width") and feature in shown:
             rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
-    text = pd.DataFrame(rows, index=[f"cluster {k}" for k in range(len(sizes))]).T.to_string(line_width=110)
+    text = pd.DataFrame(
+        rows,
+        index=[*map(str, table.classes), *(f"cluster {k}" for k in range(len(table.classes), len(sizes)))],
+    ).T.to_string(line_width=110)
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
         notes.append(f"summary() has the other {table.p - len(shown)} columns.")
     doubtful = (membership.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
-    if (empty := np.flatnonzero(membership.sum(axis=0) < table.p + 1)).size:
+    few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), table.p + 1)
+    if (empty := np.flatnonzero((table.rows.frequency @ membership)[: len(sizes)] < few)).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, empty))}.")
     return f"{text}\n\n{' '.join(notes)}"
 
@@ -102,3 +108,33 @@ def rivals(modes: list[tuple[float, Array]]) -> str:
         for number, (probability, labels) in enumerate(modes)
         if number
     )
+
+
+def data_notes(problem: Problem, draws: Params, outside: int) -> str:
+    """A line on each thing in the data that the fit had to allow for. `outside` rows have the label -1."""
+    table, notes = problem.table, []
+    if missing := np.isnan(table.values).sum():
+        notes.append(f"Missing cells, integrated out: {missing}.")
+    if table.rows.limited:
+        side, ends = table.rows.side, {1: ("at or below", table.ends[0]), -1: ("at or above", table.ends[1])}
+        piles = [
+            f"{(side[:, j] == sign).mean():.1%} of {name} {words} {limit[j]:g}"
+            for j, name in enumerate(table.columns)
+            for sign, (words, limit) in ends.items()
+            if np.isfinite(limit[j])
+        ]
+        notes.append(f"Censored at a limit: {'; '.join(piles)}.")
+    for row, copies, counted in table.heaps:
+        cells = ", ".join(f"{cell:g}" for cell in row)
+        notes.append(
+            f"Ties: the row ({cells}) occurs {copies:g} times, far more than those near it. It counts as {counted:g}."
+        )
+    if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
+        notes.append(
+            f"Resting on ties, and as narrow as the resolution allows: cluster {', '.join(map(str, resting))}."
+        )
+    if "noise" in draws:
+        notes.append(f"Share of background noise: {_cell(draws['noise'], 0.1)}.")
+    if outside:
+        notes.append(f"Rows with the label -1: {outside}.")
+    return "".join(f"{note}\n" for note in notes)

@@ -38,7 +38,9 @@ def _check_comparable(fits: Mapping[Any, Fit]) -> None:
         raise InputError("Give fits, by name: {'a name': model.fit(X), ...}.")
     (first, reference), *others = fits.items()
     for name, fit in others:
-        if difference := reference.problem.table.difference(fit.problem.table):
+        if difference := reference.problem.table.difference(fit.problem.table) or (
+            "trimming" if not math.isclose(reference.maximum.size, fit.maximum.size) else None
+        ):
             raise InputError(f"{first!r} and {name!r} cannot be compared: they differ in their {difference}.")
 
 
@@ -85,12 +87,12 @@ def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
     )
 
 
-def _stacking(pointwise: Array) -> Array:
+def _stacking(pointwise: Array, frequency: Array) -> Array:
     """The weights that maximise the summed log score of the mixed predictions, (models, n)."""
     density, weight = np.exp(pointwise - pointwise.max(axis=0)), np.full(len(pointwise), 1 / len(pointwise))
     for _ in range(20_000):
-        ratio = (density / (weight @ density)).mean(axis=1)
-        if (ratio.max() - 1) * density.shape[1] < 1e-4:  # a bound on what is left to gain
+        ratio = (density / (weight @ density)) @ frequency / frequency.sum()
+        if (ratio.max() - 1) * frequency.sum() < 1e-4:  # a bound on what is left to gain
             break
         weight *= ratio
     return weight
@@ -115,7 +117,9 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
         scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
         table["elpd_loo" if criterion == "loo" else "elpd_waic"] = [score.elpd for score in scores]
         table["elpd_se"] = [score.se for score in scores]
-        table["stacking_weight"] = _stacking(np.array([score.pointwise for score in scores]))
+        table["stacking_weight"] = _stacking(
+            np.array([score.pointwise for score in scores]), scores[0].frequency
+        )
     for name in (*FROM_EM, "log_likelihood", "n_parameters", "method"):
         table[name] = [getattr(fit, name) for fit in fits.values()]
     table["evidence_by"] = [each.method for each in evidences]
@@ -125,7 +129,9 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
     loss = table[column].to_numpy() * (1 if criterion in FROM_EM else -1)
     order = np.lexsort((loss, [fit.collapsed for fit in fits.values()]))
     if criterion in NEEDING_DRAWS:
-        errors = np.array([sum_error(score.pointwise - scores[order[0]].pointwise) for score in scores])
+        errors = np.array(
+            [sum_error(score.pointwise - scores[order[0]].pointwise, score.frequency) for score in scores]
+        )
         reliable = [score.reliable for score in scores]
     else:
         own = (

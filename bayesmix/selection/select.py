@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmix import likelihood, parallel
 from bayesmix.arrays import Array, Seed
-from bayesmix.data.checks import check_fittable
+from bayesmix.data.settings import with_marks
 from bayesmix.data.table import Table, as_table
 from bayesmix.errors import BayesmixError, ConvergenceWarning, FitError, InputError
 from bayesmix.inference.runtime import Runtime
@@ -123,11 +123,11 @@ class _Search:
         if not self.starts:
             raise FitError(f"Every model {self.failures[next(iter(self.grid))]}")
 
-    def refine(self, names: list[str], options: Any = None) -> None:
+    def refine(self, names: list[str], options: Any) -> None:
         def one(name: str) -> None:
             try:
                 self.refined[name] = refine(
-                    self.starts[name], self.method, options or self.options, self._runtime(name, 1), False
+                    self.starts[name], self.method, options, self._runtime(name, 1), False
                 )
             except FitError as error:
                 self.failures[name] = f"failed: {error}"
@@ -150,36 +150,18 @@ class _Search:
             if rank < 2 or score[name] <= (collapsed, least + CONTENDING)
         ]
 
-    def try_neighbours(self, criterion: str) -> None:
-        """BIC overcharges a nearly empty component, so the best model's neighbours in K are fitted too.
+    def sample(self, names: list[str], criterion: str) -> None:
+        """A model with a component to spare is slow to converge, and seldom wins.
 
-        They are slow to converge, so each gets one round of draws, and more only if it then leads.
+        So each but EM's favourite gets one round of draws, and more only if it then leads.
         """
-        brief = (
-            replace(self.options, draws=500, target_accept=0.85)
-            if self.method == "nuts" and not self.options.draws
-            else self.options
-        )
-        tentative: set[str] = set()
-        while self.refined:
-            best = ranking(self.refined, criterion).index[0]
-            if best in tentative and not self.refined[best].diagnostics.ok:
-                tentative.remove(best)
-                self.refine([best])
-                continue
-            model = self.grid[best]
-            near = {
-                replace(model, n_components=k) for k in (model.n_components - 1, model.n_components + 1) if k
-            }
-            names = [
-                name
-                for name in self.starts
-                if self.grid[name] in near and name not in self.refined | self.failures
-            ]
-            if not names:
-                return
-            tentative.update(names)
-            self.refine(names, brief)
+        adaptive = self.method == "nuts" and not self.options.draws and criterion not in FROM_EM
+        tentative = names[1:] if adaptive else []
+        self.refine([name for name in names if name not in tentative], self.options)
+        self.refine(tentative, replace(self.options, draws=500, target_accept=0.85) if adaptive else None)
+        while self.refined and (best := ranking(self.refined, criterion).index[0]) in tentative:
+            tentative.remove(best)
+            self.refine([best], self.options)
 
     def result(self, criterion: str) -> Selection:
         fits = {name: start.fit for name, start in self.starts.items()} | self.refined
@@ -220,6 +202,12 @@ def select(
     criterion: str = "evidence",
     method: str = "nuts",
     priors: Priors | None = None,
+    limits: Any = "auto",
+    resolution: Any = "auto",
+    noise: bool = False,
+    weights: Any = None,
+    labels: Any = None,
+    label_weight: float | None = None,
     screen: bool = True,
     seed: Seed = None,
     progress: bool | None = None,
@@ -236,11 +224,19 @@ def select(
         Each model uses those that apply to it.
     screen
         Whether to fit every model by EM, and only the contenders by `method`.
-    method, seed, progress, cores, **options
+    limits, resolution, noise
+        As for `Mixture`.
+    weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
     """
     check_criterion(criterion)
-    settings, runtime, table = method_options(method, options), Runtime.of(seed, cores, progress), as_table(X)
+    settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
+    stated: dict[str, Any] = {
+        "priors": priors or Priors(),
+        "limits": limits,
+        "resolution": resolution,
+        "noise": noise,
+    }
     if criterion in NEEDING_DRAWS and method in ("em", "map"):
         raise InputError(f"{criterion} needs draws, so use method='nuts' or 'advi'.")
     axes = (
@@ -250,18 +246,20 @@ def select(
     )
     grid = {
         f"{family} {f'{covariance} ' * (len(axes[1]) > 1)}K={k}": Mixture(
-            family, k, covariance=covariance, priors=priors or Priors()
+            family, k, covariance=covariance, **stated
         )
         for family, covariance, k in itertools.product(*axes)
     }
-    check_fittable(table, 1)
+    table = next(iter(grid.values())).settled(with_marks(as_table(X), weights, labels, label_weight))
     search = _Search(table, grid, method, settings, runtime)
     with parallel.using(runtime.cores):
         search.screen()
         if method != "em":
-            search.refine(search.contenders(criterion) if screen else list(search.starts))
-        if method != "em" and criterion not in FROM_EM:
-            search.try_neighbours(criterion)
+            contenders = search.contenders(criterion)
+            search.sample(
+                contenders + [name for name in search.starts if not screen and name not in contenders],
+                criterion,
+            )
         selection = search.result(criterion)
     if not selection.best.diagnostics.ok:
         warnings.warn(

@@ -1,22 +1,32 @@
-"""The density of the unrestricted skew-t, which the unrestricted skew-normal shares as its limit.
+"""The t density, or its normal limit, where the shift T is a truncated vector.
 
-With ``Lambda = (I + A'A)^-1``, ``b = Lambda A'z`` and ``d = |z|^2 - z'A b``, it is
-``2^p t(y; loc, scale + Delta Delta', df) T_p(x; Lambda, df + p)`` at ``x = b sqrt((df + p) / (df + d))``.
-The conditional means of the latent variables follow from that distribution function's derivatives.
+That is the unrestricted families, and censored rows of any family whose T is not W: a half-normal entry has
+precision 1 before the row is seen, and a censored cell's has 0. With Lambda the inverse of that precision
+plus ``A'A``, ``b = Lambda A'z``, ``d = |z|^2 - z'A b`` and r plain cells, the density is a t density in d times
+``T(x; Lambda, df + r)`` at ``x = b sqrt((df + r) / (df + d))``. The conditional means of the latent variables
+follow from that distribution function's derivatives.
 """
 
 from typing import Any
 
-from numba import types
-
-from bayesmix.kernels.compiler import caller, inline, routine
+from bayesmix.kernels.compiler import helper, inline, routine
+from bayesmix.kernels.component import (
+    CENSORED,
+    DISTANCE,
+    LOG_DENSITY,
+    PRECISION,
+    PREPARE,
+    RULE,
+    SCORE,
+    SHIFT,
+    TERMS,
+)
 from bayesmix.kernels.cone import cone_cdf
 from bayesmix.kernels.elementary import LOG_2
 from bayesmix.kernels.lanes import (
     Pointer,
     after,
     fill,
-    float_pointer,
     get,
     maximum,
     put,
@@ -26,26 +36,27 @@ from bayesmix.kernels.lanes import (
 from bayesmix.kernels.lattice import MOST, SQUARE, lattice_cdf, sandwich
 from bayesmix.kernels.linalg import invert_factor, multiply
 from bayesmix.kernels.student import CDF_SIZE, log_t_constant, log_t_kernel, prepare_t_cdf
-from bayesmix.kernels.sweep import DISTANCE, LOG_DENSITY, PRECISION, SCORE, SHIFT, TERMS
 
-USUAL, FINER = 0, 1
+NORMAL_DF = 1e18  # the t kernel is then the normal one, to rounding error
 
 
 @inline
 def _parts(constants: Pointer) -> tuple[Pointer, ...]:
     """The t table; Lambda, its Cholesky factor and the inverse of that; ``I + A'A`` and its whitener."""
-    matrix = after(constants, 5 + CDF_SIZE)
+    matrix = after(constants, 6 + CDF_SIZE)
     factors = after(matrix, SQUARE), after(matrix, 2 * SQUARE)
-    return after(constants, 5), matrix, *factors, after(matrix, 3 * SQUARE), after(matrix, 4 * SQUARE)
+    return after(constants, 6), matrix, *factors, after(matrix, 3 * SQUARE), after(matrix, 4 * SQUARE)
 
 
-@routine(types.none(float_pointer, types.intp, float_pointer, types.float64, types.intp))
-def _prepare(constants: Pointer, p: int, squared_skew: Pointer, df: float, rule: int) -> None:
-    if p > MOST:
-        raise ValueError("The unrestricted families take at most 10 features.")
+@helper
+def _prepare(
+    constants: Pointer, plain: int, p: int, squared_skew: Pointer, df: float, shape: Pointer
+) -> None:
+    """Here and below, p counts the entries of T."""
+    half_normals, df = p - int(shape[CENSORED]), max(df, 1.0 - plain)  # the t table starts at order 1
     table, matrix, factor, whitener, precision, root = _parts(constants)
     for i in range(p * p):
-        precision[i] = root[i] = squared_skew[i] + (i % (p + 1) == 0)
+        precision[i] = root[i] = squared_skew[i] + (i % (p + 1) == 0 and i < half_normals * p)
     log_det = invert_factor(root, p)
     multiply(matrix, root, root, p, p, p)
     for i in range(p * p):
@@ -56,24 +67,26 @@ def _prepare(constants: Pointer, p: int, squared_skew: Pointer, df: float, rule:
             factor[i * p + j] = 0.0
             for m in range(j + 1 if j <= i else 0):
                 factor[i * p + j] += matrix[i * p + m] * whitener[j * p + m]
-    constant, constant_slope = log_t_constant(df, float(p))
-    put(constants, (p, rule, df, p * LOG_2 + log_det + constant, constant_slope))
-    prepare_t_cdf(table, df + p)
+    constant, constant_slope = log_t_constant(df, float(plain))
+    put(constants, (p, plain, shape[RULE], df, half_normals * LOG_2 + log_det + constant, constant_slope))
+    prepare_t_cdf(table, df + plain)
 
 
-_call_prepare, _prepare_address = caller(_prepare.signature), _prepare.by_name
+@routine(PREPARE)
+def prepare_t(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
+    _prepare(constants, p - int(shape[CENSORED]), q, squared_skew, shape[0], shape)
 
 
-@inline
-def prepare_unrestricted(constants: Pointer, p: int, squared_skew: Pointer, df: float, rule: int) -> None:
-    _call_prepare(_prepare_address(), (constants, p, squared_skew, df, rule))
+@routine(PREPARE)
+def prepare_normal(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
+    _prepare(constants, p - int(shape[CENSORED]), q, squared_skew, NORMAL_DF, shape)
 
 
 @routine(TERMS)
 def terms(row: Pointer, constants: Pointer) -> None:
-    dimension, rule, df, constant, constant_slope = get(constants, 5)
+    entries, dimension, rule, df, constant, constant_slope = get(constants, 6)
     p, order, (table, matrix, factor, whitener, precision, root) = (
-        int(dimension),
+        int(entries),
         df + dimension,
         _parts(constants),
     )

@@ -1,0 +1,61 @@
+"""What one column's values say about it: its centre, width, resolution and pile-ups."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array
+
+FEWEST_LEVELS = 20  # in a column whose end levels may be limits
+LEAST_PILE, LEAST_PILE_SHARE = 5, 0.002
+PILE_RATIO = 2.5  # how much commoner than the levels beside it a limit must be
+
+
+class Levels(NamedTuple):
+    """A column's distinct values, in order, and how often each occurs."""
+
+    values: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, column: Array, frequency: Array | None) -> "Levels":
+        present = ~np.isnan(column)
+        if frequency is None:
+            return cls(*np.unique(column[present], return_counts=True))
+        values, which = np.unique(column[present], return_inverse=True)
+        return cls(values, np.bincount(which, frequency[present]))
+
+    def _inner(self, skipped: float) -> tuple[float, float]:
+        """The lowest and highest values that are left when this many are skipped at each end."""
+        low, high = (
+            np.searchsorted(np.cumsum(counts), skipped, side="right")
+            for counts in (self.counts, self.counts[::-1])
+        )
+        return self.values[min(low, len(self.values) - 1)], self.values[-1 - min(high, len(self.values) - 1)]
+
+    @property
+    def median(self) -> float:
+        return sum(self._inner(self.counts.sum() / 2 * (1 - 1e-12))) / 2
+
+    @property
+    def unit(self) -> float:
+        """The standard deviation of a normal column. It uses the middle 90%, as the middle half may be one cluster."""
+        total = self.counts.sum()
+        low, high = self._inner(np.ceil(0.05 * (total - 1)) if total >= len(self.counts) else 0.05 * total)
+        if high > low:
+            return (high - low) / 3.29
+        distances = np.abs(self.values - self.median)
+        return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+    @property
+    def resolution(self) -> float:
+        """The smallest gap, where ties show that the values are rounded; else 0."""
+        return float(np.diff(self.values).min()) if len(self.values) > 1 and self.counts.max() > 1 else 0.0
+
+    def piled_up(self, end: int) -> bool:
+        """Whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
+        if len(self.values) < FEWEST_LEVELS:
+            return False
+        count, beside = self.counts[end], self.counts[1:6] if end == 0 else self.counts[-6:-1]
+        usual, least = beside.mean(), max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
+        return bool(count >= max(least, PILE_RATIO * usual, usual + 4 * np.sqrt(usual), 1.5 * beside.max()))

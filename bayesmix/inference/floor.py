@@ -1,0 +1,28 @@
+"""The least spread that the data's resolution allows: ``h^2/12`` for values rounded to steps of h."""
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.kernels.dense import whitener
+from bayesmix.problem import Problem
+
+
+def floored(problem: Problem, params: Params) -> Params:
+    """The parameters, with `scale` raised just enough in the directions in which `spread` is too narrow."""
+    narrow = problem.narrower_than(params, 1.0)
+    if not narrow.any():
+        return params
+    sd = np.sqrt(np.maximum(problem.table.floor, (1e-9 * problem.table.unit) ** 2))
+    scale, units = params["scale"].copy(), np.outer(sd, sd)
+    for s, k in zip(*np.nonzero(narrow)):
+        one = {name: value[s, k] for name, value in params.items() if value.ndim > 1}
+        if np.isfinite(spread := problem.family.spread(one) / units).all():
+            scale[s, k] += _deficit(spread) * units / problem.family.size_arrays(one)[2]
+    return params | {"scale": scale}
+
+
+def _deficit(matrix: Array) -> Array:
+    """What must be added to make every eigenvalue at least 1. The small ones are found through the inverse."""
+    white = np.nan_to_num(whitener(matrix + 0.5 * np.eye(len(matrix))), posinf=0, neginf=0)
+    inverses, directions = np.linalg.eigh(white.T @ white)
+    return directions * (1.5 - 1 / np.maximum(inverses, 1 / 1.5)) @ directions.T

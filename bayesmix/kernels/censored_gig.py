@@ -1,0 +1,167 @@
+"""Censored rows of the families with ``T = W``: a sum over W of the censored normal density.
+
+The trapezoidal rule in log W converges geometrically. Its range covers two laws that the true one lies
+between: that of W given the plain cells, and given the row with its censored cells at their limits.
+"""
+
+from bayesmix.kernels import truncated
+from bayesmix.kernels.compiler import helper, inline, routine
+from bayesmix.kernels.component import (
+    CENSORED,
+    DISTANCE,
+    LOG_DENSITY,
+    PRECISION,
+    RULE,
+    SCORE,
+    SHIFT,
+    TERMS,
+    call_prepare,
+    call_terms,
+)
+from bayesmix.kernels.elementary import exp, log
+from bayesmix.kernels.gig import log_normaliser
+from bayesmix.kernels.lanes import (
+    Lanes,
+    Pointer,
+    after,
+    fill,
+    get,
+    maximum,
+    minimum,
+    put,
+    sqrt,
+    stack_lanes,
+    where,
+)
+from bayesmix.kernels.lattice import MOST, SQUARE
+from bayesmix.kernels.linalg import invert_factor
+
+NODES, DEPTH = 20, 13.0  # the range ends where the log density has fallen this far
+HEAD, SLOTS = 10, SHIFT + 2 * MOST + SQUARE
+normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms.by_name
+
+
+@inline
+def _parts(constants: Pointer) -> tuple[Pointer, Pointer, Pointer]:
+    """The censored columns' products with the skew, the whitener of their own products, and the normal's constants."""
+    return after(constants, HEAD), after(constants, HEAD + MOST), after(constants, HEAD + MOST + SQUARE)
+
+
+@helper
+def prepare_censored(
+    constants: Pointer, p: int, law: tuple[float, float, float], shape: Pointer, gram: Pointer
+) -> None:
+    (index, chi, psi), c, (crossed, whitener, inner) = law, int(shape[CENSORED]), _parts(constants)
+    for i in range(c):
+        crossed[i] = gram[1 + i]
+        for j in range(c):
+            whitener[i * c + j] = gram[(1 + i) * (1 + c) + 1 + j]
+    call_prepare(normal_prepare(), (inner, p, c, shape, whitener))
+    invert_factor(whitener, c)
+    plain = gram[0]  # the squared skew of the plain cells alone
+    for i in range(c):
+        entry = 0.0
+        for j in range(i + 1):
+            entry += whitener[i * c + j] * crossed[j]
+        plain -= entry * entry
+    log_z, log_w, inverse, mean = log_normaliser(index, chi, psi)
+    put(
+        constants,
+        (
+            c,
+            index - (p - c) / 2,
+            chi,
+            psi,
+            gram[0],
+            max(plain, 0.0),
+            log_z,
+            log_w,
+            inverse + mean,
+            shape[RULE],
+        ),
+    )
+
+
+@helper
+def _range(index: float, chi: Lanes, psi: float) -> tuple[Lanes, Lanes]:
+    """Of log W, for W ~ GIG(index, chi, psi)."""
+    larger = 0.5 * (sqrt(index * index + chi * psi) + abs(index))
+    smaller = 0.25 * psi * chi / larger
+    rising, falling = (larger, smaller) if index >= 0 else (smaller, larger)
+    peak = log(2 / psi * rising)
+    return peak - _reach(falling, rising), peak + _reach(rising, falling)
+
+
+@inline
+def _reach(steep: Lanes, gentle: Lanes) -> Lanes:
+    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `DEPTH`, by Newton's method from above."""
+    u = minimum(log(2.0 + 2 * DEPTH / steep) + 0.5, 1.0 + DEPTH / gentle)
+    for _ in range(4):
+        up = exp(u)
+        down = 1.0 / up
+        u -= (steep * (up - 1.0 - u) + gentle * (down - 1.0 + u) - DEPTH) / (
+            steep * (up - 1.0) + gentle * (1.0 - down)
+        )
+    return u
+
+
+@routine(TERMS)
+def terms(row: Pointer, constants: Pointer) -> None:
+    censored, index, chi, psi, squared_skew, plain_skew, log_z, prior_log_w, prior_sum, rule = get(
+        constants, HEAD
+    )
+    c, (crossed, whitener, inner) = int(censored), _parts(constants)
+    q, nodes, normal = 1 + c, NODES * (1 + int(rule)), stack_lanes(SLOTS)
+    distance, projection, shift, square = (
+        row[DISTANCE],
+        after(row, SHIFT + q),
+        after(row, SHIFT),
+        after(row, SHIFT + 2 * q),
+    )
+    plain = distance
+    for i in range(c):
+        entry = fill(0.0)
+        for j in range(i + 1):
+            entry += whitener[i * c + j] * projection[1 + j]
+        plain -= entry * entry
+    low, high = _range(index, chi + maximum(plain, 0.0), psi + plain_skew)
+    other_low, other_high = _range(index, chi + distance, psi + squared_skew)
+    low = minimum(low, other_low)
+    step = (maximum(high, other_high) - low) * (1 / (nodes - 1))
+
+    for i in range(q * q):
+        square[i], shift[i % q] = fill(0.0), fill(0.0)
+    mass, log_unit, mean_log, inverse = fill(0.0), fill(-1e300), fill(0.0), fill(0.0)
+    for node in range(nodes):
+        log_w = low + step * float(node)
+        root = exp(0.5 * log_w)
+        w, per_root = root * root, 1.0 / root
+        normal[DISTANCE] = distance * per_root * per_root - 2.0 * projection[0] + w * squared_skew
+        for i in range(c):
+            normal[SHIFT + c + i] = projection[1 + i] * per_root - root * crossed[i]
+        call_terms(normal_terms(), (normal, inner))
+        log_term = normal[LOG_DENSITY] + index * log_w - 0.5 * (chi * per_root * per_root + psi * w)
+        higher, ratio = log_term > log_unit, exp(-abs(log_term - log_unit))
+        keep, term, log_unit = (
+            where(higher, ratio, 1.0),
+            where(higher, 1.0, ratio),
+            maximum(log_term, log_unit),
+        )
+        mass, mean_log = keep * mass + term, keep * mean_log + term * log_w
+        inverse, square[0] = keep * inverse + term * per_root * per_root, keep * square[0] + term * w
+        for i in range(c):
+            shift[1 + i] = keep * shift[1 + i] + term * per_root * normal[SHIFT + i]
+            square[(1 + i) * q] = keep * square[(1 + i) * q] + term * root * normal[SHIFT + i]
+            for j in range(i + 1):
+                slot = (1 + i) * q + 1 + j
+                square[slot] = keep * square[slot] + term * normal[SHIFT + 2 * c + i * c + j]
+    per_mass = 1.0 / mass
+    for i in range(q):
+        shift[i] = shift[i] * per_mass if i else fill(1.0)
+        for j in range(i + 1):
+            square[i * q + j] *= per_mass
+    row[LOG_DENSITY], row[PRECISION] = log(mass * step) + log_unit - log_z, inverse * per_mass
+    row[SCORE], row[SCORE + 1] = (
+        mean_log * per_mass - prior_log_w,
+        0.5 * (prior_sum - row[PRECISION] - square[0]),
+    )

@@ -1,0 +1,107 @@
+"""A fit as one netCDF tree, in the present format. `bayesmix.storage` reads it."""
+
+import hashlib
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmix import __version__
+from bayesmix.arrays import Params
+from bayesmix.errors import InputError
+from bayesmix.files import replacing
+from bayesmix.priors.priors import Priors
+
+FORMAT = 1
+GROUP = "bayesmix"
+TABLE_ARRAYS = "values", "weight", "label", "limits", "resolution"
+
+
+def digest(arrays: Params) -> str:
+    found = hashlib.sha256()
+    for name in sorted(arrays):
+        found.update(
+            name.encode() + np.ascontiguousarray(arrays[name], arrays[name].dtype.newbyteorder("<")).tobytes()
+        )
+    return found.hexdigest()
+
+
+def _priors(priors: Priors) -> dict[str, Any]:
+    return {name: [type(law).__name__, law.parameters] for name, law in priors.laws.items()}
+
+
+def _index(index: pd.Index) -> dict[str, Any]:
+    if isinstance(index, pd.RangeIndex):
+        return {"range": [index.start, index.stop, index.step], "names": [index.name]}
+    levels = index.to_frame(index=False).set_axis(
+        [f"level_{level}" for level in range(index.nlevels)], axis=1
+    )
+    text = levels.to_json(
+        orient="table", index=False, date_unit="ns", double_precision=15, default_handler=str
+    )
+    return {"levels": text, "names": list(index.names)}
+
+
+def _setting(value: Any) -> Any:
+    """JSON would turn a column's number into text if it were a key."""
+    return {"by_column": list(value.items())} if isinstance(value, dict) else value
+
+
+def _describe(fit: Any, arrays: Params, prefix: str) -> dict[str, Any]:
+    """What differs between a fit's modes. Its arrays are added to `arrays`."""
+    groups = {"params": fit.params}
+    if fit.posterior:
+        groups |= {"values": fit.posterior.values, "statistics": fit.posterior.statistics}
+    if fit.laplace:
+        groups["laplace"] = fit.laplace.values
+    arrays |= {
+        f"{prefix}.{group}.{name}": value for group, named in groups.items() for name, value in named.items()
+    }
+    source = fit.posterior or fit.laplace
+    return {
+        "groups": {group: list(named) for group, named in groups.items()},
+        "mass": source.mass if source else None,
+        "probability": fit.probability,
+        "diagnostics": [type(fit.diagnostics).__name__, asdict(fit.diagnostics)],
+    }
+
+
+def write(fit: Any, path: Path) -> None:
+    table = fit.problem.table
+    arrays = {f"table.{name}": value for name in TABLE_ARRAYS if (value := getattr(table, name)) is not None}
+    model = {each.name: _setting(getattr(fit.model, each.name)) for each in fields(fit.model)}
+    description = {
+        "model": model | {"priors": _priors(fit.model.priors)},
+        "priors": _priors(fit.problem.priors),
+        "table": {
+            "columns": _index(table.columns),
+            "index": _index(table.index),
+            "form": table.form,
+            "classes": table.classes,
+            "heaps": table.heaps,
+        },
+        "method": fit.method,
+        "latent": bool(fit.posterior and fit.posterior.problem.latent),
+        "fallback": fit.fallback,
+        "maximum": fit.maximum._asdict(),
+        "holds_log_likelihood": fit.holds_log_likelihood,
+        "modes": [_describe(mode, arrays, f"mode_{number}") for number, mode in enumerate(fit.modes)],
+        "elsewhere": fit.diagnostics.elsewhere,
+    }
+    try:
+        text = json.dumps(description, default=lambda value: value.item())
+    except AttributeError:
+        raise InputError("Only classes and names that are text or numbers can be saved.") from None
+    arrays["description"] = np.frombuffer(text.encode(), np.uint8)
+    variables = {
+        name: ([f"{name}.{axis}" for axis in range(value.ndim)], value) for name, value in arrays.items()
+    }
+    tree = fit.idata.copy() if fit.posterior else xr.DataTree()
+    tree[GROUP] = xr.Dataset(variables, attrs={"sha256": digest(arrays)})
+    tree.attrs = {"bayesmix_format": FORMAT, "bayesmix_version": __version__}
+    with replacing(path) as draft:
+        tree.to_netcdf(draft, engine="h5netcdf")

@@ -1,0 +1,150 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import flowio
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bayesmix as bm
+from bayesmix.cli import main
+
+DATA = Path(__file__).parent / "data"
+ODD_NAMES = ["=1+1", "<b>$x^$ a/b"]
+
+
+def assert_alike(one, other, X):
+    assert (one.model, one.method, one.diagnostics, one.priors, one.bic) == (
+        other.model,
+        other.method,
+        other.diagnostics,
+        other.priors,
+        other.bic,
+    )
+    assert str(one) == str(other)
+    pd.testing.assert_frame_equal(one.to_frame(), other.to_frame())
+    pd.testing.assert_frame_equal(one.summary(), other.summary())
+    np.testing.assert_array_equal(one.score_samples(X), other.score_samples(X))
+    np.testing.assert_array_equal(one.sample(5, seed=0), other.sample(5, seed=0))
+    np.testing.assert_equal(one.log_evidence().value, other.log_evidence().value)
+
+
+def test_a_posterior_opens_in_a_new_process_and_in_arviz(posterior, ais, tmp_path):
+    posterior.save(path := tmp_path / "fit.nc")
+    loaded = bm.load(path)
+    assert_alike(loaded, posterior, ais)
+    assert loaded.idata.identical(posterior.idata)
+    assert az.summary(az.from_netcdf(path)).equals(az.summary(posterior.idata))
+    program = f"import bayesmix as bm; print(bm.load({str(path)!r}).score_samples([[20, 60, 10]])[0])"
+    printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
+    assert float(printed) == posterior.score_samples([[20, 60, 10]])[0]
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["em", "map", "advi"]),
+    st.sampled_from(["range", "dates", "names", "levels", "array"]),
+    st.booleans(),
+)
+def test_a_saved_fit_reloads_equal(faithful, tmp_path_factory, method, index, marked):
+    X = faithful.set_axis(ODD_NAMES, axis=1).mask(np.eye(272, 2, dtype=bool))
+    indexes = {
+        "dates": pd.date_range("2020", periods=272, tz="UTC", unit="ns"),
+        "names": [f"é{i % 99}" for i in range(272)],
+    }
+    X = X.set_axis(
+        (indexes | {"levels": pd.MultiIndex.from_product([range(136), list("ab")])}).get(index, X.index)
+    )
+    X = X.to_numpy() if index == "array" else X
+    marks = {"weights": 1 + np.arange(272) % 3, "labels": ["long", "short"] + [None] * 270} if marked else {}
+    fit = bm.Mixture(priors=bm.Priors(df=bm.Gamma(3, 0.2))).fit(X, method=method, seed=0, **marks)
+    fit.save(path := tmp_path_factory.mktemp("fit") / "fit.nc")
+    loaded = bm.load(path)
+    if index == "dates":
+        X.index.freq = fit.problem.table.index.freq = None
+    assert_alike(loaded, fit, X)
+
+
+def test_format_1_still_opens():
+    fit = bm.load(DATA / "format_1.nc")
+    expected = pd.read_csv(DATA / "format_1.csv", index_col=0)
+    np.testing.assert_allclose(fit.to_frame().iloc[:, 1:], expected.iloc[:, 1:], atol=1e-9)
+    assert list(fit.labels) == list(expected["label"])
+    assert (fit.model.family, fit.method, len(fit.modes), fit.limits) == (
+        "skew_t",
+        "nuts",
+        1,
+        {"waiting": (50, None)},
+    )
+    assert np.isfinite(fit.waic().elpd)
+
+
+def test_a_failed_save_leaves_the_old_file(posterior, tmp_path, monkeypatch):
+    def fail(_, path, **__):
+        Path(path).write_text("half")
+        raise OSError("disk full")
+
+    (path := tmp_path / "fit.nc").write_text("old")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        posterior.save(path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("cut", "damaged"), ("edited", "checksum"), ("foreign", "not a fit"), ("newer", "Upgrade")],
+)
+def test_a_bad_file_is_named(fault, message, tmp_path):
+    (path := tmp_path / "fit.nc").write_bytes(
+        (DATA / "format_1.nc").read_bytes()[: 9000 if fault == "cut" else None]
+    )
+    if fault == "foreign":
+        xr.Dataset({"x": 1}).to_netcdf(path, engine="h5netcdf")
+    elif fault != "cut":
+        with h5py.File(path, "r+") as file:
+            file.attrs["bayesmix_format"] = 1 + (fault == "newer")
+            file["bayesmix/table.values"][0, 0] = 0
+    with pytest.raises(bm.InputError, match=message):
+        bm.load(path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "xlsx", "fcs"])
+def test_the_command_line_fits_saves_and_predicts(suffix, faithful, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, X = f"in.{suffix}", faithful.astype("float32").astype(float)
+    if suffix == "fcs":
+        with open(name, "wb") as file:
+            flowio.create_fcs(file, X.to_numpy().ravel().tolist(), list(X.columns))
+    elif suffix == "xlsx":
+        X.to_excel(name, startrow=2)
+    elif suffix == "parquet":
+        X.assign(day=pd.Timestamp("2020")).to_parquet(name)
+    else:
+        X.to_csv(name, sep="," if suffix == "csv" else "\t", index=False)
+    assert main(f"fit {name} --family t --method em --save fit.nc".split()) == 0
+    capsys.readouterr()
+    assert main(f"predict fit.nc {name}".split()) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(found, bm.Mixture("t", 2).fit(X, method="em", seed=1).to_frame(), atol=1e-5)
+
+
+def test_a_missing_reader_says_what_to_install(tmp_path, capsys, monkeypatch):
+    (tmp_path / "in.fcs").touch()
+    monkeypatch.setitem(sys.modules, "flowio", None)
+    assert main(["fit", f"{tmp_path}/in.fcs"]) == 2
+    assert "pip install flowio" in capsys.readouterr().err
+
+
+def test_a_class_that_looks_like_a_formula_stays_text(faithful, tmp_path):
+    faithful.assign(kind=["=1+1", "b"] + [""] * 270).to_csv(tmp_path / "in.csv", index=False)
+    assert main(f"fit {tmp_path}/in.csv --classes kind --method em --labels {tmp_path}/out.csv".split()) == 0
+    assert set(pd.read_csv(tmp_path / "out.csv")["label"]) == {"'=1+1", "b"}
