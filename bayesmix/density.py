@@ -46,7 +46,8 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     family
         A family's name.
     X
-        Rows (n, p). A vector is one point if p > 1, and one column if p = 1. Missing cells are integrated out.
+        Rows (n, p). A vector is one point if p > 1, and one column if p = 1.
+        Missing cells are integrated out.
     **parameters
         `loc` (p,) and `scale` (p, p); then `skew` (p,) and the shape parameters, if the family has them.
 

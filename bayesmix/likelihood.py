@@ -12,7 +12,7 @@ from bayesmix.kernels.sweep import Sums, sweep
 from bayesmix.parallel import in_threads, shares
 
 CELLS = 2**19  # results for each row come in pieces of about this many numbers
-CHUNK = 1e6  # nanoseconds of rows that are summed together; it is fixed, so that sums do not depend on the threads
+CHUNK = 1e6  # nanoseconds of rows that are summed together; fixed, so that no sum depends on the threads
 _NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
 
 

@@ -16,7 +16,7 @@ from bayesmix.results.partition import distances
 def _codes(truth: Any, labels: Any) -> list[Array]:
     if np.ndim(truth) != 1 or np.shape(truth) != np.shape(labels) or not len(truth):
         raise InputError(
-            f"The two sets of labels must have one shape (n,); they have {np.shape(truth)} and {np.shape(labels)}."
+            f"The labels must share one shape (n,); they have {np.shape(truth)} and {np.shape(labels)}."
         )
     codes = [pd.factorize(np.asarray(each, dtype=object))[0] for each in (truth, labels)]
     if min(each.min() for each in codes) < 0:

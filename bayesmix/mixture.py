@@ -92,7 +92,8 @@ class Mixture(Statement):
             Whether to return the MAP or EM fit, with a warning, if the method gives nothing usable.
         **options
             For NUTS: `chains`, `draws`, `tune`, `target_accept`, `latent`. For ADVI: `mean_field`, `draws`,
-            `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`; for EM also `trim`.
+            `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`;
+            for EM also `trim`.
 
         Warns
         -----

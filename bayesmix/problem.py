@@ -83,7 +83,7 @@ class Problem:
         )
 
     def to_params(self, values: Params) -> Params:
-        """For a batch of values of the sampler's variables. The floor is added to the structure's matrices."""
+        """For a batch of the sampler's variables. The floor is added to the structure's matrices."""
         return uncentred(
             self.family,
             self.structure.free,
@@ -98,7 +98,7 @@ class Problem:
         return values | self.structure.update(above, params["weight"])
 
     def on_ties(self, params: Params) -> Array:
-        """(S, K): which components rest on one repeated row or one level of a column, held up by the floor."""
+        """(S, K): which components rest on a repeated row or one level of a column, held up by the floor."""
         return self.narrower_than(params, 1.5)
 
     def narrower_than(self, params: Params, floors: float) -> Array:

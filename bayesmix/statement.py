@@ -38,7 +38,12 @@ class Statement:
         check_flag("noise", self.noise)
         if not isinstance(self.priors, Priors):
             raise InputError(f"priors must be a bayesmix.Priors, not {self.priors!r}.")
-        plain = {"n_components": int, "noise": bool, "limits": plain_limits, "resolution": plain_resolution}
+        plain: dict[str, Any] = {
+            "n_components": int,
+            "noise": bool,
+            "limits": plain_limits,
+            "resolution": plain_resolution,
+        }
         for name, convert in plain.items():
             object.__setattr__(self, name, convert(getattr(self, name)))
 

@@ -45,7 +45,7 @@ def _setting(saved: Any) -> Any:
 
 def _restored(arrays: Params) -> Fit:
     saved = json.loads(arrays["description"].tobytes())
-    stated = {
+    stated: dict[str, Any] = {
         name: _priors(value) if name == "priors" else _setting(value)
         for name, value in saved["model"].items()
     }

@@ -1,4 +1,4 @@
-"""Running a script in a new process, on caches of its own."""
+"""What the benchmarks share: a clock, simulated data, and scripts run on caches of their own."""
 
 import json
 import os
@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import numpy as np
 
 HERE = Path(__file__).parent
 
@@ -20,3 +22,19 @@ def run_script(name, *arguments, caches):
     command = [sys.executable, str(HERE / name), *map(str, arguments)]
     output = subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
     return json.loads(output.splitlines()[-1]) | {"wall_s": time.perf_counter() - start}
+
+
+def timed(work):
+    """The result, and the seconds on the clock."""
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def skewed_clusters(n, p, components, apart=8):
+    rng = np.random.default_rng(0)
+    label, root = rng.integers(components, size=n), np.sqrt(6 / rng.chisquare(6, (n, 1)))
+    loc, skew = (
+        apart * np.arange(components)[:, None] * rng.choice([-1, 1], p),
+        rng.normal(0, 2, (components, p)),
+    )
+    return loc[label] + root * (skew[label] * np.abs(rng.normal(size=(n, 1))) + rng.normal(size=(n, p)))

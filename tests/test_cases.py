@@ -251,3 +251,30 @@ def test_any_table_gets_a_finite_fit_or_our_error(family, X, components):
 def test_sizes_past_the_limits_are_refused(shape, components, message):
     with pytest.raises(bm.InputError, match=message):
         fitted("t", "em", np.random.default_rng(0).normal(size=shape), components)
+
+
+LABELLED = [
+    "ais",
+    "bankruptcy",
+    "seeds",
+    "turtles",
+    "turtles_flury",
+    "crabs",
+    "wine13",
+    "wine27",
+    "rats_bodyweight",
+    "students",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", LABELLED)
+@pytest.mark.parametrize("family", BY_NAME)
+def test_every_labelled_set_fits(family, name, unshipped):
+    table = unshipped(name)
+    X = table.iloc[:, :-1].select_dtypes("number")
+    if family.startswith("unrestricted") and X.shape[1] > 10:
+        pytest.skip("past the family's limit")
+    fit = fitted(family, "em", X, table.iloc[:, -1].nunique())
+    assert all(np.isfinite(value).all() for value in (*fit.params.values(), fit.membership, fit.bic))

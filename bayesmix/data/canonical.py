@@ -5,6 +5,7 @@ at the same one.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
     values = np.where(rows.side == 0, values, np.where(rows.side > 0, *limits))
     resolution = np.sqrt(12 * table.floor) / unit
     resolution = np.where(grid == 1, np.round(resolution, 3), snapped(resolution * unit))
-    marks = {
+    marks: dict[str, Any] = {
         "weight": rows.weight if len(rows.weight) else None,
         "label": rows.label.astype(int) if len(rows.label) else None,
     }

@@ -27,7 +27,7 @@ def check_fittable(table: Table) -> None:
     for name in table.whole_columns:
         if is_identifier(name, pd.Series(table.values[:, table.columns.get_loc(name)]), has_names=False):
             raise InputError(
-                f"Column {name!r} looks like an identifier. Leave it out, or fit it as floats if it is not one."
+                f"Column {name!r} looks like an identifier. Leave it out, or else give it as floats."
             )
     if (tiny := table.unit < 1 / LARGEST).any():
         raise InputError(
@@ -66,8 +66,9 @@ def check_no_wild_rows(table: Table, family: str) -> None:
     if len(np.unique(rows)) <= table.p:
         value, row = table.values[table.scored][rows[0], columns[0]], table.index[table.scored][rows[:1]]
         raise InputError(
-            f"{table.index.name or 'Row'} {quote(row)} has {value:g} in column {quote(table.columns[columns[:1]])}, so far out that it would "
-            f"wreck a {family} fit. Correct it, or use a family with heavy tails, such as t or skew_t."
+            f"{table.index.name or 'Row'} {quote(row)} has {value:g} in column "
+            f"{quote(table.columns[columns[:1]])}, so far out that it would wreck a {family} fit. "
+            "Correct it, or use a family with heavy tails, such as t or skew_t."
         )
 
 
@@ -79,6 +80,7 @@ def check_censoring(table: Table, most: int) -> None:
         raise InputError(f"Every value of column {quote(table.columns[lost])} is at or past its limit.")
     if (counts := np.abs(side).sum(axis=1)).max() > most:
         raise InputError(
-            f"Row {quote(table.index[[counts.argmax()]])} has {counts.max()} cells at their columns' limits, and this family takes "
-            f"at most {most}. Fit fewer columns, or state the limits; limits=False switches censoring off."
+            f"Row {quote(table.index[[counts.argmax()]])} has {counts.max()} cells at their columns' "
+            f"limits, and this family takes at most {most}. Fit fewer columns, or state the limits; "
+            "limits=False switches censoring off."
         )

@@ -12,7 +12,7 @@ IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
 
 
 def is_identifier(name: object, column: pd.Series, has_names: bool) -> bool:
-    """Whole numbers that count the rows, have a name such as ``sample_id``, or are a saved index without one."""
+    """Whole numbers that count the rows, have a name such as ``sample_id``, or are a saved index."""
     values = column.to_numpy(dtype=float, na_value=np.nan)
     counts_rows = len(values) > 5 and (np.diff(values) == 1).all()
     unnamed_index = (
@@ -60,6 +60,7 @@ def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.Da
     for name, column in chosen.items():
         if len(text := _text_cells(column)):
             raise InputError(
-                f"Column {name!r} has {text.iloc[0]!r} on {frame.index.name or 'row'} {text.index[0]}, which is not a number."
+                f"Column {name!r} has {text.iloc[0]!r} on {frame.index.name or 'row'} {text.index[0]}, "
+                "which is not a number."
             )
     return chosen, left_out

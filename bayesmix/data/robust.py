@@ -28,7 +28,7 @@ class Levels(NamedTuple):
     def _inner(self, skipped: float) -> tuple[float, float]:
         """The lowest and highest values that are left when this many are skipped at each end."""
         low, high = (
-            np.searchsorted(np.cumsum(counts), skipped, side="right")
+            int(np.searchsorted(np.cumsum(counts), skipped, side="right"))
             for counts in (self.counts, self.counts[::-1])
         )
         return self.values[min(low, len(self.values) - 1)], self.values[-1 - min(high, len(self.values) - 1)]
@@ -39,7 +39,7 @@ class Levels(NamedTuple):
 
     @property
     def unit(self) -> float:
-        """The standard deviation of a normal column. It uses the middle 90%, as the middle half may be one cluster."""
+        """The sd of a normal column, from the middle 90%: the middle half may be one tight cluster."""
         total = self.counts.sum()
         low, high = self._inner(np.ceil(0.05 * (total - 1)) if total >= len(self.counts) else 0.05 * total)
         if high > low:

@@ -184,7 +184,8 @@ def as_table(data: Any) -> Table:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
     if frame.shape[1] > MOST_COLUMNS:
         raise InputError(
-            f"The data have {frame.shape[1]} columns, and the limit is {MOST_COLUMNS}. Each row must be one observation."
+            f"The data have {frame.shape[1]} columns, and the limit is {MOST_COLUMNS}. "
+            "Each row must be one observation."
         )
     if frame.columns.has_duplicates:
         raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")

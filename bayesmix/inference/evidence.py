@@ -113,8 +113,8 @@ def importance(target: Target, region: Region, draws: Array, count: int, rng: np
         order / rng.chisquare(order, (count, 1))
     )
     distance, shape = normal.distance(proposals), (order + size) / 2
-    t_over_normal = math.lgamma(shape) - math.lgamma(order / 2) - size / 2 * math.log(order / 2)
-    t_over_normal += distance / 2 - shape * np.log1p(distance / order)
+    at_mean = math.lgamma(shape) - math.lgamma(order / 2) - size / 2 * math.log(order / 2)
+    t_over_normal = at_mean + distance / 2 - shape * np.log1p(distance / order)
     ratios = _log_ratios(target, normal, labelling, region, proposals) - t_over_normal
     if np.isfinite(ratios).sum() < 50:
         return Mass(-math.inf, math.inf, False)

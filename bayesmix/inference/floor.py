@@ -22,7 +22,7 @@ def floored(problem: Problem, params: Params) -> Params:
 
 
 def _deficit(matrix: Array) -> Array:
-    """What must be added to make every eigenvalue at least 1. The small ones are found through the inverse."""
+    """What must be added to make every eigenvalue at least 1. The inverse resolves the small ones."""
     white = np.nan_to_num(whitener(matrix + 0.5 * np.eye(len(matrix))), posinf=0, neginf=0)
     inverses, directions = np.linalg.eigh(white.T @ white)
     return directions * (1.5 - 1 / np.maximum(inverses, 1 / 1.5)) @ directions.T

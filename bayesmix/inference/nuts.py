@@ -123,7 +123,8 @@ class Chains:
         self.count = options.draws or (1000 if target.problem.table.size < LARGE_TABLE else 500)
         if options.chains * self.count * target.size > MOST_STORED:
             raise InputError(
-                f"chains times draws times parameters must be at most {MOST_STORED:,}. Ask for fewer draws, or use EM."
+                f"chains times draws times parameters must be at most {MOST_STORED:,}. "
+                "Ask for fewer draws, or use EM."
             )
         self.rounds: list[Draws] = []
         self.kept: Draws | None = None

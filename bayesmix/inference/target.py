@@ -90,7 +90,7 @@ class Target:
         return law["mu"], law["sigma"]
 
     def prior_curvature(self, positions: Array) -> Array:
-        """About the prior's precision in each coordinate. Its coordinates barely interact, so one step moves all."""
+        """About the prior's precision in each coordinate. They barely interact, so one step moves all."""
         ahead, here = np.split(self._prior(np.vstack([positions + 1e-4, positions]))[1], 2)
         return np.abs(np.nan_to_num(here - ahead)) / 1e-4
 

@@ -43,7 +43,7 @@ normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms
 
 @inline
 def _parts(constants: Pointer) -> tuple[Pointer, Pointer, Pointer]:
-    """The censored columns' products with the skew, the whitener of their own products, and the normal's constants."""
+    """The censored columns' products with the skew, their own whitener, and the normal's constants."""
     return after(constants, HEAD), after(constants, HEAD + MOST), after(constants, HEAD + MOST + SQUARE)
 
 
@@ -94,7 +94,7 @@ def _range(index: float, chi: Lanes, psi: float) -> tuple[Lanes, Lanes]:
 
 @inline
 def _reach(steep: Lanes, gentle: Lanes) -> Lanes:
-    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `DEPTH`, by Newton's method from above."""
+    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `DEPTH`, by Newton's method."""
     u = minimum(log(2.0 + 2 * DEPTH / steep) + 0.5, 1.0 + DEPTH / gentle)
     for _ in range(4):
         up = exp(u)

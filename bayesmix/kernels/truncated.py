@@ -2,9 +2,9 @@
 
 That is the unrestricted families, and censored rows of any family whose T is not W: a half-normal entry has
 precision 1 before the row is seen, and a censored cell's has 0. With Lambda the inverse of that precision
-plus ``A'A``, ``b = Lambda A'z``, ``d = |z|^2 - z'A b`` and r plain cells, the density is a t density in d times
-``T(x; Lambda, df + r)`` at ``x = b sqrt((df + r) / (df + d))``. The conditional means of the latent variables
-follow from that distribution function's derivatives.
+plus ``A'A``, ``b = Lambda A'z``, ``d = |z|^2 - z'A b`` and r plain cells, the density is a t density
+in d times ``T(x; Lambda, df + r)`` at ``x = b sqrt((df + r) / (df + d))``. The conditional means
+of the latent variables follow from that distribution function's derivatives.
 """
 
 from typing import Any

@@ -66,7 +66,8 @@ class Evidence:
 
     def __str__(self) -> str:
         error = "" if math.isnan(self.error) else f" +- {self.error:.2f}"
-        return f"log evidence by {self.method}: {self.value:.2f}{error} (higher is better{_caveat(self.reliable)})"
+        figures = f"{self.value:.2f}{error} (higher is better{_caveat(self.reliable)})"
+        return f"log evidence by {self.method}: {figures}"
 
 
 def sum_error(terms: Array, frequency: Array) -> float:

@@ -14,7 +14,7 @@ from bayesmix.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Imputation:
-    """Tables in the form of the input. A cell that was present keeps its value in all but `sd`, which is 0."""
+    """Tables in the form of the input. A cell that was present keeps its value, and has an `sd` of 0."""
 
     filled: Any  # with predictive medians, which exist whatever the tails
     lower: Any

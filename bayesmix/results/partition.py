@@ -20,7 +20,7 @@ SPARE_CLUSTERS = 20  # Binder's loss puts doubtful rows in clusters of their own
 
 
 def distances(labels: Array, draws: Array, loss: str) -> Array:
-    """From one partition to each of (S, n): the variation of information in nats, or the share of pairs that differ."""
+    """From one partition to each of (S, n): the variation of information, or the share of pairs."""
     f, n, width = LOSSES[loss], len(labels), int(draws.max()) + 1
     tables = np.array(
         [np.bincount(labels * width + draw, minlength=(labels.max() + 1) * width) for draw in draws]
@@ -32,7 +32,7 @@ def distances(labels: Array, draws: Array, loss: str) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class CredibleBall:
-    """The smallest ball about a partition that holds `prob` of the posterior, with three partitions on its edge."""
+    """The smallest ball that holds `prob` of the posterior, with three partitions on its edge."""
 
     radius: float
     prob: float

@@ -73,7 +73,7 @@ class Predictive(ABC):
 
     @property
     def membership(self) -> Array:
-        """(n, K): each row's probability of each component, averaged over the posterior. Noise adds a last column."""
+        """(n, K): each row's posterior probability of each component. Noise adds a last column."""
         return self._averaged(None)[1]
 
     def _codes(self, X: Any) -> Array:
@@ -83,7 +83,7 @@ class Predictive(ABC):
 
     @property
     def classes(self) -> Array:
-        """The label of each column of `membership`: the known classes, then numbers for the other components."""
+        """The label of each column of `membership`: the known classes, then numbers for the rest."""
         known, components = list(self.problem.table.classes), self.problem.n_components
         numeric = all(type(name) is int for name in known)
         first = max(known) + 1 if known and numeric else len(known)
@@ -95,7 +95,7 @@ class Predictive(ABC):
 
     @property
     def labels(self) -> Array:
-        """(n,): each row's most probable component, from 0 or by its known class. Noise and trimmed rows get -1."""
+        """(n,): each row's likeliest component, from 0 or by its class. Noise and trimmed rows get -1."""
         return self._named(self._codes(None))
 
     def predict_proba(self, X: Any) -> Array:
@@ -120,7 +120,7 @@ class Predictive(ABC):
         return frame
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
-        """`n` independent predictive rows, in the form of the fitted data. Like those, they stop at the limits."""
+        """`n` independent predictive rows, in the form of the fitted data. They stop at the limits."""
         check_whole("n", n, 0)
         rng, table, weight = generator(seed), self.problem.table, group_weights(self.draws)
         draw, group = np.unravel_index(
@@ -164,7 +164,7 @@ class Predictive(ABC):
         return dataset.assign_coords({dim: coords[dim] for dim in coords if dim in dataset.dims})
 
     def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
-        """(rows, K, 2): the central posterior interval of each membership, for new rows or the fitted ones."""
+        """(rows, K, 2): the central interval of each membership, for new rows or the fitted ones."""
         check_between("prob", prob, 0, 1)
         blocks = likelihood.all_draws(self.problem.family, self._rows(X), self._thinned)
         return np.concatenate(

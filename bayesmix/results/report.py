@@ -103,8 +103,9 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
 def rivals(modes: list[tuple[float, Array]]) -> str:
     """A line on each mode but the first, from every mode's probability and labels."""
     return "".join(
-        f"RIVAL: modes[{number}] has probability {probability:.2g}, and labels {(labels != modes[0][1]).sum()} rows "
-        f"otherwise. The table shows modes[0], with {modes[0][0]:.2g}.\n"
+        f"RIVAL: modes[{number}] has probability {probability:.2g}, and labels "
+        f"{(labels != modes[0][1]).sum()} rows otherwise. "
+        f"The table shows modes[0], with {modes[0][0]:.2g}.\n"
         for number, (probability, labels) in enumerate(modes)
         if number
     )
@@ -127,11 +128,12 @@ def data_notes(problem: Problem, draws: Params, outside: int) -> str:
     for row, copies, counted in table.heaps:
         cells = ", ".join(f"{cell:g}" for cell in row)
         notes.append(
-            f"Ties: the row ({cells}) occurs {copies:g} times, far more than those near it. It counts as {counted:g}."
+            f"Ties: the row ({cells}) occurs {copies:g} times, far more than those near it. "
+            f"It counts as {counted:g}."
         )
     if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
         notes.append(
-            f"Resting on ties, and as narrow as the resolution allows: cluster {', '.join(map(str, resting))}."
+            f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, resting))}."
         )
     if "noise" in draws:
         notes.append(f"Share of background noise: {_cell(draws['noise'], 0.1)}.")

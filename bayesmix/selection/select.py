@@ -3,8 +3,9 @@
 import itertools
 import warnings
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,8 @@ class Selection:
         shown = self.table[list(dict.fromkeys([self.table.columns[2], *SHOWN]))].rename_axis(
             index=None, columns=None
         )
-        return f"{self.verdict}\nModels, {self.table.columns.name}:\n{shown.to_string(float_format='{:.2f}'.format, na_rep='')}"
+        text = shown.to_string(float_format="{:.2f}".format, na_rep="")
+        return f"{self.verdict}\nModels, {self.table.columns.name}:\n{text}"
 
 
 def _listed(name: str, given: Any) -> list[Any]:
@@ -107,7 +109,7 @@ class _Search:
             progress=False,
         )
 
-    def _screen(self, name: str) -> None:
+    def _screen(self, name: str, done: Callable[[], Any]) -> None:
         model = self.grid[name]
         try:
             model.problem(self.table).check_enough_rows()
@@ -115,10 +117,11 @@ class _Search:
             self.starts[name] = maximum_likelihood(model, problem, self.options, self._runtime(name, 0))
         except BayesmixError as error:
             self.failures[name] = f"failed: {error}"
+        done()
 
     def screen(self) -> None:
         with self.runtime.bar("Screening", len(self.grid), " models") as bar:
-            parallel.in_threads(lambda name: (self._screen(name), bar.update()), reversed(self.grid))
+            parallel.in_threads(partial(self._screen, done=bar.update), reversed(self.grid))
         self.starts = {name: self.starts[name] for name in self.grid if name in self.starts}
         if not self.starts:
             raise FitError(f"Every model {self.failures[next(iter(self.grid))]}")

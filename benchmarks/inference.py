@@ -1,0 +1,55 @@
+"""ADVI against NUTS, the evidence against the sampling that fed it, and `select`. Caches are warm.
+
+python inference.py
+"""
+
+import warnings
+
+import numpy as np
+from harness import skewed_clusters, timed
+
+import bayesmix as bm
+
+FAMILIES = [
+    "normal",
+    "t",
+    "skew_normal",
+    "skew_t",
+    "unrestricted_skew_normal",
+    "unrestricted_skew_t",
+    "sal",
+    "gh",
+]
+AIS = bm.datasets.load("ais")[["BMI", "LBM", "Bfat"]]
+
+
+def advi():
+    X, model = skewed_clusters(10_000, 3, 3, apart=5), bm.Mixture("skew_t", 3)
+    (exact, slow), (approximate, quick) = (
+        timed(lambda m=m: model.fit(X, method=m, seed=1)) for m in ("nuts", "advi")
+    )
+    ratio = approximate.summary()["sd"] / exact.summary()["sd"]
+    print(
+        f"10,000 rows: NUTS {slow:.2f} s (ok: {exact.diagnostics.ok}), ADVI {quick:.2f} s, ratio {quick / slow:.2f}"
+    )
+    print(
+        f"  labels agree {np.mean(exact.labels == approximate.labels):.2%}; sd ratios {ratio.min():.2f} to {ratio.max():.2f}"
+    )
+
+
+def evidence():
+    fit, sampling = timed(lambda: bm.Mixture().fit(AIS, seed=2))
+    print(f"AIS: sampling {sampling:.2f} s, evidence {timed(fit.log_evidence)[1]:.2f} s")
+
+
+def selection():
+    found, seconds = timed(lambda: bm.select(AIS, FAMILIES, range(1, 5), seed=1))
+    print(f"select over 8 families and K = 1 to 4: {seconds:.1f} s. {found.verdict}")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", bm.ConvergenceWarning)
+    bm.Mixture().fit(AIS, seed=0).log_evidence()
+    advi()
+    evidence()
+    selection()

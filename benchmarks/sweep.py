@@ -1,0 +1,47 @@
+"""The log-likelihood and its gradient, in units of one iteration of scikit-learn's Gaussian EM, on one core.
+
+python sweep.py
+"""
+
+import warnings
+
+import numpy as np
+from harness import skewed_clusters, timed
+from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
+
+from bayesmix import likelihood, parallel
+from bayesmix.families import FAMILIES
+
+ROWS, COMPONENTS = 100_000, 4
+
+
+def unit(X):
+    def seconds(steps):
+        peer = GaussianMixture(
+            COMPONENTS, max_iter=steps, tol=0, init_params="random_from_data", random_state=0
+        )
+        return min(timed(lambda: peer.fit(X))[1] for _ in range(2))
+
+    return (seconds(21) - seconds(1)) / 20
+
+
+def sweep(family, X):
+    p, each = X.shape[1], np.ones((1, COMPONENTS))
+    params = {"weight": each / COMPONENTS, "df": 6 * each, "index": -0.7 * each, "concentration": 1.5 * each}
+    params |= {
+        "loc": X[None, :COMPONENTS],
+        "skew": np.ones((1, COMPONENTS, p)),
+        "scale": each[..., None, None] * (np.eye(p) + 0.3),
+    }
+    return min(timed(lambda: likelihood.sums(FAMILIES[family], X, params))[1] for _ in range(4))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    with threadpool_limits(1), parallel.using(1):
+        for p in 4, 3, 2:
+            X = skewed_clusters(ROWS, p, COMPONENTS)
+            print(f"p = {p}: one unit is {1000 * (one := unit(X)):.1f} ms")
+            for family in FAMILIES if p == 4 else ["unrestricted_skew_t"]:
+                print(f"  {family}: {sweep(family, X) / one:.3f}")
