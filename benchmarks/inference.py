@@ -30,10 +30,12 @@ def advi():
     )
     ratio = approximate.summary()["sd"] / exact.summary()["sd"]
     print(
-        f"10,000 rows: NUTS {slow:.2f} s (ok: {exact.diagnostics.ok}), ADVI {quick:.2f} s, ratio {quick / slow:.2f}"
+        f"10,000 rows: NUTS {slow:.2f} s (ok: {exact.diagnostics.ok}), "
+        f"ADVI {quick:.2f} s, ratio {quick / slow:.2f}"
     )
     print(
-        f"  labels agree {np.mean(exact.labels == approximate.labels):.2%}; sd ratios {ratio.min():.2f} to {ratio.max():.2f}"
+        f"  labels agree {np.mean(exact.labels == approximate.labels):.2%}; "
+        f"sd ratios {ratio.min():.2f} to {ratio.max():.2f}"
     )
 
 

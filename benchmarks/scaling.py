@@ -37,5 +37,6 @@ if __name__ == "__main__":
         measure(spoilt(1500, fault))
         (small, low), (large, high) = (measure(spoilt(n, fault)) for n in (10_000, 100_000))
         print(
-            f"{fault}: {small:.2f} s to {large:.2f} s ({large / small:.1f} times); {low:.0f} MB to {high:.0f} MB"
+            f"{fault}: {small:.2f} s to {large:.2f} s ({large / small:.1f} times); "
+            f"{low:.0f} MB to {high:.0f} MB"
         )

@@ -73,9 +73,9 @@ def test_the_partition_of_the_athletes(posterior):
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_memberships_are_calibrated():
     given, right = [], []
-    for seed in range(30):
-        X, truth = BY_NAME["skew_t"].simulate_mixture(OVERLAPPING, 400, np.random.default_rng(seed))
-        fit = bm.Mixture().fit(X, seed=seed)
+    for seed in range(25):
+        X, truth = BY_NAME["skew_t"].simulate_mixture(OVERLAPPING, 1500, np.random.default_rng(seed))
+        fit = bm.Mixture().fit(X, seed=seed, chains=2, draws=400)
         given.extend(fit.membership.max(axis=1))
         right.extend(fit.labels == truth)
     for level in 0.6, 0.7, 0.8, 0.9:
