@@ -40,13 +40,14 @@ def _criteria_terms(problem: Problem, best: Params, trim: float) -> MaximumLikel
     family, rows = problem.family, problem.table.fitted
     density, membership = likelihood.averaged(family.finer, rows, best)
     usual = likelihood.averaged(family, rows, best)[0] if likelihood.is_numerical(family, rows) else density
-    count = rows.frequency * kept_share(usual, rows.frequency, trim) if trim else rows.frequency
+    typical = usual + problem.table.stand_in(rows)
+    count = rows.frequency * kept_share(typical, rows.frequency, trim) if trim else rows.frequency
     return MaximumLikelihood(
         float(count @ density),
         likelihood.integration_error(count * (density - usual)),
         -float(count @ np.log(membership.max(axis=1))),
         float(count.sum()),
-        float(usual[count > 0].min() + usual[count == 0].max(initial=-np.inf)) / 2,
+        float(typical[count > 0].min() + typical[count == 0].max(initial=-np.inf)) / 2,
     )
 
 

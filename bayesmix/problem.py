@@ -75,6 +75,15 @@ class Problem:
         widths = 1 / (diagonal(whitener(self.family.spread(params))) * self.table.unit)
         return ~(widths > NARROWEST).all(axis=(1, 2))
 
+    @property
+    def classes(self) -> Array:
+        """Each group's label: the known classes, numbers for the other components, and -1 for noise."""
+        known = list(self.table.classes)
+        numeric = all(type(name) is int for name in known)
+        first = max(known) + 1 if known and numeric else len(known)
+        others = [*range(first, first + self.n_components - len(known)), *[-1] * self.noise]
+        return np.array(known + others, dtype=None if numeric else object)
+
     def stable_order(self, params: Params) -> Array:
         """The order in which components are reported: known classes, then by centres in the first column."""
         pinned = np.arange(self.n_components) < len(self.table.classes)

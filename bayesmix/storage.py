@@ -1,6 +1,5 @@
 """Opening a saved fit."""
 
-import io
 import json
 import os
 from dataclasses import replace
@@ -32,11 +31,21 @@ def _priors(saved: dict[str, Any]) -> Priors:
     return Priors(**{name: _one_of(Law, *law) for name, law in saved.items()})
 
 
+def _level(dtype: str, labels: list[Any]) -> pd.Index:
+    try:
+        return pd.Index(labels, dtype=dtype)
+    except (
+        TypeError,
+        ValueError,
+    ):  # a kind of label that pandas cannot parse, such as an interval, stays text
+        return pd.Index(labels)
+
+
 def _index(saved: dict[str, Any]) -> pd.Index:
     if "range" in saved:
         return pd.RangeIndex(*saved["range"], name=saved["names"][0])
-    levels = pd.read_json(io.StringIO(saved["levels"]), orient="table")
-    return levels.set_index(list(levels.columns)).index.set_names(saved["names"])
+    levels = [_level(*level) for level in saved["levels"]]
+    return (levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)).set_names(saved["names"])
 
 
 def _setting(saved: Any) -> Any:

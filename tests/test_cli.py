@@ -76,3 +76,9 @@ def test_an_ambiguous_table_names_the_cause(text, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(text)
     with pytest.raises(bm.InputError, match=message):
         choose_columns(read_delimited(tmp_path / "t.csv"), None)
+
+
+def test_an_empty_line_is_reported(tmp_path, faithful, capsys):
+    faithful.mask(np.outer(faithful.index == 3, [True, True])).to_csv(tmp_path / "in.csv", index=False)
+    assert main(f"fit {tmp_path}/in.csv --method em".split()) == 0
+    assert "the empty line 5." in capsys.readouterr().err

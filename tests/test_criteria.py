@@ -185,3 +185,11 @@ def test_a_mode_without_mass_is_dropped():
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(centre, 0.3, 40) for centre in (-3, 0, 7)])
     assert len(bm.Mixture("normal", 2).fit(x, seed=0).modes) == 1
+
+
+def test_the_bankrupt_firms_have_a_rival_clustering(unshipped):
+    firms = unshipped("bankruptcy")
+    fit = bm.Mixture("t", 2).fit(firms.iloc[:, :2], seed=0)
+    wrong = [66 * bm.metrics.misclassification(firms["status"], mode.labels) for mode in fit.modes]
+    assert len(wrong) == 2
+    assert wrong[0] < 6 < 15 < wrong[1]

@@ -168,7 +168,7 @@ def test_the_unrestricted_density_at_loc_and_with_one_skew(p):
     )
 
 
-@pytest.mark.parametrize("p", [3, 4, 6, 8])
+@pytest.mark.parametrize("p", range(2, 11))
 @pytest.mark.parametrize("skew", [1, 4])
 def test_the_stated_integration_error_holds(p, skew):
     """With equal skews and equal correlations, the density is a one-dimensional integral."""

@@ -148,3 +148,20 @@ def test_a_class_that_looks_like_a_formula_stays_text(faithful, tmp_path):
     faithful.assign(kind=["=1+1", "b"] + [""] * 270).to_csv(tmp_path / "in.csv", index=False)
     assert main(f"fit {tmp_path}/in.csv --classes kind --method em --labels {tmp_path}/out.csv".split()) == 0
     assert set(pd.read_csv(tmp_path / "out.csv")["label"]) == {"'=1+1", "b"}
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.timedelta_range(0, periods=272, freq="s"),
+        pd.interval_range(0, 272),
+        pd.period_range("2020", periods=272),
+    ],
+)
+def test_unusual_names_are_saved(index, faithful, tmp_path):
+    X = faithful.set_axis(index).set_axis([1 / 3, 2 / 3], axis=1)
+    fit = bm.Mixture("normal", 2).fit(X, method="em", seed=0)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(loaded.predict(X), fit.labels)
+    assert list(map(str, loaded.to_frame().index)) == list(map(str, index))

@@ -76,3 +76,20 @@ def test_trimming(littered):
     np.testing.assert_array_equal(fit.predict(littered), fit.labels)
     kept = bm.Mixture("normal", 2).fit(littered[fit.labels >= 0], method="em", seed=0)
     assert fit.bic == pytest.approx(kept.bic, abs=1e-3)
+
+
+def test_incomplete_rows_are_ranked_whatever_the_units(faithful):
+    X = faithful.assign(waiting=faithful["waiting"].mask(faithful.index % 4 == 0))
+    one, other = (
+        bm.Mixture("normal", 2).fit(X * [1, unit], method="em", trim=0.1, seed=0) for unit in (1, 1e-3)
+    )
+    np.testing.assert_array_equal(one.labels, other.labels)
+    np.testing.assert_allclose(one.outlier_score(), other.outlier_score(), atol=1e-3)
+    assert 0.35 < np.median(one.outlier_score()[::4]) < 0.7
+    assert one.predict([[np.nan, np.nan]]) >= 0
+
+
+def test_a_fractional_weight_does_not_hide_a_heap(faithful):
+    X = np.vstack([faithful, [[3, 70]] * 100])
+    fit = bm.Mixture("normal", 2).fit(X, weights=np.r_[1.01, np.ones(371)], method="em", seed=0)
+    assert fit.params["weight"][0] == pytest.approx(0.355, abs=0.01)

@@ -24,6 +24,20 @@ from bayesmix.selection.select import Selection
 from bayesmix.selection.select import select as select_model
 
 
+def _as_typed(column: pd.Series) -> pd.Series:
+    """Among text, a number is a name too."""
+    if column.dtype != object:
+        return column
+    return column.map(lambda cell: f"{cell:.15g}" if isinstance(cell, float) else cell, na_action="ignore")
+
+
+def _read(options: Namespace) -> pd.DataFrame:
+    frame = read_table(options.file, options.header, options.decimal)
+    if skipped := frame.attrs.pop("empty_lines", None):
+        print(f"Skipped, and given no label: the empty line {quote(skipped)}.", file=sys.stderr)
+    return frame
+
+
 def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The columns to fit, and the weights and the labels."""
     frame = (
@@ -40,7 +54,7 @@ def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     chosen, left_out = choose_columns(frame.drop(columns=list(marks.values())), wanted)
     if left_out:
         print(f"Left out: {', '.join(left_out)}. Choose others with --columns.", file=sys.stderr)
-    return chosen.astype(float), {name: frame[column] for name, column in marks.items()}
+    return chosen.astype(float), {name: _as_typed(frame[column]) for name, column in marks.items()}
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -91,7 +105,7 @@ def predict(options: Namespace) -> bool:
     from bayesmix.storage import load
 
     _check_outputs([options.labels], [options.file, options.fit])
-    saved, frame = load(options.fit), read_table(options.file, options.header, options.decimal)
+    saved, frame = load(options.fit), _read(options)
     named = saved.problem.table.form not in ("matrix", "vector")
     chosen = choose_columns(frame, [str(name) for name in saved.problem.table.columns] if named else None)[0]
     _write_labels(saved.to_frame(chosen.to_numpy(float, na_value=np.nan)), options.labels)

@@ -137,4 +137,8 @@ def from_text(text: str, path: Path, header: int | None, decimal: str | None) ->
     cells = cells[kept]
     decimal = decimal or _decimal_mark(cells)
     numbers = pd.DataFrame({j: _as_numbers(cells[j], decimal) for j in kept}, index=cells.index)
-    return numbers.set_axis([names[j] or f"column_{j + 1}" for j in kept], axis=1)
+    frame = numbers.set_axis([names[j] or f"column_{j + 1}" for j in kept], axis=1)
+    lines = text.split("\n")
+    between = pd.RangeIndex(min(rows, default=0), max(rows, default=0)).difference(frame.index)
+    frame.attrs["empty_lines"] = [line for line in between if not lines[line - 1].strip(f'{separator} "')]
+    return frame

@@ -17,13 +17,14 @@ NEIGHBOURS, MOST_HEAPS = 10, 20
 
 def without_heaps(table: Table) -> Table:
     frequency = table.rows.frequency
-    if min(levels.counts.max() for levels in table.levels) < RATIO or (frequency % 1).any():
+    copies = np.ones(table.n) if (frequency % 1).any() else frequency  # a fraction is not a number of copies
+    if min(levels.counts.max() for levels in table.levels) < RATIO * min(frequency[frequency > 0].min(), 1):
         return table
     plain = np.flatnonzero(
         ~np.isnan(table.values).any(axis=1) & ~table.rows.side.any(axis=1) & (frequency > 0)
     )
     which, _ = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(table.values[plain] + 0.0), index=False))
-    counts = np.bincount(which, frequency[plain])
+    counts = np.bincount(which, copies[plain])
     if len(counts) <= 2 * NEIGHBOURS:
         return table
     distinct = np.empty((len(counts), table.p))

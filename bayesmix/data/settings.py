@@ -124,7 +124,7 @@ def with_marks(
             raise InputError("label_weight needs labels.")
         return replace(table, weight=weight)
     known = _one_a_row(table, labels, "labels")
-    codes, classes = pd.factorize(known.mask(known.isin([-1, "", "nan"])), sort=True)
+    codes, classes = pd.factorize(known.mask(known.isin([-1, "-1", "", "nan"])), sort=True)
     if classes.dtype.kind in "fO" and all(_is_number(name) and name == int(name) for name in classes):
         classes = classes.astype(int)
     if label_weight is not None:

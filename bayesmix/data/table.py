@@ -95,6 +95,13 @@ class Table:
         """The variance of rounding, which no component's spread may be below."""
         return np.zeros(self.p) if self.resolution is None else self.resolution**2 / 12
 
+    def stand_in(self, rows: Rows) -> Array:
+        """A typical log density for each row's missing and censored cells.
+
+        Added to the rows' own, it lets them be ranked together in a way that does not depend on the units.
+        """
+        return (np.isnan(rows.values) | (rows.side != 0)) @ -np.log(self.unit * np.sqrt(2 * np.pi * np.e))
+
     def as_rows(self, values: Array) -> Rows:
         """Any rows of these columns, under this table's limits."""
         if not (self.framed or np.isfinite(self.ends).any() or np.isnan(values).any()):

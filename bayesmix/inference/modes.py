@@ -24,10 +24,8 @@ LEAST_SHARE = 0.002  # of the posterior, for a mode to be kept
 DRAINED = 0.3  # a region whose own chains spend this much less time in it than in another is part of that one
 MINOR = 0.25  # a rival with a smaller share is sampled less precisely
 SAME_PEAK = 0.25  # squared distance, in standard deviations
-LAG, FORGOTTEN = (
-    15,
-    0.3,
-)  # basins are one mode if, this many draws on, it matters this little which a chain was in
+# Two basins are one mode if, LAG draws on, which of them a chain was in changes its odds by under FORGOTTEN.
+LAG, FORGOTTEN = 15, 0.3
 
 
 class Mode(NamedTuple):
@@ -87,6 +85,16 @@ def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:
     return [leader, *(rival._replace(positions=aligned(target, rival.positions, pivot)) for rival in rivals)]
 
 
+def _merge_drained(target: Target, runs: list[nuts.Chains]) -> None:
+    for run in runs[::-1]:
+        if len(runs) > 1:
+            visited = run.region.nearest(run.latest.positions.reshape(-1, target.size))
+            stays = [np.isin(visited, other.region.own).mean() for other in runs]
+            if stays[runs.index(run)] < DRAINED * max(stays):
+                runs[np.argmax(stays)].widen(run.region)
+                runs.remove(run)
+
+
 def _sample_regions(
     target: Target, basins: list[Basin], options: NUTSOptions, runtime: Runtime, last_try: bool
 ) -> list[Mode] | Array:
@@ -107,16 +115,7 @@ def _sample_regions(
         run.extend()
         if run.apart and not last_try:
             return run.best_positions
-    for run in runs[::-1]:
-        visited = (
-            run.region.nearest(run.latest.positions.reshape(-1, target.size))
-            if len(runs) > 1
-            else run.region.own
-        )
-        stays = [np.isin(visited, other.region.own).mean() for other in runs]
-        if stays[runs.index(run)] < DRAINED * max(stays):
-            runs[np.argmax(stays)].widen(run.region)
-            runs.remove(run)
+    _merge_drained(target, runs)
     shares = evidence.combined([run.mass() for run in runs])[1] if len(runs) > 1 else np.ones(1)
     modes = []
     for run, share in zip(runs, shares):

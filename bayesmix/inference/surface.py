@@ -99,15 +99,11 @@ class Surface:
         family = self.problem.family
         if not self.trim:
             return likelihood.sums(family, self.rows, params)
-        densities = likelihood.pointwise(family, self.rows, params)
-        each = [
-            likelihood.sums(
-                family,
-                self.rows.reweighted(kept_share(density, self.rows.frequency, self.trim)),
-                take(params, [s]),
-            )
-            for s, density in enumerate(densities)
-        ]
+        stand_in, each = self.problem.table.stand_in(self.rows), []
+        for s, density in enumerate(likelihood.pointwise(family, self.rows, params)):
+            kept = self.rows.reweighted(kept_share(density + stand_in, self.rows.frequency, self.trim))
+            each.append(likelihood.sums(family, kept, take(params, [s])))
+            each[-1].log_likelihood[:] += kept.weight @ stand_in
         return Sums(*map(np.concatenate, zip(*each)))
 
     def __call__(self, position: Array) -> Point:

@@ -25,7 +25,7 @@ AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longe
 FEWEST_AVERAGED = 200
 MOST_LATENTS = 500_000_000
 MOST_COCLUSTERED = 10_000
-REFERENCE_ROWS = 5000  # predictive draws that outlier scores are ranked among
+REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked among, and averaged over
 
 
 def evenly(params: Params, count: int) -> Params:
@@ -79,16 +79,16 @@ class Predictive(ABC):
     def _codes(self, X: Any) -> Array:
         density, membership = self._averaged(X)
         codes = membership.argmax(axis=1)
-        return np.where((codes == self.problem.n_components) | (density < self._least_density), -1, codes)
+        if self._least_density > -np.inf:
+            rows = self._rows(X)
+            trimmed = density + self.problem.table.stand_in(rows) < self._least_density
+            codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = self.problem.n_components
+        return np.where(codes == self.problem.n_components, -1, codes)
 
     @property
     def classes(self) -> Array:
         """The label of each column of `membership`: the known classes, then numbers for the rest."""
-        known, components = list(self.problem.table.classes), self.problem.n_components
-        numeric = all(type(name) is int for name in known)
-        first = max(known) + 1 if known and numeric else len(known)
-        others = [*range(first, first + components - len(known)), *[-1] * self.problem.noise]
-        return np.array(known + others, dtype=None if numeric else object)
+        return self.problem.classes
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])
@@ -181,16 +181,25 @@ class Predictive(ABC):
 
         It is uniform on 0 to 1 for rows from the model, and does not depend on the units.
         """
-        family, draws = (
-            self.problem.family,
-            evenly(self.draws, min(FEWEST_AVERAGED, len(self.draws["weight"]))),
-        )
+        table, draws = self.problem.table, evenly(self.draws, min(REFERENCE_DRAWS, len(self.draws["weight"])))
+
+        def typicality(values: Array) -> Array:
+            rows = table.as_rows(values)
+            return likelihood.averaged(self.problem.family, rows, draws)[0] + table.stand_in(rows)
+
+        values = self._rows(X).values
         simulated = np.asarray(self.sample(REFERENCE_ROWS, seed=0)).reshape(REFERENCE_ROWS, -1)
-        reference = np.sort(likelihood.averaged(family, self.problem.table.as_rows(simulated), draws)[0])
-        density = likelihood.averaged(family, self._rows(X), draws)[0]
-        below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
-        # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.
-        return 1 - below / (1 + np.maximum(reference[0] - density, 0))
+        own, score = typicality(values), np.zeros(len(values))
+        patterns, which = np.unique(np.isnan(values), axis=0, return_inverse=True)
+        for number in np.flatnonzero(~patterns.all(axis=1)):  # each is ranked among rows like it
+            reference, density = (
+                np.sort(typicality(np.where(patterns[number], np.nan, simulated))),
+                own[which == number],
+            )
+            below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
+            # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.
+            score[which == number] = 1 - below / (1 + np.maximum(reference[0] - density, 0))
+        return score
 
     def coclustering(self, rows: Any = None) -> Array:
         """(m, m): the probability that two fitted rows share a component. `rows` are positions, or a mask."""

@@ -86,7 +86,10 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
             rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
     text = pd.DataFrame(
         rows,
-        index=[*map(str, table.classes), *(f"cluster {k}" for k in range(len(table.classes), len(sizes)))],
+        index=[
+            *map(str, table.classes),
+            *(f"cluster {k}" for k in problem.classes[len(table.classes) : len(sizes)]),
+        ],
     ).T.to_string(line_width=110)
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
@@ -96,7 +99,7 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
     few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), table.p + 1)
     if (empty := np.flatnonzero((table.rows.frequency @ membership)[: len(sizes)] < few)).size:
-        notes.append(f"Nearly empty: cluster {', '.join(map(str, empty))}.")
+        notes.append(f"Nearly empty: cluster {', '.join(map(str, problem.classes[empty]))}.")
     return f"{text}\n\n{' '.join(notes)}"
 
 
@@ -133,7 +136,8 @@ def data_notes(problem: Problem, draws: Params, outside: int) -> str:
         )
     if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
         notes.append(
-            f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, resting))}."
+            f"On ties, and as narrow as the resolution allows: "
+            f"cluster {', '.join(map(str, problem.classes[resting]))}."
         )
     if "noise" in draws:
         notes.append(f"Share of background noise: {_cell(draws['noise'], 0.1)}.")

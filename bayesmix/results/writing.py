@@ -37,13 +37,13 @@ def _priors(priors: Priors) -> dict[str, Any]:
 def _index(index: pd.Index) -> dict[str, Any]:
     if isinstance(index, pd.RangeIndex):
         return {"range": [index.start, index.stop, index.step], "names": [index.name]}
-    levels = index.to_frame(index=False).set_axis(
-        [f"level_{level}" for level in range(index.nlevels)], axis=1
-    )
-    text = levels.to_json(
-        orient="table", index=False, date_unit="ns", double_precision=15, default_handler=str
-    )
-    return {"levels": text, "names": list(index.names)}
+    levels = []
+    for level in map(index.get_level_values, range(index.nlevels)):
+        labels = [
+            label if isinstance(label, str | int | float | None) else str(label) for label in level.tolist()
+        ]
+        levels.append([str(level.dtype), labels])
+    return {"levels": levels, "names": list(index.names)}
 
 
 def _setting(value: Any) -> Any:

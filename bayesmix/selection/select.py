@@ -113,7 +113,8 @@ class _Search:
         model = self.grid[name]
         try:
             model.problem(self.table).check_enough_rows()
-            problem = replace(model, priors=model.problem(self.table).applicable_priors).checked(self.table)
+            model = replace(model, priors=model.problem(self.table).applicable_priors)
+            problem = model.checked(self.table)
             self.starts[name] = maximum_likelihood(model, problem, self.options, self._runtime(name, 0))
         except BayesmixError as error:
             self.failures[name] = f"failed: {error}"
@@ -176,7 +177,8 @@ class _Search:
             {name: start.fit for name, start in self.starts.items()} if criterion in FROM_EM else ranked,
             criterion,
         )
-        table.loc[list(self.refined), "method"] = self.method
+        for name, fit in self.refined.items():
+            table.loc[name, ["method", "converged"]] = fit.method, fit.diagnostics.ok
         rest = {name: fit for name, fit in fits.items() if name not in ranked}
         screened = (
             ranking(rest, "bic")[[*FROM_EM, "log_likelihood", "n_parameters", "method", "converged"]]
