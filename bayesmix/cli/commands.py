@@ -40,9 +40,7 @@ def _read(options: Namespace) -> pd.DataFrame:
 
 def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The columns to fit, and the weights and the labels."""
-    frame = (
-        read_table(options.file, options.header, options.decimal) if options.file else datasets.load("ais")
-    )
+    frame = _read(options) if options.file else datasets.load("ais")
     marks = {
         name: column
         for name, column in {"weights": options.weights, "labels": options.classes}.items()

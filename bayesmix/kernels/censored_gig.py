@@ -24,6 +24,7 @@ from bayesmix.kernels.lanes import (
     Lanes,
     Pointer,
     after,
+    any_lane,
     fill,
     get,
     maximum,
@@ -36,7 +37,8 @@ from bayesmix.kernels.lanes import (
 from bayesmix.kernels.lattice import MOST, SQUARE
 from bayesmix.kernels.linalg import invert_factor
 
-NODES, DEPTH = 20, 13.0  # the range ends where the log density has fallen this far
+MOST_NODES = 256
+DEPTH = 13.0  # the range ends where the log density has fallen this far
 HEAD, SLOTS = 10, SHIFT + 2 * MOST + SQUARE
 normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms.by_name
 
@@ -111,7 +113,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
         constants, HEAD
     )
     c, (crossed, whitener, inner) = int(censored), _parts(constants)
-    q, nodes, normal = 1 + c, NODES * (1 + int(rule)), stack_lanes(SLOTS)
+    q, normal = 1 + c, stack_lanes(SLOTS)
     distance, projection, shift, square = (
         row[DISTANCE],
         after(row, SHIFT + q),
@@ -126,14 +128,20 @@ def terms(row: Pointer, constants: Pointer) -> None:
         plain -= entry * entry
     low, high = _range(index, chi + maximum(plain, 0.0), psi + plain_skew)
     other_low, other_high = _range(index, chi + distance, psi + squared_skew)
-    low = minimum(low, other_low)
-    step = (maximum(high, other_high) - low) * (1 / (nodes - 1))
+    low, high = minimum(low, other_low), maximum(high, other_high)
+    # The second law is the narrower, and as sharp as the edge that the limit cuts.
+    curvature = sqrt(index * index + (chi + distance) * (psi + squared_skew))
+    step = maximum(0.9 / sqrt(curvature + 4.0), (high - low) * (1 / MOST_NODES)) * (1 / (1 + rule))
 
     for i in range(q * q):
         square[i], shift[i % q] = fill(0.0), fill(0.0)
     mass, log_unit, mean_log, inverse = fill(0.0), fill(-1e300), fill(0.0), fill(0.0)
-    for node in range(nodes):
+    for node in range(2 * MOST_NODES + 1):
         log_w = low + step * float(node)
+        wanted = log_w < high + step
+        if not any_lane(wanted):
+            break
+        log_w = where(wanted, log_w, high)
         root = exp(0.5 * log_w)
         w, per_root = root * root, 1.0 / root
         normal[DISTANCE] = distance * per_root * per_root - 2.0 * projection[0] + w * squared_skew
@@ -141,6 +149,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
             normal[SHIFT + c + i] = projection[1 + i] * per_root - root * crossed[i]
         call_terms(normal_terms(), (normal, inner))
         log_term = normal[LOG_DENSITY] + index * log_w - 0.5 * (chi * per_root * per_root + psi * w)
+        log_term = where(wanted, log_term, -1e300)
         higher, ratio = log_term > log_unit, exp(-abs(log_term - log_unit))
         keep, term, log_unit = (
             where(higher, ratio, 1.0),
