@@ -89,9 +89,8 @@ def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) 
 
 
 def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
-    """With a few rows of every known class, however rare. Rows that cost more to sweep are fewer."""
-    slowness = likelihood.cost(problem.family, rows, 1) / (20 * len(rows))
-    size = max(int(size / np.clip(slowness, 1, 3)), 10 * problem.n_parameters)
+    """With a few rows of every known class, however rare."""
+    size = max(size, 10 * problem.n_parameters)
     if 1.5 * size >= len(rows):
         return rows
     classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]
@@ -105,7 +104,10 @@ def _search(
     surface = Surface(problem, rows := problem.table.fitted, trim)
     few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
     surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
-    pool = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf).merged()
+    first = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
+    pool = first.merged()
+    # Where several fresh starts did not agree on the best fit, the search has more patience.
+    patience = left = 1 if (first.log_likelihood > pool.to_beat - WORTHWHILE).sum() >= 3 else 2
     if not len(pool.position):
         raise FitError("No start had a finite likelihood.")
     for _ in range(GENERATIONS if n_starts > 1 else 0):
@@ -113,7 +115,8 @@ def _search(
         parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
         variations = starts.varied(problem, surface.params(surface.layout.unpack(parents)), rng)
         pool = pool.merged(_race(surfaces, variations, max_iter, best))
-        if not pool.to_beat > best + WORTHWHILE:
+        left = patience if pool.to_beat > best + WORTHWHILE else left - 1
+        if not left:
             break
     return surface.params(surface.layout.unpack(pool.position)), pool.evaluations
 
@@ -151,7 +154,10 @@ def maximise(problem: Problem, rng: np.random.Generator, options: EMOptions) -> 
     if sample.n < len(problem.table.fitted):  # the rest is on all the rows, as they are
         searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
     whole = Surface(searched, searched.table.fitted, options.trim)
-    final = _finish(whole, whole.position(take(found, slice(FINALISTS))), max_iter, tol)
+    finalists = take(found, slice(FINALISTS))
+    if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
+        finalists = starts.relaxed(problem.family, finalists)
+    final = _finish(whole, whole.position(finalists), max_iter, tol)
     candidates = concatenate(
         [whole.params(whole.layout.unpack(final.position)), take(found, slice(FINALISTS, None))]
     )

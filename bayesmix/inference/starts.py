@@ -137,7 +137,9 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
         (kept[split] + rng.integers(1, max(components, 2), size=len(split))) % components,
     )
     split, kept, lost = (part[lost >= pinned] for part in (split, kept, lost))
-    axis = rng.normal(size=start["centre"][split, kept].shape)
+    # A random axis, drawn towards the one along which the component is widest in the table's units.
+    relative = cholesky(spread[split, kept]) / problem.table.unit[:, None]
+    axis = np.matvec(relative.mT @ relative, rng.normal(size=relative.shape[:-1]))
     offset = np.matvec(
         cholesky(spread[split, kept]), 0.8 * axis / np.linalg.norm(axis, axis=1, keepdims=True)
     )
