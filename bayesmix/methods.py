@@ -35,7 +35,7 @@ class Start(NamedTuple):
     candidates: Params  # its best fits, the winner first
 
 
-def _criteria_terms(problem: Problem, best: Params, trim: float) -> MaximumLikelihood:
+def _criteria_terms(problem: Problem, best: Params, trim: float, degenerate: bool) -> MaximumLikelihood:
     """Where the density is a numerical integral, by its finer rule."""
     family, rows = problem.family, problem.table.fitted
     density, membership = likelihood.averaged(family.finer, rows, best)
@@ -48,6 +48,7 @@ def _criteria_terms(problem: Problem, best: Params, trim: float) -> MaximumLikel
         -float(count @ np.log(membership.max(axis=1))),
         float(count.sum()),
         float(typical[count > 0].min() + typical[count == 0].max(initial=-np.inf)) / 2,
+        degenerate,
     )
 
 
@@ -57,7 +58,7 @@ def maximum_likelihood(model: Statement, problem: Problem, options: Any, runtime
         check_no_wild_rows(problem.table, problem.family.name)
     found = maximise(problem, runtime.rng, options)
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
-    maximum = _criteria_terms(problem, take(found.candidates, slice(1)), options.trim)
+    maximum = _criteria_terms(problem, take(found.candidates, slice(1)), options.trim, found.degenerate)
     return Start(Fit(model, problem, "em", take(found.candidates, 0), maximum, diagnostics), found.candidates)
 
 

@@ -33,6 +33,7 @@ class MaximumLikelihood(NamedTuple):
     doubt: float  # minus the log probability of the most probable labels
     size: float  # the number of observations that it counts
     least_density: float  # in logs; rows below it were trimmed
+    degenerate: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,7 +108,7 @@ class Fit(Predictive):
 
     @property
     def log_likelihood_error(self) -> float:
-        """From numerical integration, so 0 but for the unrestricted families. A criterion's is twice this."""
+        """From numerical integration, in the unrestricted families and censored rows; otherwise 0."""
         return self.maximum.error
 
     @property
@@ -251,6 +252,7 @@ class Fit(Predictive):
     def __repr__(self) -> str:
         table, model = self.problem.table, self.model
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
+        error += " (degenerate)" * self.maximum.degenerate
         return (
             f"Mixture of {model.n_components} {model.family} ({model.covariance}), fitted by "
             f"{self.method.upper()} to {table.n} rows and {table.p} columns\n\n"

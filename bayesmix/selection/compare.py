@@ -127,7 +127,8 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
 
     column = CRITERIA[criterion]
     loss = table[column].to_numpy() * (1 if criterion in FROM_EM else -1)
-    order = np.lexsort((loss, [fit.collapsed for fit in fits.values()]))
+    degenerate = [fit.maximum.degenerate if criterion in FROM_EM else fit.collapsed for fit in fits.values()]
+    order = np.lexsort((loss, degenerate))
     if criterion in NEEDING_DRAWS:
         errors = np.array(
             [sum_error(score.pointwise - scores[order[0]].pointwise, score.frequency) for score in scores]
