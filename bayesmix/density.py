@@ -11,6 +11,7 @@ from bayesmix.data.table import as_table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.families.base import Family
+from bayesmix.kernels.component import LONGEST_SKEW
 from bayesmix.kernels.dense import whitener
 
 
@@ -35,6 +36,11 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
     scale, size = params["scale"], np.sqrt(np.abs(diagonal(params["scale"])))
     if (np.abs(scale - scale.T) > 1e-8 * outer(size, size)).any() or not np.isfinite(whitener(scale)).all():
         raise InputError("scale must be symmetric and positive definite.")
+    if (
+        family.skewed
+        and np.linalg.norm(whitener(scale) @ family.skew_matrix(params), axis=0).max() > LONGEST_SKEW
+    ):
+        raise InputError("scale is too near singular beside skew for the density to be computed.")
     return params
 
 

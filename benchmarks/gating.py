@@ -45,7 +45,9 @@ def report(path, families):
     }
     for name, run in runs.items():
         labels, seconds = timed(run)
-        if labels is not None:
+        if labels is not None and not len(labels):
+            print(f"{Path(path).stem}, K = {components}, {name}: no fit", flush=True)
+        elif labels is not None:
             score = bm.metrics.adjusted_rand(gate[gate > 0], pd.Series(labels)[gate > 0])
             print(f"{Path(path).stem}, K = {components}, {name}: {score:.3f} in {seconds:.1f} s", flush=True)
 

@@ -42,7 +42,9 @@ def test_ranks_are_uniform(family):
         values = take({name: LAWS[name][1](rng) for name in names}, None)
         truth = take(problem.to_params(values), 0)
         X = BY_NAME[family].simulate_mixture(truth, ROWS, rng)[0]
-        draws = bm.Mixture(family, 2, priors=priors).fit(X, seed=rng, chains=2, draws=500).posterior.params
+        draws = (
+            bm.Mixture(family, 2, priors=priors).fit(X, seed=rng, chains=2, draws=500, fallback=False).draws
+        )
         thinned = [
             without_labels(family, take(draws, s), X)
             for s in np.linspace(0, len(draws["weight"]) - 1, RANKS, dtype=int)

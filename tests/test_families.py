@@ -202,3 +202,12 @@ def test_too_many_columns_are_refused_at_once():
 def test_the_sal_density_is_infinite_at_loc():
     assert bm.logpdf("sal", [0, 0], loc=[0, 0], scale=np.eye(2), skew=[1, 1]) == np.inf
     assert bm.logpdf("sal", [0], loc=0, scale=2, skew=0) == pytest.approx(stats.laplace.logpdf(0))
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.shift], ids=lambda row: row.name)
+def test_a_scale_that_is_singular_to_rounding_error_has_no_density(row):
+    params = row.mixture(1, 2, np.random.default_rng(0))
+    params["scale"] *= 1e-16
+    assert np.isnan(likelihood.by_row(FAMILIES[row.name], np.ones((1, 2)), take(params, None))[0]).all()
+    with pytest.raises(bm.InputError, match="too near singular"):
+        bm.logpdf(row.name, [1, 1], **component_of(params, 0))

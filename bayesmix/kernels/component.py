@@ -9,6 +9,7 @@ log density and the conditional means of ``1/W``, ``T/W`` and ``T T'/W``. By Fis
 those are both the gradient and EM's expectations.
 """
 
+import math
 from typing import NamedTuple
 
 from numba import types
@@ -36,6 +37,7 @@ SHIFT, PROJECTION, SQUARED_SHIFT = 5, 6, 7
 # Slots of `shape`, after the shape parameters: how many cells are censored, and which rule of integration.
 CENSORED, RULE = 2, 3
 CONSTANTS_SIZE = 2048
+LONGEST_SKEW = 3e6  # whitened; past it `scale` is singular to rounding error, and the density would be noise
 
 PREPARE = types.none(float_pointer, types.intp, types.intp, float_pointer, float_pointer)
 """``prepare(constants, p, q, shape, A'A)``: whatever a component's rows have in common."""
@@ -107,6 +109,9 @@ def prepare_state(
         column += side[j] != 0
     put(scratch, (shape[0] if len(shape) else 0.0, shape[-1] if len(shape) else 0.0, censored, rule))
     multiply(after(scratch, 4), state.skew, state.skew, q, p, q)
+    for j in range(own):
+        if scratch[4 + j * (q + 1)] > LONGEST_SKEW**2:
+            state.offset[0] = math.nan
     call_prepare(prepare, (state.constants, p, q, scratch, after(scratch, 4)))
 
 
