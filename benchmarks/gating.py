@@ -18,7 +18,7 @@ import bayesmix as bm
 
 MCLUST = (
     "suppressMessages(library(mclust)); a <- commandArgs(TRUE); x <- read.csv(a[1]); set.seed(1);"
-    "cat(Mclust(x[-ncol(x)], as.integer(a[2]), 'VVV', verbose = FALSE)$classification)"
+    "cat(Mclust(x[-ncol(x)], as.integer(a[2]), verbose = FALSE)$classification)"
 )
 
 
