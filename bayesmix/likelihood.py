@@ -13,6 +13,7 @@ from bayesmix.parallel import in_threads, shares
 
 CELLS = 2**19  # results for each row come in pieces of about this many numbers
 CHUNK = 1e6  # nanoseconds of rows that are summed together; fixed, so that no sum depends on the threads
+MOST_CHUNKS = 32
 _NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
 
 
@@ -49,7 +50,7 @@ def sums(family: Family, values: Rows | Array, params: Params) -> Sums:
     """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
     rows, (count, components) = _as_rows(values), params["weight"].shape
     each = cost(family, rows, components)
-    pieces = int(min(each / CHUNK, len(rows) / 256))
+    pieces = int(min(each / CHUNK, len(rows) / 256, MOST_CHUNKS))
     if pieces > 1:
         chunks = [
             rows[len(rows) * piece // pieces : len(rows) * (piece + 1) // pieces] for piece in range(pieces)

@@ -12,7 +12,7 @@ from sklearn.mixture import GaussianMixture
 from support import BY_NAME, ROWS, errors, slope
 
 import bayesmix as bm
-from bayesmix import likelihood
+from bayesmix import likelihood, parallel
 from bayesmix.arrays import take
 from bayesmix.data.table import as_table
 from bayesmix.inference import starts
@@ -130,13 +130,18 @@ def test_too_few_iterations_are_reported(ais):
 
 def test_the_memory_of_a_sweep_does_not_grow_with_the_rows():
     rng, family = np.random.default_rng(0), bm.Mixture().problem(None).family
-    params, values = take(BY_NAME["skew_t"].mixture(8, 2, rng), None), rng.normal(size=(200_000, 2))
+    params, values = take(BY_NAME["skew_t"].mixture(8, 2, rng), None), rng.normal(size=(3_000_000, 2))
     likelihood.sums(family, values[:1], params)
-    tracemalloc.start()
-    likelihood.sums(family, values, params)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < values.nbytes / 10
+
+    def peak(n):
+        tracemalloc.start()
+        with parallel.using(1):
+            likelihood.sums(family, values[:n], params)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert peak(3_000_000) < 1.1 * peak(600_000) < values[:600_000].nbytes / 10
 
 
 def test_em_loads_neither_pymc_nor_a_plotting_library():

@@ -125,9 +125,10 @@ def test_the_progress_bar(faithful, capsys):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_stops_the_chains(posterior, ais):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        bm.Mixture("skew_t", 2).fit(ais, seed=0, draws=10**6)
+        bm.Mixture("skew_t", 2).fit(ais, seed=0, draws=200_000)
 
 
 def test_an_outlier_does_not_move_the_priors(posterior, ais):

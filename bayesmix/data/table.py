@@ -127,9 +127,9 @@ class Table:
         order = other.columns.get_indexer(self.columns) if named else np.arange(other.p)
         pairs = {
             "data": (self.values, other.values[:, order]),
+            "limits": (self.ends, other.ends[:, order]),
             "weights": (self.rows.frequency, other.rows.frequency),
             "labels": (self.rows.label, other.rows.label),
-            "limits": (self.ends, other.ends[:, order]),
         }
         return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
 

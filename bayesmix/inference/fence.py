@@ -41,7 +41,9 @@ def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None
     for k, loc in enumerate(params["loc"]):
         white = (rows - loc) @ whiteners[k].T
         distance = np.vecdot(white, white)
-        second = distance.min(where=distance > distance.min(initial=np.inf), initial=np.inf)
+        second = distance.min(
+            where=distance > (1 + 1e-6) * distance.min(initial=np.inf), initial=np.inf
+        )  # not a copy
         radius[k] = second / 4 if LOCKED**2 * distance.min(initial=np.inf) < second else 0
     if not radius.any():
         return None
