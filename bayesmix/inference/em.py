@@ -12,7 +12,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
-from bayesmix.inference.fence import wider_fence
+from bayesmix.inference.fence import FENCES_EACH, wider_fence
 from bayesmix.inference.options import EMOptions
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
@@ -123,7 +123,7 @@ def _search(
 
 def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Optima:
     """Run the finalists to the end, behind a fence if the best needs one. Best first."""
-    for _ in range(surface.problem.n_components + 1):
+    for _ in range(FENCES_EACH * surface.problem.n_components + 1):
         ascent, every = surface.ascent(positions), np.arange(len(positions))
         ascent.run(every, max_iter, tol, Optima.of(surface, ascent, every).to_beat)
         ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed

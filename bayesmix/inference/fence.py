@@ -13,6 +13,7 @@ from bayesmix.families.base import Family
 from bayesmix.kernels.dense import whitener
 
 LOCKED = 5  # `loc` is this many times nearer to one row than to any other: by chance, 1 in 5^p
+FENCES_EACH = 4  # tries for each component: once freed from one row, a fit may lock on to another
 
 
 class Fence(NamedTuple):
@@ -41,10 +42,9 @@ def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None
     for k, loc in enumerate(params["loc"]):
         white = (rows - loc) @ whiteners[k].T
         distance = np.vecdot(white, white)
-        second = distance.min(
-            where=distance > (1 + 1e-6) * distance.min(initial=np.inf), initial=np.inf
-        )  # not a copy
-        radius[k] = second / 4 if LOCKED**2 * distance.min(initial=np.inf) < second else 0
+        nearest = distance.min(initial=np.inf)
+        second = distance.min(where=distance > (1 + 1e-6) * nearest, initial=np.inf)  # not a copy of it
+        radius[k] = second / 4 if LOCKED**2 * nearest < second else 0
     if not radius.any():
         return None
     return Fence(rows, whiteners, np.maximum(radius, fence.squared_radius if fence else 0))

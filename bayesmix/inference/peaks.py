@@ -10,7 +10,7 @@ from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent, Point
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
-from bayesmix.inference.fence import Fence, wider_fence
+from bayesmix.inference.fence import FENCES_EACH, Fence, wider_fence
 from bayesmix.inference.target import Target
 
 FEWEST_STARTS, MOST_STARTS = 4, 32
@@ -94,7 +94,7 @@ def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: floa
     problem, peaks, found = target.problem, [], _climb(target, positions, None, max_iter, tol)
     for start in np.flatnonzero(np.isfinite(found.point.value)).tolist():
         ascent, s, fence = found, start, None
-        for _ in range(problem.n_components):
+        for _ in range(FENCES_EACH * problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
             if (fence := wider_fence(problem.family, problem.table.fitted.values, params, fence)) is None:
                 break
