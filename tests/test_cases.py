@@ -19,7 +19,7 @@ everything = pytest.mark.parametrize(
     [
         pytest.param(family, method, marks=() if (family, method) in QUICK else pytest.mark.slow)
         for family in BY_NAME
-        for method in (("em", "map", "advi", "nuts") if family in ("normal", "skew_t", "gh") else ("em",))
+        for method in ("em", "map", "advi", "nuts")
     ],
 )
 
