@@ -19,6 +19,8 @@ _MODULES = {
     "mixture": ["Mixture"],
     "priors.laws": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
     "priors.priors": ["Priors"],
+    "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
+    "selection.likelihood_ratio": ["likelihood_ratio_test"],
     "storage": ["load"],
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],

@@ -4,61 +4,58 @@
 determined. So the priors are stated on those, and on a `slant` without units.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, Symbolic, shared
+from bayesmix.algebra import NUMPY, Algebra
+from bayesmix.arrays import Params, Symbolic, shared
 from bayesmix.families.base import Family
-from bayesmix.kernels.maps import Map
+from bayesmix.scales import Dense, LowRank, Scale, scale_of
 
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
 
-type Apply = Callable[..., tuple[Symbolic, ...]]
+
+def sizes_of(family: Family, values: dict[str, Symbolic], p: Symbolic, xp: Any) -> list[Symbolic]:
+    """The family's sizes, with one value for each component."""
+    ones = xp.ones_like(values["weight"])
+    return [size * ones for size in family.sizes(xp, p, **family.shape_values(values))]
 
 
 def assemble(
-    family: Family, centred: bool, values: dict[str, Symbolic], matrix: Symbolic, xp: Any, apply: Apply
+    family: Family, centred: bool, values: dict[str, Symbolic], matrix: Scale, algebra: Algebra = NUMPY
 ) -> dict[str, Symbolic]:
     """The parameters, from the variables and the structure's matrices, which are `spread` if `centred`.
 
-    `xp` is NumPy or ``pytensor.tensor``, and ``apply(map, setting, *inputs)`` runs a `Map` on its arrays.
+    `values` hold `loc` if the structure ties it, and else `centre`.
     """
-    shapes = family.shape_values(values)
-    params = {"weight": values["weight"], "loc": values["centre"], "scale": matrix}
-    params |= shared(values)
+    position, skew = values.get("loc", values.get("centre")), {}
+    mean, variance, size = sizes_of(family, values, position.shape[-1], algebra.xp)
+    if family.shift:
+        if isinstance(matrix, LowRank):  # to whiten would cost p cubed
+            lean = matrix.diagonal**0.5 * algebra.xp.sinh(values["slant"])
+        else:
+            rest, lean = algebra.apply(family.shift.lean, centred, matrix.scale, values["slant"])
+            matrix = Dense(rest)
+        skew["skew"] = lean * ((1 if centred else size) / variance)[..., None] ** 0.5
+        position = values.get("loc", position - mean[..., None] * skew["skew"])
+    scale = matrix.scaled(1 / size) if centred and family.sized else matrix
+    located = {"weight": values["weight"], "loc": position}
+    return located | scale._asdict() | shared(values) | skew | family.shape_values(values)
+
+
+def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Scale]:
+    """The inverse of `assemble`, but for a slant that is cut to `longest`."""
+    values = {"weight": params["weight"], "centre": family.centre(params)} | shared(params)
+    values |= family.shape_values(params)
+    _, variance, size = family.size_arrays(params)
+    matrix = scale_of(params).scaled(size) if centred else scale_of(params)
     if not family.shift:
-        return params | shapes
-    mean, variance, size = (xp.expand_dims(value, -1) for value in family.sizes(xp, **shapes))
-    rest, lean = apply(family.shift.lean, centred, matrix, values["slant"])
-    skew = lean * ((1 if centred else size) / variance) ** 0.5
-    scale = rest / size[..., None] if centred else matrix
-    return params | {"loc": values["centre"] - mean * skew, "scale": scale, "skew": skew} | shapes
-
-
-def _apply_to_batch(function: Map, setting: bool, matrix: Array, vector: Array) -> tuple[Array, ...]:
-    p = vector.shape[-1]
-    rest, lean = function.forward(setting, matrix.reshape(-1, p, p), vector.reshape(-1, p))
-    return rest.reshape(matrix.shape), lean.reshape(vector.shape)
-
-
-def uncentred(family: Family, centred: bool, values: Params, matrix: Array) -> Params:
-    """`assemble` for a batch of arrays."""
-    return assemble(family, centred, values, matrix, np, _apply_to_batch)
-
-
-def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Array]:
-    """The inverse of `uncentred`, but for a slant that is cut to `longest`."""
-    values = (
-        {"weight": params["weight"], "centre": family.centre(params)}
-        | shared(params)
-        | family.shape_values(params)
-    )
-    if not family.shift:
-        return values, params["scale"]
-    _, variance, size = (value[..., None] for value in family.size_arrays(params))
-    rest = params["scale"] * size[..., None] if centred else params["scale"]
-    lean = params["skew"] * np.sqrt(variance / (1 if centred else size))
-    matrix, slant = family.shift.unlean(centred, rest, lean, longest)
-    return values | {"slant": slant}, matrix
+        return values, matrix
+    lean = params["skew"] * np.sqrt(variance / (1 if centred else size))[..., None]
+    if isinstance(matrix, LowRank):
+        return values | {
+            "slant": np.clip(np.arcsinh(lean / np.sqrt(matrix.diagonal)), -longest, longest)
+        }, matrix
+    whole, slant = family.shift.unlean(centred, matrix.scale, lean, longest)
+    return values | {"slant": slant}, Dense(whole)

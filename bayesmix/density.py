@@ -33,6 +33,8 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
         params[name] = value.reshape(shape)
     if negative := [shape.name for shape in family.shapes if shape.positive and params[shape.name] <= 0]:
         raise InputError(f"{negative[0]} must be positive.")
+    if outside := [s.name for s in family.shapes if s.prior.support == "unit" and not 0 < params[s.name] < 1]:
+        raise InputError(f"{outside[0]} must be between 0 and 1.")
     scale, size = params["scale"], np.sqrt(np.abs(diagonal(params["scale"])))
     if (np.abs(scale - scale.T) > 1e-8 * outer(size, size)).any() or not np.isfinite(whitener(scale)).all():
         raise InputError("scale must be symmetric and positive definite.")
@@ -70,8 +72,9 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
         raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
     kind.check_features(p)
     frame = np.full((3, p), [[-np.inf], [np.inf], [0]]) if np.isnan(values).any() else np.empty((0, 0))
+    kind.check_rows(rows := Rows(values, frame=frame))
     return likelihood.by_row(
         (kind.exact or kind).finer,
-        Rows(values, frame=frame),
+        rows,
         take(params | {"weight": np.ones(())}, (None, None)),
     )[0][0]

@@ -16,10 +16,12 @@ class Variable(NamedTuple):
     name: str
     dims: tuple[str, ...]
     support: Support
+    tied: bool = False  # one value serves every component
 
-
-def dim_sizes(n: int, n_components: int, p: int) -> dict[str, int]:
-    return {"observation": n, "component": n_components, "feature": p, "pair": p * (p - 1) // 2}
+    @classmethod
+    def each(cls, name: str, dims: tuple[str, ...], support: Support, tied: bool) -> "Variable":
+        """A variable that every component has, either its own or one that they share."""
+        return cls(name, dims if tied else ("component", *dims), support, tied)
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,28 @@ class Layout:
         """Where each variable's free coordinates are, and their shape."""
         slots, start = {}, 0
         for variable in self.variables:
-            shape = tuple(length - (variable.support == "simplex") for length in self.shape(variable))
+            shape = self.shape(variable)
+            shape = (*shape[:-1], shape[-1] - 1) if variable.support == "simplex" else shape
             slots[variable] = slice(start, start := start + math.prod(shape)), shape
         return slots
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @cached_property
+    def _tied(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables if variable.tied)
+
+    def expanded(self, values: Params) -> Params:
+        """With a copy of each tied variable for each component."""
+        return values | {
+            name: values[name][:, None].repeat(self.sizes["component"], 1) for name in self._tied
+        }
+
+    def reduced(self, values: Params) -> Params:
+        """The inverse of `expanded`, for those of the variables that `values` has."""
+        return {n: values[n][:, 0] if n in self._tied else values[n] for n in self.names if n in values}
 
     def slot(self, name: str) -> slice:
         return next(slot for variable, (slot, _) in self.slots.items() if variable.name == name)
@@ -55,13 +76,11 @@ class Layout:
 
     def filled(self, default: float, given: dict[str, Any]) -> Array:
         """One vector, with this number for the coordinates of each variable that is not given."""
-        return self.join({name: np.asarray(given.get(name, default))[None] for name, _, _ in self.variables})[
-            0
-        ]
+        return self.join({name: np.asarray(given.get(name, default))[None] for name in self.names})[0]
 
     def pack(self, values: Params) -> Array:
         return self.join(
-            {name: BIJECTIONS[support].free(values[name]) for name, _, support in self.variables}
+            {name: BIJECTIONS[support].free(values[name]) for name, _, support, _ in self.variables}
         )
 
     def unpack(self, vectors: Array) -> Params:
@@ -71,11 +90,12 @@ class Layout:
         }
 
     def pullback(self, values: Params, cotangents: Params) -> Array:
-        """The gradient in the free coordinates, from the one in the values."""
+        """The gradient in the free coordinates, from the one in the expanded values."""
+        cotangents = cotangents | {name: cotangents[name].sum(axis=1) for name in self._tied}
         return self.join(
             {
                 name: BIJECTIONS[support].pullback(values[name], cotangents[name])
-                for name, _, support in self.variables
+                for name, _, support, _ in self.variables
             }
         )
 

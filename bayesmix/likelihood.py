@@ -7,18 +7,16 @@ import numpy as np
 from bayesmix.arrays import Array, Params, group_weights, take
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
+from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels.lanes import WIDTH
 from bayesmix.kernels.sweep import Sums, sweep
 from bayesmix.parallel import in_threads, shares
+from bayesmix.scales import LowRank, scale_of
 
 CELLS = 2**19  # results for each row come in pieces of about this many numbers
 CHUNK = 1e6  # nanoseconds of rows that are summed together; fixed, so that no sum depends on the threads
 MOST_CHUNKS = 32
 _NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
-
-
-def _as_rows(values: Rows | Array) -> Rows:
-    return values if isinstance(values, Rows) else Rows(values)
 
 
 def _sweep(
@@ -27,15 +25,21 @@ def _sweep(
     shape = np.empty((*params["weight"].shape, len(family.shapes)))
     for slot, value in enumerate(family.shape_values(params).values()):
         shape[..., slot] = value
-    data, skew = (rows.values, rows.weight, rows.label, rows.frame), params.get("skew", params["loc"])
+    data, skew = (rows.values, rows.weight, rows.allowed, rows.frame), params.get("skew", params["loc"])
     assert all(part.dtype == float for part in data)
-    components = group_weights(params), params["loc"], params["scale"], skew, shape
-    return sweep(family.kernel(rows.limited), data, *components, by_row is _NOTHING_BY_ROW, by_row)
+    scale = scale_of(params)
+    components = group_weights(params), params["loc"], scale.packed, skew, shape
+    return sweep(
+        family.kernel(rows.limited, isinstance(scale, LowRank)),
+        data,
+        *components,
+        by_row is _NOTHING_BY_ROW,
+        by_row,
+    )
 
 
-def cost(family: Family, values: Rows | Array, components: int) -> float:
+def cost(family: Family, rows: Rows, components: int) -> float:
     """Roughly the nanoseconds of one sweep."""
-    rows = _as_rows(values)
     return 1 + components * sum(
         count * family.cost(rows.p, cells) for cells, count in enumerate(rows.censored_counts.tolist())
     )
@@ -46,9 +50,9 @@ def is_numerical(family: Family, rows: Rows) -> bool:
     return family.most_shifts > 1 or rows.limited
 
 
-def sums(family: Family, values: Rows | Array, params: Params) -> Sums:
+def sums(family: Family, rows: Rows, params: Params) -> Sums:
     """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
-    rows, (count, components) = _as_rows(values), params["weight"].shape
+    count, components = params["weight"].shape
     each = cost(family, rows, components)
     pieces = int(min(each / CHUNK, len(rows) / 256, MOST_CHUNKS))
     if pieces > 1:
@@ -61,9 +65,9 @@ def sums(family: Family, values: Rows | Array, params: Params) -> Sums:
     return Sums(*(results[0] if len(results) == 1 else map(np.concatenate, zip(*results))))
 
 
-def by_row(family: Family, values: Rows | Array, params: Params) -> tuple[Array, Array]:
+def by_row(family: Family, rows: Rows, params: Params) -> tuple[Array, Array]:
     """Log densities (S, n) and memberships (S, groups, n), for a batch of S sets of parameters."""
-    rows, (count, groups) = _as_rows(values), group_weights(params).shape
+    count, groups = group_weights(params).shape
     log_density, membership, grouped = (
         np.empty((count, len(rows))),
         np.empty((count, groups, len(rows))),
@@ -78,36 +82,34 @@ def by_row(family: Family, values: Rows | Array, params: Params) -> tuple[Array,
     return log_density[:, back], membership[:, :, back]
 
 
-def pieces(
-    family: Family, values: Rows | Array, params: Params
-) -> Iterator[tuple[slice, slice, Array, Array]]:
+def pieces(family: Family, rows: Rows, params: Params) -> Iterator[tuple[slice, slice, Array, Array]]:
     """`by_row` in bounded memory: the sets and the rows of each piece, then its two results."""
     sets, components = group_weights(params).shape
-    row_step = max(min(len(values), 4096), 1)
+    row_step = max(min(len(rows), 4096), 1)
     set_step = max(
-        min(CELLS // (row_step * components), int(5e8 / cost(family, values[:row_step], components))), 2
+        min(CELLS // (row_step * components), int(5e8 / cost(family, rows[:row_step], components))), 2
     )
-    for first_row in range(0, len(values), row_step):
-        block = _as_rows(values[rows := slice(first_row, first_row + row_step)])
+    for first_row in range(0, len(rows), row_step):
+        block = rows[span := slice(first_row, first_row + row_step)]
         for chosen in (slice(first, first + set_step) for first in range(0, sets, set_step)):
-            yield chosen, rows, *by_row(family, block, take(params, chosen))
+            yield chosen, span, *by_row(family, block, take(params, chosen))
 
 
-def pointwise(family: Family, values: Rows | Array, params: Params) -> Array:
+def pointwise(family: Family, rows: Rows, params: Params) -> Array:
     """The log densities (S, n) alone."""
-    terms = np.empty((len(params["weight"]), len(values)))
-    for sets, rows, densities, _ in pieces(family, values, params):
-        terms[sets, rows] = densities
+    terms = np.empty((len(params["weight"]), len(rows)))
+    for sets, span, densities, _ in pieces(family, rows, params):
+        terms[sets, span] = densities
     return terms
 
 
-def averaged(family: Family, values: Rows | Array, params: Params) -> tuple[Array, Array]:
+def averaged(family: Family, rows: Rows, params: Params) -> tuple[Array, Array]:
     """The log of the mean density (n,) and the mean membership (n, K), over a batch of parameters."""
     sets, components = group_weights(params).shape
-    log_density, membership = np.full(len(values), -np.inf), np.zeros((len(values), components))
-    for _, rows, densities, memberships in pieces(family, values, params):
-        log_density[rows] = np.logaddexp(log_density[rows], log_sum_exp(densities))
-        membership[rows] += memberships.sum(axis=0).T
+    log_density, membership = np.full(len(rows), -np.inf), np.zeros((len(rows), components))
+    for _, span, densities, memberships in pieces(family, rows, params):
+        log_density[span] = np.logaddexp(log_density[span], log_sum_exp(densities))
+        membership[span] += memberships.sum(axis=0).T
     return log_density - np.log(sets), membership / sets
 
 
@@ -119,16 +121,18 @@ def log_sum_exp(terms: Array) -> Array:
         return shift + np.log(np.exp(terms - shift).sum(axis=0))
 
 
-def integration_error(differences: Array) -> float:
+def integration_error(family: Family, rows: Rows, differences: Array) -> float:
     """Of a total by the finer rule, from each row's difference between the two rules.
 
-    The finer one has 32 times the points. It is taken to be only sqrt(32) times as accurate, and both
-    a shared bias and independent errors are allowed for.
+    Both a shared bias and independent errors are allowed for. A finer lattice has 32 times the points, and
+    is taken to be sqrt(32) times as accurate. The other rules are taken to gain nothing.
     """
-    return float((abs(differences.sum()) + np.linalg.norm(differences)) / np.sqrt(32))
+    entries = min(family.most_shifts, rows.p) + len(rows.censored_counts) - 1
+    gain = np.sqrt(32) if entries > 3 and family.shift is not BY_MIXING else 1
+    return float((abs(differences.sum()) + np.linalg.norm(differences)) / gain)
 
 
-def all_draws(family: Family, values: Rows | Array, params: Params) -> Iterator[tuple[Array, Array]]:
+def all_draws(family: Family, rows: Rows, params: Params) -> Iterator[tuple[Array, Array]]:
     """`by_row` for consecutive blocks of rows, each under every set of the batch."""
     step = max(4 * CELLS // params["weight"].size // WIDTH, 2) * WIDTH
-    return (by_row(family, values[start : start + step], params) for start in range(0, len(values), step))
+    return (by_row(family, rows[start : start + step], params) for start in range(0, len(rows), step))

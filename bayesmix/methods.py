@@ -9,6 +9,7 @@ import numpy as np
 from bayesmix import likelihood
 from bayesmix.arrays import Params, take
 from bayesmix.data.checks import check_no_wild_rows
+from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.em import maximise
@@ -20,10 +21,14 @@ from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.surface import kept_share
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
+from bayesmix.results.clusters import merged, owners
 from bayesmix.results.fit import Fit, MaximumLikelihood
 from bayesmix.results.laplace import Laplace
 from bayesmix.results.posterior import Posterior
+from bayesmix.scales import reported, scale_of
 from bayesmix.statement import Statement
+from bayesmix.structures.settings import Subspace
+from bayesmix.structures.subspace import best_ranks
 
 DOUBTFUL_MODE = 0.05  # the probability from which a rival mode must pass its diagnostics too
 
@@ -40,26 +45,52 @@ def _criteria_terms(problem: Problem, best: Params, trim: float, degenerate: boo
     family, rows = problem.family, problem.table.fitted
     density, membership = likelihood.averaged(family.finer, rows, best)
     usual = likelihood.averaged(family, rows, best)[0] if likelihood.is_numerical(family, rows) else density
-    typical = usual + problem.table.stand_in(rows)
-    count = rows.frequency * kept_share(typical, rows.frequency, trim) if trim else rows.frequency
+    count, least = rows.frequency, -np.inf
+    if trim:
+        typical = usual + problem.table.stand_in(rows)
+        count = count * kept_share(typical, count, trim)
+        least = float(typical[count > 0].min() + typical[count == 0].max(initial=-np.inf)) / 2
+    membership = merged(membership, owners(problem, membership, rows.frequency))
     return MaximumLikelihood(
         float(count @ density),
-        likelihood.integration_error(count * (density - usual)),
+        likelihood.integration_error(family, rows, count * (density - usual)),
         -float(count @ np.log(membership.max(axis=1))),
         float(count.sum()),
-        float(typical[count > 0].min() + typical[count == 0].max(initial=-np.inf)) / 2,
+        least,
         degenerate,
     )
 
 
-def maximum_likelihood(model: Statement, problem: Problem, options: Any, runtime: Runtime) -> Start:
+def _with_dimensions(
+    model: Any, table: Table, options: EMOptions, runtime: Runtime
+) -> tuple[Statement, Params]:
+    """Each component's dimension is read off the freest subspace model, whose fit is then a start."""
+    most = model.covariance.n_dimensions
+    freest = replace(model, covariance=Subspace("AkjBkQkD", most)).problem(table)
+    best = take(maximise(freest, runtime.rng, options).candidates, slice(1))
+    ranks = best_ranks(scale_of(best).matrix[0], best["weight"][0] * table.size, most)
+    return replace(model, covariance=replace(model.covariance, n_dimensions=ranks)), best
+
+
+def maximum_likelihood(
+    model: Statement, problem: Problem, options: Any, runtime: Runtime, hints: Params | None = None
+) -> Start:
+    """`hints` are further starts, such as the fits of another structure."""
     options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
     if not (problem.family.heavy_tailed or problem.noise or options.trim):
         check_no_wild_rows(problem.table, problem.family.name)
-    found = maximise(problem, runtime.rng, options)
+    if isinstance(model.covariance, Subspace) and model.covariance.undecided:
+        model, hints = _with_dimensions(model, problem.table, options, runtime)
+        problem = model.checked(problem.table)
+    found = maximise(problem, runtime.rng, options, hints)
+    best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
-    maximum = _criteria_terms(problem, take(found.candidates, slice(1)), options.trim, found.degenerate)
-    return Start(Fit(model, problem, "em", take(found.candidates, 0), maximum, diagnostics), found.candidates)
+    maximum = _criteria_terms(problem, best, options.trim, found.degenerate)
+    return Start(Fit(model, problem, "em", take(reported(best), 0), maximum, diagnostics), found.candidates)
+
+
+def _target(start: Start) -> Target:
+    return Target(start.fit.problem.centred_on(take(start.candidates, 0)))
 
 
 def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
@@ -67,18 +98,23 @@ def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
 
 
 def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
-    target = Target(start.fit.problem)
+    target = _target(start)
     peak = find_peaks(target, start.candidates, options.max_iter, options.tol)[0]
-    laplace = Laplace.at(target, peak.position)
-    params = take(target.params(peak.position[None]), 0)
+    laplace = Laplace.at(target, peak.position, start.fit.problem)
+    params = take(reported(target.params(peak.position[None])), 0)
     return replace(start.fit, method="map", params=params, diagnostics=peak.diagnostics, laplace=laplace)
 
 
 def _with_draws(fit: Fit, target: Target, modes: list[Mode]) -> Fit:
     def single(mode: Mode) -> Fit:
         positions = mode.positions.reshape(-1, target.size)
-        central = take(target.params(np.median(positions, axis=0)[None]), 0)
-        posterior = Posterior(target.problem, target.values(positions), mode.statistics, mode.mass)
+        plain = replace(target.problem, basis=None)
+        posterior = Posterior(
+            plain, plain.carried(target.values(positions), target.problem), mode.statistics, mode.mass
+        )
+        central = take(
+            reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1])), 0
+        )
         return replace(fit, params=central, posterior=posterior, diagnostics=mode.diagnostics)
 
     if not modes:
@@ -102,14 +138,14 @@ def _with_draws(fit: Fit, target: Target, modes: list[Mode]) -> Fit:
 
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
-    target = Target(start.fit.problem)
+    target = _target(start)
     modes = sample_modes(target, find_peaks(target, start.candidates), options, runtime)
     sampled = Target(replace(target.problem, latent=options.latent))
     return _with_draws(replace(start.fit, method="nuts"), sampled, modes)
 
 
 def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
-    target = Target(start.fit.problem)
+    target = _target(start)
     modes = approximate_modes(target, find_peaks(target, start.candidates), options, runtime)
     return _with_draws(replace(start.fit, method="advi"), target, modes)
 

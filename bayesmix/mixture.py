@@ -29,11 +29,17 @@ class Mixture(Statement):
     ----------
     family
         ``"normal"``, ``"t"``, ``"skew_normal"``, ``"skew_t"``, ``"unrestricted_skew_normal"``,
-        ``"unrestricted_skew_t"``, ``"sal"`` or ``"gh"``.
+        ``"unrestricted_skew_t"``, ``"sal"``, ``"gh"``, ``"nig"``, ``"variance_gamma"``, ``"gh_skew_t"``,
+        ``"skew_t_normal"``, ``"power_exponential"`` or ``"contaminated_normal"``.
     n_components
         The number of components, K.
     covariance
-        ``"VVV"`` gives each component its own `scale`, and ``"EEE"`` ties them.
+        The structure of `scale`: a name such as ``"VVV"`` (free), ``"EEE"`` (tied) or ``"FFHF"``, or a
+        `Factor`, `CommonFactor`, `Subspace` or `Cholesky`.
+    equal_weights, tied_shape
+        Whether the weights are fixed at 1/K, and whether all components share their shape parameters.
+    n_subcomponents
+        For a two-level mixture: the components for each of the K clusters.
     priors
         Priors to use in place of the defaults, which are scaled to the data.
     limits
@@ -138,6 +144,7 @@ class Mixture(Statement):
 
 
 def _latent(problem: Problem) -> Problem:
+    problem.family.require("latent=True")
     rows = problem.table.rows
     if rows.frame.size or rows.weight.size or rows.label.size:
         raise InputError(

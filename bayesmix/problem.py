@@ -1,135 +1,102 @@
 """A model joined to a table: all that an engine is given."""
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, diagonal
-from bayesmix.centred import LONGEST_SLANT, centred_form, uncentred
+from bayesmix.arrays import Array, Params
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import Table
 from bayesmix.errors import InputError
-from bayesmix.families.base import Family
-from bayesmix.kernels.dense import whitener
-from bayesmix.layout import Layout, Variable, dim_sizes
 from bayesmix.priors.priors import Priors, default_laws, prior_name, pymc_law
-from bayesmix.structures.base import Structure
+from bayesmix.space import BY_FEATURE, Space
 
-NARROWEST = 1e-7  # a component's conditional width, in the table's units, that counts as collapsed
-BY_FEATURE = ("component", "feature")
+NARROWEST = 1e-7  # a component's width in any direction, in the table's units, that counts as collapsed
 
 
-@dataclass(frozen=True)
-class Problem:
-    family: Family
-    structure: Structure
-    n_components: int
-    table: Table
+@dataclass(frozen=True, eq=False)
+class Problem(Space):
     given_priors: Priors = field(default_factory=Priors)
-    noise: bool = False
-    latent: bool = False  # whether the sampler has W and U among its variables
-
-    def _layout(self, position: str, direction: str) -> Layout:
-        variables = (
-            Variable("weight", ("component",), "simplex"),
-            Variable(position, BY_FEATURE, "real"),
-            *self.structure.variables,
-            *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
-            *(Variable(shape.name, ("component",), shape.prior.support) for shape in self.family.shapes),
-            *([Variable("noise", (), "unit")] if self.noise else []),
-        )
-        return Layout(variables, dim_sizes(self.table.n, self.n_components, self.table.p))
-
-    @cached_property
-    def em_layout(self) -> Layout:
-        return self._layout("loc", "skew")
-
-    @cached_property
-    def prior_layout(self) -> Layout:
-        return self._layout("centre", "slant")
-
-    @cached_property
-    def sampler_layout(self) -> Layout:
-        latents = [
-            Variable(name, dims, "positive") for name, dims in self.family.latent_dims.items() if self.latent
-        ]
-        return replace(self.prior_layout, variables=(*self.prior_layout.variables, *latents))
 
     @property
-    def n_parameters(self) -> int:
-        return self.em_layout.size
-
-    def bounds(self, layout: Layout) -> tuple[Array, Array]:
-        """The lowest and highest free coordinates that an optimiser may try."""
-        limits = {
-            shape.name: np.log(shape.bounds) if shape.positive else shape.bounds
-            for shape in self.family.shapes
-        }
-        low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
-        return layout.filled(-np.inf, low), layout.filled(np.inf, high)
-
-    def collapsed(self, params: Params) -> Array:
-        """Which fits of a batch have a component with next to no width in some direction."""
-        widths = 1 / (diagonal(whitener(self.family.spread(params))) * self.table.unit)
-        return ~(widths > NARROWEST).all(axis=(1, 2))
+    def n_clusters(self) -> int:
+        return self.n_components // self.table.span
 
     @property
     def classes(self) -> Array:
-        """Each group's label: the known classes, numbers for the other components, and -1 for noise."""
+        """Each cluster's label: the known classes, numbers for the other clusters, and -1 for noise."""
         known = list(self.table.classes)
         numeric = all(type(name) is int for name in known)
         first = max(known) + 1 if known and numeric else len(known)
-        others = [*range(first, first + self.n_components - len(known)), *[-1] * self.noise]
+        others = [*range(first, first + self.n_clusters - len(known)), *[-1] * self.noise]
         return np.array(known + others, dtype=None if numeric else object)
 
+    @cached_property
+    def kinds(self) -> Array:
+        """Components of one kind can swap places: they have one known class or none, and one structure."""
+        known = np.minimum(np.arange(self.n_components) // self.table.span, len(self.table.classes))
+        return np.unique(
+            known + self.n_components * self.structure.kinds(self.n_components), return_inverse=True
+        )[1]
+
+    @property
+    def log_copies(self) -> float:
+        """How many times each mode occurs among the sampler's variables."""
+        distinct = any("component" in variable.dims for variable in self.prior_layout.variables)
+        labellings = sum(math.lgamma(count + 1) for count in np.bincount(self.kinds))
+        return distinct * labellings + self.unordered_axes * math.lgamma(self.table.p + 1)
+
     def stable_order(self, params: Params) -> Array:
-        """The order in which components are reported: known classes, then by centres in the first column."""
-        pinned = np.arange(self.n_components) < len(self.table.classes)
-        return np.argsort(
-            np.where(pinned, -np.inf, self.family.centre(params)[..., 0]), axis=-1, kind="stable"
-        )
-
-    def to_params(self, values: Params) -> Params:
-        """For a batch of the sampler's variables. The floor is added to the structure's matrices."""
-        return uncentred(
-            self.family,
-            self.structure.free,
-            values,
-            self.structure.matrices(values) + np.diag(self.table.floor),
-        )
-
-    def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
-        values, matrix = centred_form(self.family, self.structure.free, params, longest)
-        above = matrix - np.diag(self.table.floor)
-        above = np.where(np.isfinite(whitener(above)).all(axis=(-2, -1), keepdims=True), above, matrix)
-        return values | self.structure.update(above, params["weight"])
-
-    def on_ties(self, params: Params) -> Array:
-        """(S, K): which components rest on a repeated row or one level of a column, held up by the floor."""
-        return self.narrower_than(params, 1.5)
+        """The order in which components are reported: within each kind, by centres in the first column."""
+        first = self.family.centre(params)[..., 0]
+        order = np.lexsort((first, np.broadcast_to(self.kinds, first.shape)))
+        return order[..., np.argsort(np.argsort(self.kinds, kind="stable"))]
 
     def narrower_than(self, params: Params, floors: float) -> Array:
         """(S, K): which components have less spread in some direction than this many times the floor."""
         if not self.table.floor.any():
             return np.zeros(params["weight"].shape, dtype=bool)
-        return np.isnan(
-            whitener(self.family.spread(params) - floors * np.diag(self.table.floor))[..., -1, -1]
-        )
+        return ~self.family.spread(params).exceeds(floors * self.table.floor)
+
+    def on_ties(self, params: Params) -> Array:
+        """(S, K): which components rest on a repeated row or one level of a column, held up by the floor."""
+        return self.narrower_than(params, 1.5)
+
+    def collapsed(self, params: Params) -> Array:
+        """Which fits of a batch have a component with next to no width in some direction."""
+        return ~self.family.spread(params).exceeds((NARROWEST * self.table.unit) ** 2).all(axis=1)
+
+    @cached_property
+    def rows_each(self) -> int:
+        """The rows that fix a component's own share of the structure: p + 1 for a free matrix."""
+        parts = {part.name for part in self.structure.parts} | self.arbitrary
+        slots = self.prior_layout.slots.items()
+        own = sum(math.prod(shape) for v, (_, shape) in slots if v.name in parts and not v.tied)
+        return 1 + math.ceil(2 * own / self.n_components / (self.table.p + 1)) if own else 0
 
     @cached_property
     def priors(self) -> Priors:
         """One law for each of the sampler's variables: the user's, or else the default."""
         laws = default_laws(self.table.origin, self.table.unit)
-        laws |= self.family.default_laws(self.table.p) | self.given_priors.laws
-        return Priors(**{name: laws[name] for name in map(prior_name, self.prior_layout.variables)})
+        laws |= self.structure.default_laws(self.extent) | self.family.default_laws(self.table.p)
+        laws |= self.given_priors.laws
+        return Priors(
+            **{name: laws[name] for name in map(prior_name, self.prior_layout.variables) if name in laws}
+        )
 
     @cached_property
     def pymc_laws(self) -> dict[str, tuple[str, Params]]:
         """For each variable, the name of its PyMC distribution and that distribution's parameters."""
-        layout = self.prior_layout
-        return {v.name: pymc_law(self.priors.laws[prior_name(v)], v, layout) for v in layout.variables}
+        layout, laws = self.prior_layout, {}
+        for variable in layout.variables:
+            if law := self.priors.laws.get(prior_name(variable)):
+                laws[variable.name] = pymc_law(law, variable, layout)
+            else:  # a chart's uniform prior, which users cannot replace
+                beta = self.constants[f"{variable.name}_law"][0 if variable.tied else slice(None)]
+                laws[variable.name] = "Beta", {"alpha": beta, "beta": beta}
+        return laws
 
     @property
     def applicable_priors(self) -> Priors:
@@ -139,18 +106,14 @@ class Problem:
         )
 
     def check_enough_rows(self) -> None:
-        """For a likelihood to have a maximum, each free matrix needs p + 1 rows."""
-        needed = (
-            self.n_components * (self.table.p + 1)
-            if self.structure.free
-            else self.n_components + self.table.p
-        )
-        if self.table.size < needed:
+        """For the likelihood to have a maximum."""
+        shared = self.prior_layout.sizes.get("factor", 1) if self.structure.low_rank else self.table.p
+        if self.table.size < (needed := max(self.n_components * self.rows_each, self.n_components + shared)):
             raise InputError(f"this model needs {needed} rows, and there are {self.table.size:g}.")
 
     def check_priors(self) -> None:
         """Refuse a prior of the wrong length, or of something that the model does not have."""
-        used = [prior_name(variable) for variable in self.prior_layout.variables]
+        used = [name for name in map(prior_name, self.prior_layout.variables) if name in self.priors.laws]
         if unused := [name for name in self.given_priors.laws if name not in used]:
             raise InputError(
                 f"This model has no {' or '.join(unused)} to put a prior on; it has {', '.join(used)}."
@@ -165,16 +128,14 @@ class Problem:
         }
         table = self.table
         box = np.vstack([table.box, table.ends])
-        return (
-            self.row_inputs(table.rows[table.scored]) | {"box": box, "floor": np.diag(table.floor)} | by_prior
-        )
+        return self.row_inputs(table.rows[table.scored]) | {"box": box} | self.constants | by_prior
 
     @staticmethod
     def row_inputs(rows: Rows) -> Params:
         return {
             "data": rows.values,
             "row_weight": rows.weight,
-            "known_label": rows.label,
+            "allowed": rows.allowed,
             "frame": rows.frame,
         }
 
@@ -184,9 +145,9 @@ class Problem:
         columns = columns.astype(str) if columns.dtype == object else columns
         storable = index.to_numpy().dtype != object or index.inferred_type == "string"
         usable = index.is_unique and index.nlevels == 1 and storable
-        pairs = [f"{columns[j]}:{columns[i]}" for i in range(len(columns)) for j in range(i)]
-        return {
-            "component": range(self.n_components),
+        paired = "vine" in self.prior_layout.names
+        pairs = [f"{columns[j]}:{columns[i]}" for i in range(paired * len(columns)) for j in range(i)]
+        return {dim: range(size) for dim, size in self.prior_layout.sizes.items()} | {
             "feature": columns.to_numpy(),
             "other_feature": columns.to_numpy(),
             "pair": pairs,
@@ -200,4 +161,6 @@ def dims_of(name: str) -> tuple[str, ...]:
         return ()
     if name == "scale":
         return (*BY_FEATURE, "other_feature")
-    return BY_FEATURE if name in ("loc", "skew", "centre") else ("component",)
+    if name == "loadings":
+        return (*BY_FEATURE, "factor")
+    return BY_FEATURE if name in ("loc", "skew", "centre", "uniqueness") else ("component",)

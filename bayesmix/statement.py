@@ -3,19 +3,21 @@
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
-from bayesmix.data.checks import check_censoring, check_fittable
+from bayesmix.arguments import check_flag, check_whole
+from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
-from bayesmix.inference.options import check_flag, check_whole
 from bayesmix.kernels.sweep import MOST_CENSORED
 from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
-from bayesmix.structures import find_structure
+from bayesmix.structures import Covariance, find_structure, plain_covariance
+from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
 
 MOST_COMPONENTS = 1000
 MOST_MATRIX_ENTRIES = 5_000_000  # K p^2
+FLAGS = "noise", "equal_weights", "tied_shape"
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +25,10 @@ class Statement:
     family: str = "skew_t"
     n_components: int = 2
     _: KW_ONLY
-    covariance: str = "VVV"
+    covariance: Covariance = "VVV"
+    equal_weights: bool = False
+    tied_shape: bool = False
+    n_subcomponents: int = 1
     priors: Priors = field(default_factory=Priors)
     limits: Any = field(default="auto", hash=False)
     resolution: Any = field(default="auto", hash=False)
@@ -31,16 +36,19 @@ class Statement:
 
     def __post_init__(self) -> None:
         find_family(self.family)
-        find_structure(self.covariance)
-        check_whole("n_components", self.n_components, 1)
-        if self.n_components > MOST_COMPONENTS:
-            raise InputError(f"n_components must be at most {MOST_COMPONENTS}, not {self.n_components}.")
-        check_flag("noise", self.noise)
+        for name in "n_components", "n_subcomponents":
+            check_whole(name, getattr(self, name), 1)
+        if (components := self.n_components * self.n_subcomponents) > MOST_COMPONENTS:
+            raise InputError(f"n_components must be at most {MOST_COMPONENTS} in all, not {components}.")
+        for name in FLAGS:
+            check_flag(name, getattr(self, name))
         if not isinstance(self.priors, Priors):
             raise InputError(f"priors must be a bayesmix.Priors, not {self.priors!r}.")
         plain: dict[str, Any] = {
             "n_components": int,
-            "noise": bool,
+            "n_subcomponents": int,
+            "covariance": plain_covariance,
+            **dict.fromkeys(FLAGS, bool),
             "limits": plain_limits,
             "resolution": plain_resolution,
         }
@@ -58,22 +66,47 @@ class Statement:
         )
         return f"Mixture({self.family!r}, {settings})"
 
+    @property
+    def constraints(self) -> str:
+        """In a few words."""
+        flags = [name.replace("_", " ") for name in ("equal_weights", "tied_shape") if getattr(self, name)]
+        return ", ".join(
+            [str(self.covariance), *flags, *[f"in {self.n_components} clusters"] * (self.n_subcomponents > 1)]
+        )
+
     def problem(self, table: Table) -> Problem:
         """For a table whose limits and resolution are settled."""
-        family, structure = find_family(self.family), find_structure(self.covariance)
-        return Problem(family, structure, self.n_components, table, self.priors, self.noise)
+        return Problem(
+            find_family(self.family),
+            find_structure(self.covariance),
+            self.n_components * self.n_subcomponents,
+            table,
+            self.noise,
+            self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
+            self.tied_shape,
+            given_priors=self.priors,
+        )
 
     def settled(self, table: Table) -> Table:
         check_fittable(table)
-        return with_settings(table, self.limits, self.resolution).changed(framed=self.noise)
+        return with_settings(table, self.limits, self.resolution).changed(
+            framed=self.noise, span=self.n_subcomponents
+        )
 
     def checked(self, table: Table) -> Problem:
         """The problem of fitting a settled table, if this model can be fitted to it."""
-        problem, components = self.problem(table), self.n_components
+        problem = self.problem(table)
+        components = problem.n_components
+        if not problem.structure.low_rank:
+            check_more_rows_than(
+                table, table.p, " A diagonal, factor or subspace structure needs fewer rows."
+            )
+        problem.structure.check(table.p, components)
         problem.family.check_features(table.p)
+        problem.family.check_rows(table.rows)
         if components > len(table.fitted):
             raise InputError(f"There are more components ({components}) than rows ({len(table.fitted)}).")
-        if components < len(table.classes):
+        if self.n_components < len(table.classes):
             raise InputError(
                 f"The labels have {len(table.classes)} classes, so n_components must be at least that."
             )

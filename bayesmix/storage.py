@@ -68,7 +68,7 @@ def _restored(arrays: Params) -> Fit:
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
     # The priors that were used, and not today's defaults.
     problem = replace(
-        model.problem(Table(**given, form=names["form"], framed=model.noise)),
+        model.problem(Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)),
         given_priors=_priors(saved["priors"]),
     )
 

@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from bayesmix import likelihood, parallel
+from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 
 ROWS, COMPONENTS = 100_000, 4
@@ -34,7 +35,7 @@ def sweep(family, X):
         "skew": np.ones((1, COMPONENTS, p)),
         "scale": each[..., None, None] * (np.eye(p) + 0.3),
     }
-    return min(timed(lambda: likelihood.sums(FAMILIES[family], X, params))[1] for _ in range(4))
+    return min(timed(lambda: likelihood.sums(FAMILIES[family], Rows(X), params))[1] for _ in range(4))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from scipy.optimize import linear_sum_assignment
+
+from bayesmix.families import FAMILIES
 
 
 def no_mixing(**_):
@@ -69,6 +71,52 @@ class Row:
         )
 
 
+class SkewTNormal(Row):
+    def _slope(self, component):
+        """Of the normal distribution function's argument in the row; and the t law's matrix."""
+        whole = component["scale"] + np.outer(component["skew"], component["skew"])
+        pulled = np.linalg.solve(whole, component["skew"])
+        return pulled / np.sqrt(1 - pulled @ component["skew"]), whole
+
+    def simulate(self, component, n, rng):
+        slope, whole = self._slope(component)
+        rows = (
+            stats.multivariate_t(shape=whole, df=component["df"])
+            .rvs(4 * n + 100, rng)
+            .reshape(-1, len(whole))
+        )
+        return component["loc"] + rows[rng.normal(size=len(rows)) < rows @ slope][:n]
+
+    def moments(self, component):
+        (slope, whole), law = self._slope(component), self.law(component)
+        mean = (
+            np.sqrt(2 / np.pi)
+            * law.expect(lambda w: w / np.sqrt(1 + w * slope @ whole @ slope))
+            * whole
+            @ slope
+        )
+        return component["loc"] + mean, law.mean() * whole - np.outer(mean, mean)
+
+
+class PowerExponential(Row):
+    def simulate(self, component, n, rng):
+        p, power = len(component["loc"]), component["power"]
+        radius = stats.gengamma(p / (2 * power), 2 * power, scale=2 ** (0.5 / power)).rvs((n, 1), rng)
+        direction = rng.normal(size=(n, p))
+        direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+        return component["loc"] + radius * direction @ np.linalg.cholesky(component["scale"]).T
+
+    def moments(self, component):
+        p, power = len(component["loc"]), component["power"]
+        return component["loc"], 2 ** (1 / power) * special.poch(p / (2 * power), 1 / power) / p * component[
+            "scale"
+        ]
+
+
+def two_points(contamination, inflation):
+    return stats.rv_discrete(values=([1, 1 + inflation], [1 - contamination, contamination]))()
+
+
 ROWS = [
     Row("normal"),
     Row("t", None, inverse_gamma, {"df": 7}),
@@ -83,8 +131,28 @@ ROWS = [
         lambda index, concentration: stats.geninvgauss(index, concentration),
         {"index": -0.8, "concentration": 1.5},
     ),
+    Row(
+        "nig",
+        "mixing",
+        lambda concentration: stats.invgauss(1 / concentration, scale=concentration),
+        {"concentration": 1.5},
+    ),
+    Row(
+        "variance_gamma",
+        "mixing",
+        lambda concentration: stats.gamma(concentration, scale=1 / concentration),
+        {"concentration": 2.5},
+    ),
+    Row("gh_skew_t", "mixing", inverse_gamma, {"df": 11}),
+    SkewTNormal("skew_t_normal", "scalar", inverse_gamma, {"df": 7}),
+    PowerExponential("power_exponential", shapes={"power": 0.7}),
+    Row("contaminated_normal", None, two_points, {"contamination": 0.15, "inflation": 4}),
 ]
 BY_NAME = {row.name: row for row in ROWS}
+
+
+def having(feature):
+    return [row for row in ROWS if feature not in FAMILIES[row.name].lacks]
 
 
 def component_of(params, k):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import BY_NAME, ROWS, errors
+from support import BY_NAME, ROWS, errors, having
 
 import bayesmix as bm
 
@@ -39,7 +39,7 @@ def long(faithful):
 def test_one_wild_row(family, method, faithful, long):
     X = faithful.astype(float)
     X.loc[7] = 1e8
-    if family.split("_")[-1] == "t":
+    if "t" in family.split("_"):
         assert errors(np.delete(fitted(family, method, X).labels, 7), np.delete(long, 7)) <= 4
     else:
         with pytest.raises(bm.InputError, match=r"Row 7 has 1e\+08.*skew_t"):
@@ -62,6 +62,10 @@ def test_a_pile_up(family, method, end, faithful, long):
     X = faithful.assign(
         eruptions=faithful["eruptions"].clip(*((limit, None) if end < 0.5 else (None, limit)))
     )
+    if BY_NAME[family] not in having("censored cells"):
+        with pytest.raises(bm.InputError, match=f"{family} does not support censored cells"):
+            fitted(family, method, X)
+        return
     fit = fitted(family, method, X, **({"n_starts": 16} if method == "em" else {}))
     assert errors(fit.labels, long) <= 4
     assert list(fit.limits) == ["eruptions"]
@@ -93,7 +97,7 @@ def test_no_component_is_narrower_than_the_resolution(family, method):
     fit = bm.Mixture(family, 2, resolution=1).fit(
         x, method=method, seed=0, **({"draws": 100} if method == "nuts" else {})
     )
-    assert fit.problem.family.spread(fit.draws).min() >= 1 / 12 - 1e-9
+    assert fit.problem.family.spread(fit.draws).matrix.min() >= 1 / 12 - 1e-9
     assert errors(fit.labels, x > 2) == 0
 
 
@@ -104,7 +108,7 @@ def test_a_correlation_of_0_999(family, method):
     X = rng.multivariate_normal([0, 0], [[1, 0.999], [0.999, 1]], 300) + truth[:, None] * [7, 7]
     fit = fitted(family, method, X)
     assert errors(fit.labels, truth) <= 2
-    spread = fit.problem.family.spread(fit.params)
+    spread = fit.problem.family.spread(fit.params).matrix
     if "unrestricted" not in family:
         np.testing.assert_allclose(
             spread[:, 0, 1] / np.sqrt(spread[:, 0, 0] * spread[:, 1, 1]), 0.999, atol=7e-4

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_wine
 from sklearn.mixture import GaussianMixture
-from support import BY_NAME, ROWS, errors, slope
+from support import BY_NAME, ROWS, errors, having, slope
 
 import bayesmix as bm
 from bayesmix import likelihood, parallel
 from bayesmix.arrays import take
+from bayesmix.data.rows import Rows
 from bayesmix.data.table import as_table
+from bayesmix.families import FAMILIES
 from bayesmix.inference import starts
 from bayesmix.inference.surface import Surface
 
@@ -27,6 +29,7 @@ PEERS = {
     "unrestricted_skew_normal": (-1739.03, -640.15, -1116.38),  # by direct maximisation: no package has it
     "unrestricted_skew_t": (-1725.01, -627.70, -1115.71),
     "gh": (-1715.92, -624.15, -1111.66, -208916.2),
+    "nig": (-1715.98, -624.04, -1111.21),  # by direct maximisation
 }
 DATA = ("ais", "bankruptcy", "faithful", "gvhd_positive")
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
@@ -50,7 +53,9 @@ def test_reaches_the_best_peer(family, name, target, seeds, ais, unshipped):
     assert min(model.fit(X, method="em", seed=seed).log_likelihood for seed in seeds) >= target - 0.1
 
 
-@pytest.mark.parametrize(("covariance", "theirs"), [("VVV", "full"), ("EEE", "tied")])
+@pytest.mark.parametrize(
+    ("covariance", "theirs"), [("VVV", "full"), ("EEE", "tied"), ("diag", "diag"), ("spherical", "spherical")]
+)
 def test_normal_agrees_with_scikit_learn(covariance, theirs, faithful):
     fit = bm.Mixture("normal", 2, covariance=covariance).fit(faithful, method="em", seed=0)
     peer = GaussianMixture(2, covariance_type=theirs, tol=1e-10, reg_covar=0, random_state=0).fit(faithful)
@@ -73,7 +78,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
     direction = rng.normal(size=position.shape)
     found = slope(lambda x: surface(x).value, position, direction)
     np.testing.assert_allclose(found, np.vecdot(surface(position).gradient, direction), rtol=1e-5)
-    for _ in range(10):  # plain EM, with nothing to catch a fall
+    for _ in range(10 * (row in having("latent=True"))):  # plain EM, with nothing to catch a fall
         before = surface(position)
         position = position + before.safe_step
         assert (surface(position).value > before.value).all()
@@ -117,7 +122,7 @@ def test_any_clear_mixture_is_found(row, components, p, seed):
     params["loc"][:, 0] += 60 * np.arange(components)
     X, truth = row.simulate_mixture(params, 100 * components, rng)
     fit = bm.Mixture(row.name, components).fit(X, method="em", seed=seed)
-    true_value = likelihood.by_row(fit.problem.family, X, take(params, None))[0].sum()
+    true_value = likelihood.by_row(fit.problem.family, Rows(X), take(params, None))[0].sum()
     assert fit.log_likelihood >= true_value
     assert errors(fit.labels, truth) <= 3
     np.testing.assert_allclose(fit.membership.sum(axis=1), 1)
@@ -129,14 +134,14 @@ def test_too_few_iterations_are_reported(ais):
 
 
 def test_the_memory_of_a_sweep_does_not_grow_with_the_rows():
-    rng, family = np.random.default_rng(0), bm.Mixture().problem(None).family
+    rng, family = np.random.default_rng(0), FAMILIES["skew_t"]
     params, values = take(BY_NAME["skew_t"].mixture(8, 2, rng), None), rng.normal(size=(3_000_000, 2))
-    likelihood.sums(family, values[:1], params)
+    likelihood.sums(family, Rows(values[:1]), params)
 
     def peak(n):
         tracemalloc.start()
         with parallel.using(1):
-            likelihood.sums(family, values[:n], params)
+            likelihood.sums(family, Rows(values[:n]), params)
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found
@@ -167,7 +172,7 @@ def test_a_sal_location_stays_off_the_rows(case, method, ais):
         case
     ]
     fit = bm.Mixture("sal", 3 if case == "wide" else 2).fit(X, method=method, seed=0)
-    for loc, spread in zip(fit.params["loc"], fit.problem.family.spread(fit.params)):
+    for loc, spread in zip(fit.params["loc"], fit.problem.family.spread(fit.params).matrix):
         nearest, second = np.sort(
             cdist([loc], np.unique(X, axis=0), "mahalanobis", VI=np.linalg.inv(spread))[0]
         )[:2]

@@ -42,7 +42,7 @@ def test_reference_densities(case):
         name: np.array(value, dtype=float)[None, None]
         for name, value in (case["params"] | {"weight": 1}).items()
     }
-    as_fitted = likelihood.by_row(FAMILIES[case["family"]], np.array(case["points"]), params)[0][0]
+    as_fitted = likelihood.by_row(FAMILIES[case["family"]], Rows(np.array(case["points"])), params)[0][0]
     allowed = np.where(expected > -40, 1e-6 if len(case["params"]["loc"]) <= 3 else 1e-2, 1e-3 * -expected)
     assert (np.abs([found, as_fitted] - expected) <= allowed).all()
 
@@ -86,7 +86,9 @@ def test_gradient_against_finite_differences(row, p):
         direction = direction + direction.mT if name == "scale" else direction
 
         def total(value, name=name):
-            return likelihood.by_row(family, values, take(params | {name: value}, None))[0][0] @ row_weight
+            return (
+                likelihood.by_row(family, Rows(values), take(params | {name: value}, None))[0][0] @ row_weight
+            )
 
         assert slope(total, params[name], direction) == pytest.approx(
             (gradient * direction).sum(), rel=1e-6, abs=1e-6
@@ -101,7 +103,7 @@ def test_the_mixture_is_the_weighted_sum(row):
     joint = np.log(params["weight"])[:, None] + [
         bm.logpdf(row.name, values, **component_of(params, k)) for k in range(3)
     ]
-    density, membership = likelihood.by_row(defined(row).finer, values, take(params, None))
+    density, membership = likelihood.by_row(defined(row).finer, Rows(values), take(params, None))
     np.testing.assert_allclose(density[0], special.logsumexp(joint, axis=0), rtol=1e-12)
     np.testing.assert_allclose(membership[0], special.softmax(joint, axis=0), atol=1e-12)
 
@@ -187,11 +189,11 @@ def test_the_stated_integration_error_holds(p, skew):
     )
     params = take(component | {"weight": np.ones(())}, (None, None))
     usual, finer = (
-        likelihood.by_row(family, X, params)[0][0]
+        likelihood.by_row(family, Rows(X), params)[0][0]
         for family in (FAMILIES["unrestricted_skew_normal"], FAMILIES["unrestricted_skew_normal"].finer)
     )
-    print(p, skew, (usual - exact).sum(), (finer - exact).sum(), likelihood.integration_error(finer - usual))
-    assert abs((finer - exact).sum()) <= likelihood.integration_error(finer - usual) + 1e-6
+    stated = likelihood.integration_error(FAMILIES["unrestricted_skew_normal"], Rows(X), finer - usual)
+    assert abs((finer - exact).sum()) <= stated + 1e-6
 
 
 def test_too_many_columns_are_refused_at_once():
@@ -208,6 +210,49 @@ def test_the_sal_density_is_infinite_at_loc():
 def test_a_scale_that_is_singular_to_rounding_error_has_no_density(row):
     params = row.mixture(1, 2, np.random.default_rng(0))
     params["scale"] *= 1e-16
-    assert np.isnan(likelihood.by_row(FAMILIES[row.name], np.ones((1, 2)), take(params, None))[0]).all()
+    assert np.isnan(likelihood.by_row(FAMILIES[row.name], Rows(np.ones((1, 2))), take(params, None))[0]).all()
     with pytest.raises(bm.InputError, match="too near singular"):
         bm.logpdf(row.name, [1, 1], **component_of(params, 0))
+
+
+@pytest.mark.parametrize("concentration", [0.4, 3, 80])
+def test_nig_against_scipy(concentration):
+    x, (sd, skew) = np.linspace(-9, 14, 30), (1.3, 0.7)
+    delta, beta = sd * np.sqrt(concentration), skew / sd**2
+    law = stats.norminvgauss(delta * np.hypot(np.sqrt(concentration) / sd, beta), delta * beta, 0.2, delta)
+    found = bm.logpdf("nig", x, loc=0.2, scale=sd**2, skew=skew, concentration=concentration)
+    np.testing.assert_allclose(found, law.logpdf(x), rtol=1e-9)
+
+
+@pytest.mark.parametrize("power", [0.3, 1, 4])
+def test_the_power_exponential_against_scipy(power):
+    x, law = np.linspace(-3, 3, 31), stats.gennorm(2 * power, scale=1.5 * 2 ** (0.5 / power))
+    np.testing.assert_allclose(
+        bm.logpdf("power_exponential", x, loc=0, scale=2.25, power=power), law.logpdf(x)
+    )
+
+
+@pytest.mark.parametrize("df", [0.6, 2, 9, 900])
+def test_the_gh_skew_t_without_skew_is_the_t(df):
+    X, component = (
+        np.random.default_rng(0).standard_t(2, (40, 3)),
+        {"loc": np.zeros(3), "scale": np.eye(3), "df": df},
+    )
+    found = bm.logpdf("gh_skew_t", X, **component, skew=np.zeros(3))
+    np.testing.assert_allclose(found, bm.logpdf("t", X, **component), rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["skew_t_normal", "power_exponential"])
+def test_a_family_says_what_it_lacks(family, faithful):
+    model, gapped = bm.Mixture(family), faithful.mask(faithful == 79)
+    fit = model.fit(faithful, method="em", seed=0, n_starts=4)
+    attempts = {
+        lambda: model.fit(gapped): "missing cells",
+        lambda: fit.predict(gapped): "missing cells",
+        lambda: fit.impute(gapped): "missing cells",
+        lambda: model.fit(faithful, latent=True): "latent=True",
+        fit.latents: "latent variables",
+    }
+    for attempt, feature in attempts.items():
+        with pytest.raises(bm.InputError, match=f"{family} does not support {feature}"):
+            attempt()

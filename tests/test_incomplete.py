@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import BY_NAME, ROWS, errors, slope
+from support import BY_NAME, errors, having, slope
 
 import bayesmix as bm
 from bayesmix import likelihood
@@ -13,7 +13,7 @@ from bayesmix.families import FAMILIES
 from bayesmix.families.conditional import draw_unseen
 from bayesmix.inference.m_step import gradient
 
-every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
+every_family = pytest.mark.parametrize("row", having("missing cells"), ids=lambda row: row.name)
 FRAME = np.array([[-0.5, -np.inf, -np.inf], [np.inf, 1.0, np.inf], [-2, -2, -2]])
 
 
@@ -41,7 +41,7 @@ def test_the_density_and_the_draws_against_integration(row, point):
         np.stack(np.meshgrid(*part), axis=-1).reshape(-1, 3)
         for part in zip(*map(cell_nodes, point, range(3)))
     )
-    terms = likelihood.by_row(family, nodes, take(params, None))[0][0] + np.log(weights).sum(axis=1)
+    terms = likelihood.by_row(family, Rows(nodes), take(params, None))[0][0] + np.log(weights).sum(axis=1)
     rows = Rows(np.array([point], dtype=float), frame=FRAME)
     lattice = row.shift == "vector" and rows.side.any()
     assert likelihood.by_row(family, rows, take(params, None))[0].item() == pytest.approx(

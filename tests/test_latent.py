@@ -13,16 +13,17 @@ import pytensor
 import pytest
 from pytensor.graph import graph_replace
 from scipy import special, stats
-from support import BY_NAME, ROWS
+from support import BY_NAME, having
 
 import bayesmix as bm
 from bayesmix import likelihood
 from bayesmix.arrays import take
+from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 from bayesmix.families.conditional import draw_unseen
 
 MODELS = Path(__file__).parents[1] / "models"
-SKEWED = [row.name for row in ROWS if row.shift]
+SKEWED = [path.stem for path in sorted(MODELS.glob("*.py"))]
 
 
 def grid(row):
@@ -42,7 +43,7 @@ def grid(row):
     [("latent", "skew_t"), ("models", "skew_t")]
     + [
         pytest.param(source, family, marks=pytest.mark.slow)
-        for source, names in (("latent", BY_NAME), ("models", SKEWED))
+        for source, names in (("latent", [row.name for row in having("latent=True")]), ("models", SKEWED))
         for family in names
         if family != "skew_t"
     ],
@@ -78,12 +79,12 @@ def test_integrating_over_the_latents_gives_the_kernel(source, family):
         joint = log_density("y", np.tile(point, (len(w), 1)), **latents) + of_w[:, k] + of_u
         total += params["weight"][k] * np.exp(special.logsumexp(joint, b=volume))
     assert np.log(total) == pytest.approx(
-        likelihood.by_row(FAMILIES[family], point[None], take(params, None))[0].item(), abs=1e-5
+        likelihood.by_row(FAMILIES[family], Rows(point[None]), take(params, None))[0].item(), abs=1e-5
     )
 
 
 @pytest.mark.parametrize("point", [[0.5, -1, 2], [-4, 3, -3]])
-@pytest.mark.parametrize("row", ROWS[1:], ids=lambda row: row.name)
+@pytest.mark.parametrize("row", having("latent variables")[1:], ids=lambda row: row.name)
 def test_conditional_draws_against_importance_sampling(row, point):
     rng, n, family = np.random.default_rng(0), 400_000, FAMILIES[row.name].exact or FAMILIES[row.name]
     component = row.component(3, rng)

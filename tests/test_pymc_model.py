@@ -60,7 +60,9 @@ def test_the_vine_prior_is_lkj():
         "vine": rng.beta(law["alpha"], law["beta"], (20_000, 1, 6)),
         "variance": np.ones((20_000, 1, 4)),
     }
-    matrices = problem.structure.matrices(values | {"weight": np.ones((20_000, 1))})
+    matrices = problem.to_params(
+        values | {"weight": np.ones((20_000, 1)), "centre": np.zeros((20_000, 1, 4))}
+    )["scale"]
     for i, j in zip(*np.tril_indices(4, -1)):
         assert stats.kstest(matrices[:, 0, i, j], stats.beta(4, 4, -1, 2).cdf).pvalue > 1e-4
 

@@ -29,6 +29,9 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     add("--weights", metavar="NAME", help="a column of frequencies")
     add("--classes", metavar="NAME", help="a column of known classes, empty where unknown")
     add("--noise", action="store_true", help="add a uniform background, whose rows get the label -1")
+    add("--equal-weights", action="store_true", help="fix the weights at 1/K")
+    add("--tied-shape", action="store_true", help="give all components the same shape parameters")
+    add("--subcomponents", type=int, default=1, metavar="M", help="components for each cluster (default: 1)")
     add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
     add("--save", type=Path, metavar="FIT.nc", help="save the fit here")
     _add_layout_arguments(command)
@@ -71,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("--family", default="skew_t", help="the components' family (default: skew_t)")
     add("-k", "--components", type=int, default=2, metavar="K", help="how many components (default: 2)")
-    add("--covariance", default="VVV", help="VVV for a free scale (the default), EEE for a tied one")
+    add("--covariance", default="VVV", help="a structure, such as EEE, FFHF or factor:UUU:2 (default: VVV)")
 
     select = commands.add_parser("select", help="choose the family and the number of components")
     _add_table_arguments(select)
@@ -88,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         default=["VVV"],
         metavar="NAME",
-        help="the structures to try (default: VVV)",
+        help="the structures to try, or groups such as eigen or factor:2 (default: VVV)",
     )
     add("--criterion", default="evidence", help="evidence (the default), waic, loo, bic, icl or aic")
     for command in fit, select:

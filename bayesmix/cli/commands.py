@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
 from bayesmix.data.columns import choose_columns
 from bayesmix.data.readers import read_table
-from bayesmix.data.table import quote
+from bayesmix.data.table import as_table, quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
 from bayesmix.mixture import Mixture
@@ -38,6 +37,12 @@ def _read(options: Namespace) -> pd.DataFrame:
     return frame
 
 
+def _note_rows_without_values(frame: pd.DataFrame) -> None:
+    if len(empty := frame.index[frame.isna().all(axis=1)]):
+        where = f"{frame.index.name or 'row'} {quote(empty)}"
+        print(f"No values, so its probabilities are the mixture's weights: {where}.", file=sys.stderr)
+
+
 def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The columns to fit, and the weights and the labels."""
     frame = _read(options) if options.file else datasets.load("ais")
@@ -52,6 +57,7 @@ def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     chosen, left_out = choose_columns(frame.drop(columns=list(marks.values())), wanted)
     if left_out:
         print(f"Left out: {', '.join(left_out)}. Choose others with --columns.", file=sys.stderr)
+    _note_rows_without_values(chosen)
     return chosen.astype(float), {name: _as_typed(frame[column]) for name, column in marks.items()}
 
 
@@ -75,7 +81,11 @@ def _write_labels(frame: pd.DataFrame, path: Path | None) -> None:
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
-    return {"noise": options.noise, "limits": False if options.no_limits else "auto"}
+    flags = {name: getattr(options, name) for name in ("noise", "equal_weights", "tied_shape")}
+    return flags | {
+        "n_subcomponents": options.subcomponents,
+        "limits": False if options.no_limits else "auto",
+    }
 
 
 def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
@@ -106,7 +116,8 @@ def predict(options: Namespace) -> bool:
     saved, frame = load(options.fit), _read(options)
     named = saved.problem.table.form not in ("matrix", "vector")
     chosen = choose_columns(frame, [str(name) for name in saved.problem.table.columns] if named else None)[0]
-    _write_labels(saved.to_frame(chosen.to_numpy(float, na_value=np.nan)), options.labels)
+    _note_rows_without_values(chosen)
+    _write_labels(saved.to_frame(as_table(chosen.astype(float)).values), options.labels)
     return True
 
 

@@ -5,7 +5,6 @@ at the same one.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ import pandas as pd
 from bayesmix.arrays import Array, Params
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
+from bayesmix.scales import scale_of
 
 GRID = 2.0**-26  # far above rounding error and far below any cluster's width, in a column's unit
 
@@ -56,21 +56,26 @@ def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
     values = np.where(rows.side == 0, values, np.where(rows.side > 0, *limits))
     resolution = np.sqrt(12 * table.floor) / unit
     resolution = np.where(grid == 1, np.round(resolution, 3), snapped(resolution * unit))
-    marks: dict[str, Any] = {
-        "weight": rows.weight if len(rows.weight) else None,
-        "label": rows.label.astype(int) if len(rows.label) else None,
-    }
-    plain = Table(
-        values,
-        table.columns,
-        pd.RangeIndex(len(values)),
-        "matrix",
-        classes=table.classes,
-        framed=table.framed,
+    return _sample(table, replace(rows, values=values), limits, resolution), origin, unit
+
+
+def as_given(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
+    """The same for a model that another form would change."""
+    return _sample(table, rows, table.limits, table.resolution), np.zeros(table.p), np.ones(table.p)
+
+
+def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | None) -> Table:
+    return replace(
+        table,
+        values=rows.values,
+        index=pd.RangeIndex(len(rows)),
+        weight=rows.weight if len(rows.weight) else None,
+        label=rows.label.astype(int) if len(rows.label) else None,
+        limits=limits,
+        resolution=resolution,
     )
-    return replace(plain, limits=limits, resolution=resolution, **marks), origin, unit
 
 
 def in_units(params: Params, origin: Array, unit: Array) -> Params:
-    moved = {"loc": origin + unit * params["loc"], "scale": params["scale"] * np.outer(unit, unit)}
+    moved = {"loc": origin + unit * params["loc"]} | scale_of(params).in_units(unit)._asdict()
     return params | moved | ({"skew": unit * params["skew"]} if "skew" in params else {})

@@ -10,17 +10,21 @@ from bayesmix.errors import InputError
 WILD = 1000  # units from a column's median
 
 
-def check_fittable(table: Table) -> None:
+def check_more_rows_than(table: Table, least: int, hint: str = "") -> None:
     rows = len(table.index[table.scored])
-    if rows <= table.p:
+    if rows <= least:
         raise InputError(
-            f"The data have {rows} row(s) and {table.p} column(s); a fit needs more rows than columns. "
-            "Each row must be one observation."
+            f"The data have {rows} row(s) and {table.p} column(s); this fit needs more rows than "
+            f"{'columns' if least == table.p else least}. Each row must be one observation.{hint}"
         )
-    if table.size <= table.p:
+    if table.size <= least:
         raise InputError(
             f"The weights add up to {table.size:g}. They are frequencies, so they must count rows."
         )
+
+
+def check_fittable(table: Table) -> None:
+    check_more_rows_than(table, min(table.p, 2))
     for count, fault in enumerate(["has no values", "is constant"]):
         if (flat := np.array([len(levels.values) == count for levels in table.levels])).any():
             raise InputError(f"Column {quote(table.columns[flat])} {fault}. Leave it out.")
@@ -51,7 +55,7 @@ def _dependent_columns(table: Table) -> np.ndarray:
         rows = np.column_stack([rows, np.ones(len(rows))])
         rows /= np.abs(rows).max(axis=1, keepdims=True)  # keeps a relation, and tames an outlier
         gram += rows.T @ rows
-    if complete < min(len(values), 5 * table.p):  # too few to tell
+    if complete < min(len(values), 5 * table.p) or complete <= table.p:  # too few to tell
         return np.zeros(table.p, dtype=bool)
     size = np.sqrt(np.diag(gram)) + 1e-300
     variances, directions = np.linalg.eigh(gram / np.outer(size, size))

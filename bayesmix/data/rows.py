@@ -15,19 +15,20 @@ def _none() -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Each of the last three may be empty, for equal weights, no known labels, and only plain cells."""
+    """`weight`, `label` and `frame` may be empty, for equal weights, no labels and only plain cells."""
 
     values: Array  # (n, p), NaN where missing
     weight: Array = field(default_factory=_none)
-    label: Array = field(default_factory=_none)  # a component, or -1
+    label: Array = field(default_factory=_none)  # a class, or -1
     frame: Array = field(default_factory=lambda: np.empty((0, 0)))  # see `kernels.sweep`
+    span: int = 1  # components for each class
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, chosen: Any) -> "Rows":
         weight, label = (part[chosen] if len(part) else part for part in (self.weight, self.label))
-        return Rows(self.values[chosen], weight, label, self.frame)
+        return Rows(self.values[chosen], weight, label, self.frame, self.span)
 
     @property
     def p(self) -> int:
@@ -36,6 +37,12 @@ class Rows:
     @property
     def frequency(self) -> Array:
         return self.weight if len(self.weight) else np.ones(len(self))
+
+    @cached_property
+    def allowed(self) -> Array:
+        """(n, 2): the first and the last component that each row may belong to."""
+        first = self.label[:, None] * self.span
+        return np.where(first < 0, [0, 1e9], first + np.array([0, self.span - 1]))
 
     @property
     def limited(self) -> bool:

@@ -42,6 +42,7 @@ class Table:
     heaps: tuple[Heap, ...] = ()  # `weight` allows for them already
     whole_columns: tuple[str, ...] = ()  # those that were given as integers
     framed: bool = False  # whether the sweep needs the frame even if all cells are plain
+    span: int = 1  # components for each cluster
 
     @property
     def n(self) -> int:
@@ -113,6 +114,7 @@ class Table:
         marks = {"weight": self.weight, "label": self.label}
         return replace(
             self.as_rows(self.values),
+            span=self.span,
             **{name: mark.astype(float) for name, mark in marks.items() if mark is not None},
         )
 

@@ -8,39 +8,49 @@ from typing import Any
 import numpy as np
 
 from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
 from bayesmix.families.shifts import Shift
+from bayesmix.families.source import NumpySource, Source
+from bayesmix.kernels import whiten_dense, whiten_low_rank
 from bayesmix.kernels.compiler import Routine
-from bayesmix.kernels.dense import cholesky
 from bayesmix.priors.laws import Gamma, Law, Normal
+from bayesmix.scales import Scale, scale_of
 
 HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE = math.sqrt(2 / math.pi), 1 - 2 / math.pi
+INSTEAD = {
+    "missing cells": "Leave those rows out, or use a family such as t or skew_t.",
+    "censored cells": "Use a family such as t or skew_t; limits=False takes a pile-up at face value.",
+    "latent=True": "Without it the posterior is the same.",
+    "latent variables": "It is not a normal law given W and U.",
+}
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A parameter of the law of W. EM works with its logarithm if it is positive."""
+    """A parameter of the law of W. EM works with its free coordinate, such as its logarithm."""
 
     name: str
     prior: Law
     starts: tuple[float, ...]
     bounds: tuple[float, float]  # of EM's search
-    information: Callable[..., Array | float]  # about that of one observed W on EM's scale, given the shapes
+    information: Callable[..., Array | float]  # about one row's on EM's scale, given p and the shapes
 
     @property
     def positive(self) -> bool:
         return self.prior.support == "positive"
 
 
-def _df_information(df: Array) -> float:
+def constant_information(p: int, **_: Array) -> float:
+    """That of the logarithm of a parameter that sets the precision of W."""
     return 0.5
 
 
-DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=_df_information)
+DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=constant_information)
 
 
-def half_normal_sizes(_: Any, **__: Symbolic) -> tuple[float, float, float]:
+def half_normal_sizes(_: Any, p: Symbolic, **__: Symbolic) -> tuple[float, float, float]:
     """Those of ``T = |U|``, as if W were 1: the true moments need not exist."""
     return HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE, 1.0
 
@@ -58,12 +68,16 @@ class Family:
         What T is. Without one, there is no `skew`.
     sizes
         Typical values (m, v, w) of the mean and variance of T and of W, given NumPy or
-        ``pytensor.tensor`` and the shape parameters. They define ``centre = loc + m skew`` and
+        ``pytensor.tensor``, p and the shape parameters. They define ``centre = loc + m skew`` and
         ``spread = w scale + v Delta Delta'``.
     peaked
         Whether the density can have a sharp peak at `loc`, which may draw `loc` on to a row.
     exact
         The family's definition, where fits use a guarded form of it.
+    construct
+        Draws rows from the parameters and a `Source`, where `compose` does not.
+    lacks
+        What the family cannot do exactly, as the keys of `INSTEAD`.
     rule
         Where the density is a numerical integral, 0 for the usual rule and 1 for a slower, finer one.
     """
@@ -77,6 +91,8 @@ class Family:
     sizes: Callable[..., tuple[Symbolic, Symbolic, Symbolic]] = half_normal_sizes
     peaked: bool = False
     exact: "Family | None" = None
+    construct: Callable[[dict[str, Symbolic], Source], Symbolic] | None = None
+    lacks: tuple[str, ...] = ()
     rule: int = 0
 
     def __repr__(self) -> str:
@@ -95,6 +111,11 @@ class Family:
     @property
     def skewed(self) -> bool:
         return self.shift is not None
+
+    @property
+    def sized(self) -> bool:
+        """Whether W's typical size may be other than 1."""
+        return self.sizes is not half_normal_sizes
 
     @property
     def finer(self) -> "Family":
@@ -128,19 +149,34 @@ class Family:
                 f"Its restricted form, {self.name.removeprefix('unrestricted_')}, takes any number."
             )
 
-    def routines(self, censored: bool) -> tuple[Routine, ...]:
-        """Those for censored rows take seconds to compile, so they wait until they are needed."""
-        return self.plain + (self.censored if censored and self.censored else ())
+    def require(self, feature: str) -> None:
+        if feature in self.lacks:
+            raise InputError(f"The family {self} does not support {feature}. {INSTEAD[feature]}")
 
-    def kernel(self, censored: bool) -> tuple[int, ...]:
+    def check_rows(self, rows: Rows) -> None:
+        if rows.limited:
+            self.require("censored cells")
+        if self.lacks and ((missing := np.isnan(rows.values)).any(axis=1) & ~missing.all(axis=1)).any():
+            self.require("missing cells")
+
+    def routines(self, censored: bool, low_rank: bool) -> tuple[Routine | None, ...]:
+        """Those that the sweep calls. Each takes seconds to compile, so it waits until it is needed."""
+        whitening = whiten_low_rank if low_rank else whiten_dense
+        return (
+            *self.plain,
+            *(self.censored if censored and self.censored else (None, None)),
+            *whitening.ROUTINES,
+        )
+
+    def kernel(self, censored: bool, low_rank: bool) -> tuple[int, ...]:
         """As `kernels.sweep` takes it."""
-        addresses = [routine.address for routine in self.routines(censored)]
-        return *(*addresses, 0, 0)[:4], self.most_shifts, self.rule
+        addresses = (routine.address if routine else 0 for routine in self.routines(censored, low_rank))
+        return *addresses, self.most_shifts, self.rule, int(low_rank)
 
     @property
     def heavy_tailed(self) -> bool:
         """Whether its tails fall as a power, so that one wild row cannot pull a component apart."""
-        return DF in self.shapes
+        return any(shape.name == "df" for shape in self.shapes)
 
     def compose(
         self, params: dict[str, Symbolic], mixing: Symbolic, half_normal: Symbolic, noise: Symbolic
@@ -149,17 +185,16 @@ class Family:
         shift = params["skew"] * self.shift.latent(mixing, half_normal) if self.shift else 0
         return params["loc"] + shift + mixing**0.5 * noise
 
-    def draw(self, params: Params, rng: np.random.Generator) -> Array:
+    def rows(self, params: dict[str, Symbolic], source: Source) -> Symbolic:
         """One row (..., p) from each component of a batch."""
-        *batch, p = params["loc"].shape
-        mixing = (
-            self.mixing(**self.shape_values(params)).draw(rng, tuple(batch))
-            if self.mixing
-            else np.ones(batch)
-        )
-        half_normal = np.abs(rng.normal(size=(*batch, min(self.most_shifts, p))))
-        noise = np.matvec(cholesky(params["scale"]), rng.normal(size=(*batch, p)))
-        return self.compose(params, mixing[..., None], half_normal, noise)
+        if self.construct:
+            return self.construct(params, source)
+        mixing = source.draw(self.mixing(**self.shape_values(params))) if self.mixing else 1.0
+        half_normal = abs(source.normal(source.p if self.most_shifts > 1 else 1))
+        return self.compose(params, mixing, half_normal, source.noise())
+
+    def draw(self, params: Params, rng: np.random.Generator) -> Array:
+        return self.rows(params, NumpySource(scale_of(params), params["loc"].shape, rng))
 
     def default_laws(self, p: int) -> dict[str, Law]:
         slant: dict[str, Law] = {"slant": Normal(0, self.shift.slant_sd(p))} if self.shift else {}
@@ -168,9 +203,9 @@ class Family:
     def shape_values(self, params: dict[str, Symbolic]) -> dict[str, Symbolic]:
         return {shape.name: params[shape.name] for shape in self.shapes}
 
-    def size_arrays(self, params: Params) -> list[Array]:
-        """`sizes`, with one value for each component."""
-        sizes = self.sizes(np, **self.shape_values(params))
+    def size_arrays(self, params: Params, p: int = 0) -> list[Array]:
+        """`sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
+        sizes = self.sizes(np, p or params["loc"].shape[-1], **self.shape_values(params))
         return [np.broadcast_to(size, params["weight"].shape) for size in sizes]
 
     def skew_matrix(self, params: Params) -> Array:
@@ -182,7 +217,10 @@ class Family:
             return params["loc"]
         return params["loc"] + self.size_arrays(params)[0][..., None] * params["skew"]
 
-    def spread(self, params: Params) -> Array:
-        _, variance, size = (value[..., None, None] for value in self.size_arrays(params))
-        delta = self.skew_matrix(params)
-        return size * params["scale"] + variance * (delta @ delta.mT)
+    def spread(self, params: Params) -> Scale:
+        if not self.skewed and not self.sized:
+            return scale_of(params)
+        _, variance, size = self.size_arrays(params)
+        return (
+            scale_of(params).scaled(size).plus(np.sqrt(variance)[..., None, None] * self.skew_matrix(params))
+        )

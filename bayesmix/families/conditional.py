@@ -7,9 +7,11 @@ import numpy as np
 from bayesmix.arrays import Array, Params, outer, take
 from bayesmix.families.base import Family
 from bayesmix.families.cut import Cut
+from bayesmix.families.mixing import InverseGamma
+from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels.dense import cholesky, inverse, whitener
 
-GIBBS_STEPS = 30  # only where T is W and a cell is censored; every other draw is exact
+GIBBS_STEPS = 30  # only for censored cells outside the normal and t kinds; every other draw is exact
 
 
 class Unseen(NamedTuple):
@@ -28,7 +30,7 @@ def _cut_normal(
     if law is None:
         return np.ones(len(z)), mean - np.matvec(factor, Cut(mean, factor, None).draw(rng)[1])
     residual = z - np.matvec(a, mean)
-    alpha, beta = law.given(plain, np.vecdot(residual, residual) + np.vecdot(mean, mean * prior), 0)
+    alpha, beta = law.given(plain, np.vecdot(residual, residual) + np.vecdot(mean, mean * prior), None)
     mean = mean / np.sqrt(2 * beta)[:, None]  # as W = 2 beta / r^2, for r ~ chi(2 alpha)
     radius, normal = Cut(mean, factor, np.maximum(2 * alpha, 1)).draw(rng)
     return 2 * beta / radius**2, radius[:, None] * mean - np.matvec(factor, normal)
@@ -48,13 +50,13 @@ def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: n
     law, count = family.mixing(**family.shape_values(params)) if family.mixing else None, present.sum(axis=1)
     half_normal, depth = np.empty((n, 0)), np.zeros((n, censored))
 
-    if law and family.shift and not family.shift.has_half_normal:
+    if law and (family.shift is BY_MIXING or not isinstance(law, InverseGamma)):
         for _ in range(GIBBS_STEPS if censored else 1):
             seen = z - np.matvec(b, depth)
             mixing = law.given(count, np.vecdot(seen, seen), (a**2).sum(axis=(1, 2))).draw(rng, (n,))
             root = np.sqrt(mixing)[:, None]
             depth = (
-                root * _cut_normal(z / root - root * a[..., 0], b, 0, None, count, rng)[1]
+                root * _cut_normal(z / root - root * a.sum(axis=2), b, 0, None, count, rng)[1]
                 if censored
                 else depth
             )
@@ -62,7 +64,7 @@ def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: n
         mixing, cut = _cut_normal(z, np.concatenate([a, b], axis=2), a.shape[2], law, count - censored, rng)
         half_normal, depth = cut[:, : a.shape[2]], cut[:, a.shape[2] :] * np.sqrt(mixing)[:, None]
     else:
-        mixing = law.given(count, np.vecdot(z, z), 0).draw(rng, (n,)) if law else np.ones(n)
+        mixing = law.given(count, np.vecdot(z, z), None).draw(rng, (n,)) if law else np.ones(n)
 
     rows = rows - np.matvec(depths, depth)
     if not present.all():  # a draw of the whole row, moved to agree with the cells that are known

@@ -11,7 +11,7 @@ from bayesmix.families.mixing import GeneralizedInverseGaussian
 from bayesmix.families.sal import CHI
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels import censored_gig
-from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.compiler import inline, routine
 from bayesmix.kernels.component import PREPARE
 from bayesmix.kernels.gig import prepare_mean_variance, terms
 from bayesmix.kernels.lanes import Pointer
@@ -21,31 +21,36 @@ from bayesmix.priors.laws import LogNormal, Normal
 LEAST_CONCENTRATION = math.sqrt(2 * CHI)
 
 
+@inline
+def _law(shape: Pointer) -> Any:
+    return (shape[0], shape[1], shape[1]), ((1.0, 0.0, 0.0), (0.0, 1.0, 1.0))
+
+
 @routine(PREPARE)
 def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    prepare_mean_variance(constants, p, (shape[0], shape[1], shape[1]), squared_skew[0])
+    prepare_mean_variance(constants, p, _law(shape), squared_skew[0])
 
 
 @routine(PREPARE)
 def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: Pointer) -> None:
-    censored_gig.prepare_censored(constants, p, (shape[0], shape[1], shape[1]), shape, gram)
+    censored_gig.prepare_censored(constants, p, _law(shape), shape, gram)
 
 
 def mixing(index: Symbolic, concentration: Symbolic) -> GeneralizedInverseGaussian:
     return GeneralizedInverseGaussian(index, concentration, concentration)
 
 
-def sizes(xp: Any, index: Symbolic, concentration: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+def sizes(xp: Any, p: Any, index: Symbolic, concentration: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
     """Close to the mean and variance of W, and exact at index -1/2, without a Bessel function."""
     mean = xp.exp(xp.arcsinh((index + 0.5) / concentration))
     return mean, mean**2 / xp.sqrt((index + 0.5) ** 2 + concentration**2), mean
 
 
-def _index_information(index: Array, concentration: Array) -> Array:
+def _index_information(p: int, index: Array, concentration: Array) -> Array:
     return 2 / np.hypot(index, concentration)
 
 
-def _concentration_information(index: Array, concentration: Array) -> Array:
+def _concentration_information(p: int, index: Array, concentration: Array) -> Array:
     return 1 + 2 * index**2 / np.hypot(index, concentration)
 
 

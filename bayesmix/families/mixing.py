@@ -1,20 +1,24 @@
 """The laws of W. Each has the name and the parameters of a PyMC distribution."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix.arrays import Array, Symbolic
 from bayesmix.kernels.gig import draw_gigs
 
+NO_PSI = 1e-60  # with which a GIG law is the inverse gamma, to rounding error
+
 
 class InverseGamma(NamedTuple):
     alpha: Symbolic
     beta: Symbolic
 
-    def given(self, p: Array, distance: Array, _: Array | float) -> "InverseGamma":
-        """Given a row at this squared distance, in a family whose T is not W."""
-        return InverseGamma(self.alpha + p / 2, self.beta + distance / 2)
+    def given(self, p: Array, distance: Array, squared_skew: Array | None) -> Any:
+        """Given a row at this squared distance. `squared_skew` is None where T is not W."""
+        if squared_skew is None:
+            return InverseGamma(self.alpha + p / 2, self.beta + distance / 2)
+        return GeneralizedInverseGaussian(-self.alpha, 2 * self.beta, NO_PSI).given(p, distance, squared_skew)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return self.beta / np.maximum(rng.gamma(self.alpha, size=size), 1e-150)
@@ -43,7 +47,22 @@ class GeneralizedInverseGaussian(NamedTuple):
         return draw_gigs(rng, *self, size)
 
 
-type Mixing = InverseGamma | Exponential | GeneralizedInverseGaussian
+class Gamma(NamedTuple):
+    alpha: Symbolic
+    beta: Symbolic
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return rng.gamma(self.alpha, size=size) / self.beta
+
+
+class Bernoulli(NamedTuple):
+    p: Symbolic
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return rng.random(size) < self.p
+
+
+type Mixing = Any  # one of these, or a law of a family's own with `given` and `draw`
 
 
 def student_mixing(df: Symbolic) -> InverseGamma:

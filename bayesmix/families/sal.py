@@ -13,7 +13,7 @@ from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.component import PREPARE
-from bayesmix.kernels.gig import prepare_mean_variance, terms
+from bayesmix.kernels.gig import FIXED, prepare_mean_variance, terms
 from bayesmix.kernels.lanes import Pointer
 
 CHI = 0.05
@@ -21,20 +21,20 @@ CHI = 0.05
 
 @routine(PREPARE)
 def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    prepare_mean_variance(constants, p, (1.0, CHI, 2.0), squared_skew[0])
+    prepare_mean_variance(constants, p, ((1.0, CHI, 2.0), (FIXED, FIXED)), squared_skew[0])
 
 
 @routine(PREPARE)
 def prepare_exact(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    prepare_mean_variance(constants, p, (1.0, 0.0, 2.0), squared_skew[0])
+    prepare_mean_variance(constants, p, ((1.0, 0.0, 2.0), (FIXED, FIXED)), squared_skew[0])
 
 
 @routine(PREPARE)
 def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: Pointer) -> None:
-    censored_gig.prepare_censored(constants, p, (1.0, CHI, 2.0), shape, gram)
+    censored_gig.prepare_censored(constants, p, ((1.0, CHI, 2.0), (FIXED, FIXED)), shape, gram)
 
 
-def sizes(_: Any) -> tuple[float, float, float]:
+def sizes(_: Any, p: Any) -> tuple[float, float, float]:
     return 1.0, 1.0, 1.0
 
 

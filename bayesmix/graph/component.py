@@ -14,7 +14,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 from bayesmix.arrays import Symbolic
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
-from bayesmix.graph.draws import CORE_DIMS, draw_rows
+from bayesmix.graph.draws import CORE_DIMS, GraphSource
 from bayesmix.graph.ops import Kernel, apply
 from bayesmix.kernels.mixture import GROUPED
 
@@ -72,8 +72,9 @@ class ComponentRV(SymbolicRandomVariable):
         else:  # a length of 1 must stay known, or it would not broadcast
             static = pt.basic.infer_static_shape(inputs[1])[1]
             shape = tuple(inner[1][axis] if length is None else length for axis, length in enumerate(static))
-        outputs = draw_rows(cls.family, params, pt.linalg.cholesky(params["scale"]), shape, inner[0])
-        return cls(inputs=inner, outputs=list(outputs))(*inputs)
+        source = GraphSource(pt.linalg.cholesky(params["scale"]), shape, inner[0])
+        rows = cls.family.rows(params, source)
+        return cls(inputs=inner, outputs=[source.rng, rows])(*inputs)
 
 
 @_logprob.register(ComponentRV)
@@ -98,7 +99,7 @@ def _component_support_point(
     op: ComponentRV, rv: Symbolic, _: Any, __: Any, *parameters: Symbolic
 ) -> Symbolic:
     params = dict(zip(op.family.parameter_names, parameters))
-    mean_shift = pt.as_tensor(op.family.sizes(pt, **op.family.shape_values(params))[0])
+    mean_shift = pt.as_tensor(op.family.sizes(pt, rv.shape[-1], **op.family.shape_values(params))[0])
     # A little off the centre, which is a pole of SAL's density when the skew is 0.
     aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) * int(op.family.peaked)
     return pt.broadcast_to(params["loc"] + mean_shift[..., None] * params["skew"] + aside, rv.shape)

@@ -1,4 +1,4 @@
-"""A family's stochastic representation as a PyTensor graph."""
+"""The randomness that a family's rows are built from, as a PyTensor graph."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.arrays import Symbolic
-from bayesmix.families.base import Family
 from bayesmix.families.mixing import Mixing
 from bayesmix.graph import gig
+from bayesmix.graph.ops import PYTENSOR
 
-CORE_DIMS = {"loc": "p", "scale": "p,p", "skew": "p"}
+CORE_DIMS = {"loc": "p", "scale": "p,p", "skew": "p", "uniqueness": "p", "loadings": "p,r"}
 
 
 def distribution_of(law: Mixing) -> Any:
@@ -18,15 +18,32 @@ def distribution_of(law: Mixing) -> Any:
     return getattr(gig, name, None) or getattr(pm, name)
 
 
-def draw_rows(
-    family: Family, params: dict[str, Symbolic], factor: Symbolic, shape: tuple[Any, ...], rng: Any
-) -> tuple[Any, Symbolic]:
-    """Rows (*shape, p) from one component's parameters each; `factor` is the Cholesky factor of `scale`."""
-    p, mixing = factor.shape[-1], pt.ones(())
-    if family.mixing:
-        law = family.mixing(**family.shape_values(params))
-        rng, mixing = distribution_of(law).dist(**law._asdict(), size=shape, rng=rng, return_next_rng=True)
-    rng, normal = pt.random.normal(size=(*shape, 2, p), rng=rng, return_next_rng=True)
-    noise = (factor * normal[..., 0, None, :]).sum(axis=-1)
-    half_normal = abs(normal[..., 1, :] if family.most_shifts > 1 else normal[..., 1, 0, None])
-    return rng, family.compose(params, mixing[..., None], half_normal, noise)
+def whole_scale(params: dict[str, Symbolic]) -> Symbolic:
+    if "scale" in params:
+        return params["scale"]
+    own, loadings = params["uniqueness"], params["loadings"]
+    return PYTENSOR.matmul(loadings, loadings.mT) + own[..., None] * pt.eye(own.shape[-1])
+
+
+class GraphSource:
+    """A `families.source.Source` for a batch of this shape. `factor` is the Cholesky factor of `scale`."""
+
+    xp: Any = pt
+
+    def __init__(self, factor: Symbolic, shape: tuple[Any, ...], rng: Any) -> None:
+        self.factor, self.shape, self.rng, self.p = factor, shape, rng, factor.shape[-1]
+
+    def normal(self, count: Symbolic) -> Symbolic:
+        self.rng, normal = pt.random.normal(size=(*self.shape, count), rng=self.rng, return_next_rng=True)
+        return normal
+
+    def draw(self, law: Mixing) -> Symbolic:
+        options = {"size": self.shape, "rng": self.rng, "return_next_rng": True}
+        self.rng, drawn = distribution_of(law).dist(**law._asdict(), **options)
+        return drawn[..., None]
+
+    def noise(self) -> Symbolic:
+        return (self.factor * self.normal(self.p)[..., None, :]).sum(axis=-1)
+
+    def solve(self, vector: Symbolic) -> Symbolic:
+        return pt.linalg.cho_solve((self.factor, True), vector, b_ndim=1)

@@ -9,11 +9,14 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmix.arrays import Symbolic
-from bayesmix.centred import assemble
+from bayesmix.graph.draws import whole_scale
 from bayesmix.graph.latent import declare_hierarchy
 from bayesmix.graph.observed import EXTRAS, mixture_distribution
-from bayesmix.graph.ops import Kernel, apply
+from bayesmix.graph.ops import PYTENSOR, Kernel
+from bayesmix.layout import Variable
+from bayesmix.priors.priors import prior_name
 from bayesmix.problem import Problem, dims_of
+from bayesmix.scales import LowRank
 
 
 @dataclass(frozen=True)
@@ -36,30 +39,32 @@ class Standardised(Transform):
         return pt.log(inputs[-1]) + pt.zeros_like(value)
 
 
+def _declare_variable(problem: Problem, variable: Variable) -> Symbolic:
+    """With one entry for each component, even if it is tied."""
+    (name, dims, _, tied), inputs = variable, problem.model_inputs
+    kind, parameters = problem.pymc_laws[name]
+    given = {key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims or None) for key in parameters}
+    options: dict[str, Any] = {"transform": Standardised()} if prior_name(variable) == "centre" else {}
+    value = getattr(pm, kind)(name, **given, dims=dims or None, **options)
+    return value + pt.shape_padright(0 * pm.modelcontext(None)["equal_weight"], len(dims)) if tied else value
+
+
 def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     """Add the priors and the parameters to the model in context."""
-    values, inputs = {}, problem.model_inputs
-    pm.modelcontext(None).add_coords(problem.coords)
-    for name, dims, _ in problem.prior_layout.variables:
-        kind, parameters = problem.pymc_laws[name]
-        given = {
-            key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims or None) for key in parameters
-        }
-        options: dict[str, Any] = {"transform": Standardised()} if name == "centre" else {}
-        values[name] = getattr(pm, kind)(name, **given, dims=dims or None, **options)
-
-    structure = problem.structure
-    by_component = [
-        values[name] if dims[0] == "component" else values[name] + pt.zeros_like(values["weight"])[:, None]
-        for name, dims, _ in structure.variables
-    ]
-    (matrix,) = apply(structure.map, None, *by_component)
-    matrix = matrix + pm.Data("floor", inputs["floor"])
-    params = assemble(problem.family, structure.free, values, matrix, pt, apply)
-    return {
-        name: values[name] if name in values else pm.Deterministic(name, value, dims=dims_of(name))
-        for name, value in params.items()
+    model = pm.modelcontext(None)
+    model.add_coords(problem.coords)
+    values = {name: pm.Data(name, value) for name, value in problem.constants.items()}
+    values["weight"] = values["equal_weight"]
+    values |= {
+        variable.name: _declare_variable(problem, variable) for variable in problem.prior_layout.variables
     }
+    params = problem.parameters(values, PYTENSOR)
+    params["scale"] = whole_scale(params)
+    for name, value in params.items():
+        of_no_rank = name in LowRank._fields and "factor" not in problem.coords
+        if name not in problem.prior_layout.names and not of_no_rank:
+            params[name] = pm.Deterministic(name, value, dims=dims_of(name))
+    return params
 
 
 def build_model(problem: Problem) -> pm.Model:
@@ -71,13 +76,13 @@ def build_model(problem: Problem) -> pm.Model:
         if problem.latent:
             declare_hierarchy(problem.family, params, data)
         else:
-            parameters = [params[name] for name in ("weight", *problem.family.parameter_names)]
+            kernel = Kernel(problem.family.name, problem.table.rows.limited, problem.structure.low_rank)
+            parameters = [params[name] for name in kernel.parameter_names]
             if problem.noise:
                 parameters[0] = pt.concatenate(
                     [params["weight"] * (1 - params["noise"]), params["noise"][None]]
                 )
             extras = [pm.Data(name, inputs[name]) for name in EXTRAS]
-            kernel = Kernel(problem.family.name, problem.table.rows.limited)
             mixture_distribution(kernel)("y", extras + parameters, observed=data, dims=dims)
             data.set_value(inputs["data"])  # PyMC would impute a NaN, which the sweep integrates out
     return model

@@ -12,10 +12,10 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from bayesmix.arrays import Symbolic
 from bayesmix.families import FAMILIES
-from bayesmix.graph.draws import CORE_DIMS, draw_rows
+from bayesmix.graph.draws import CORE_DIMS, GraphSource, whole_scale
 from bayesmix.graph.ops import Kernel, log_densities
 
-EXTRAS = {"row_weight": "a", "known_label": "b", "frame": "c,d", "box": "e,p"}
+EXTRAS = {"row_weight": "a", "allowed": "b,f", "frame": "c,d", "box": "e,p"}
 
 
 class MixtureRV(SymbolicRandomVariable):
@@ -25,8 +25,7 @@ class MixtureRV(SymbolicRandomVariable):
 
     @classmethod
     def named(cls, parameters: tuple[Symbolic, ...]) -> dict[str, Symbolic]:
-        names = "weight", *FAMILIES[cls.kernel.family].parameter_names
-        return dict(zip(names, parameters[len(EXTRAS) :], strict=True))
+        return dict(zip(cls.kernel.parameter_names, parameters[len(EXTRAS) :], strict=True))
 
     @classmethod
     def rv_op(cls, *parameters: Symbolic, size: Any = None, rng: Any = None) -> Symbolic:
@@ -37,10 +36,9 @@ class MixtureRV(SymbolicRandomVariable):
         rng, group = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
         label = pt.minimum(group, params["loc"].shape[0] - 1)
         chosen = {name: value[label] for name, value in params.items()}
-        rng, rows = draw_rows(
-            FAMILIES[cls.kernel.family], chosen, pt.linalg.cholesky(params["scale"])[label], shape, rng
-        )
-        rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=rng, return_next_rng=True)
+        source = GraphSource(pt.linalg.cholesky(whole_scale(params))[label], shape, rng)
+        rows = FAMILIES[cls.kernel.family].rows(chosen, source)
+        rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=source.rng, return_next_rng=True)
         rows = pt.switch((group > label)[..., None], box[0] + uniform * (box[1] - box[0]), rows)
         return cls(inputs=inner, outputs=[rng, pt.clip(rows, box[2], box[3])])(*inputs)
 
@@ -62,12 +60,9 @@ def _mixture_support_point(op: MixtureRV, rv: Symbolic, _: Any, __: Any, *parame
 
 @cache
 def mixture_distribution(kernel: Kernel) -> Any:
-    own = [
-        f"k,{CORE_DIMS[name]}" if name in CORE_DIMS else "k"
-        for name in FAMILIES[kernel.family].parameter_names
-    ]
+    own = [f"k,{CORE_DIMS[name]}" if name in CORE_DIMS else "k" for name in kernel.parameter_names[1:]]
     core = ",".join(f"({dims})" for dims in (*EXTRAS.values(), "g", *own))
-    name = f"{'censored_' * kernel.censored}{kernel.family}_mixture"
+    name = f"{'censored_' * kernel.censored}{'low_rank_' * kernel.low_rank}{kernel.family}_mixture"
     attributes = {
         "kernel": kernel,
         "name": name,

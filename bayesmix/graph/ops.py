@@ -10,11 +10,15 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
+from bayesmix.algebra import Algebra
 from bayesmix.arrays import Symbolic
 from bayesmix.families import WITH_EXACT_FORMS
 from bayesmix.kernels import mixture
 from bayesmix.kernels.compiler import PACKAGE, Routine, caller, fingerprint, inline
 from bayesmix.kernels.maps import Map
+from bayesmix.kernels.matrices import PRODUCT
+from bayesmix.kernels.sweep import SHIFTS_AT
+from bayesmix.scales import LowRank
 
 SOURCE_KEY = int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
 
@@ -22,6 +26,17 @@ SOURCE_KEY = int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE 
 class Kernel(NamedTuple):
     family: str
     censored: bool = False
+    low_rank: bool = False
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The mixture's."""
+        loc, scale, *others = WITH_EXACT_FORMS[self.family].parameter_names
+        return "weight", loc, *(LowRank._fields if self.low_rank else [scale]), *others
+
+    @property
+    def addressed(self) -> tuple[int, ...]:
+        return WITH_EXACT_FORMS[self.family].kernel(self.censored, self.low_rank)
 
 
 type Setting = bool | Kernel | None
@@ -51,7 +66,7 @@ class Call(Op):
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         setting: Any = self.setting
         if isinstance(setting, Kernel):
-            setting = WITH_EXACT_FORMS[setting.family].kernel(setting.censored)
+            setting = setting.addressed
         results = self.routine(*inputs) if setting is None else self.routine(setting, *inputs)
         for output, result in zip(outputs, results):
             output[0] = result
@@ -61,11 +76,10 @@ def _compiled_setting(setting: Setting) -> Any:
     """A compiled function that gives the arguments before the arrays, as a tuple."""
     if not isinstance(setting, Kernel):
         return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
-    family = WITH_EXACT_FORMS[setting.family]
-    shifts = family.kernel(setting.censored)[4]  # its symbols must exist before cached code is loaded
-    names = [routine.by_name for routine in family.routines(setting.censored)] + [inline(lambda: 0)] * 2
-    prepare, terms, prepare_censored, terms_censored = names[:4]
-    return inline(lambda: ((prepare(), terms(), prepare_censored(), terms_censored(), shifts, 0),))
+    numbers = setting.addressed[SHIFTS_AT:]  # its symbols must exist before cached code is loaded
+    routines = WITH_EXACT_FORMS[setting.family].routines(setting.censored, setting.low_rank)
+    a, b, c, d, e, f, g, h = (routine.by_name if routine else inline(lambda: 0) for routine in routines)
+    return inline(lambda: ((a(), b(), c(), d(), e(), f(), g(), h(), numbers[0], numbers[1], numbers[2]),))
 
 
 @register_funcify_default_op_cache_key(Call)
@@ -102,6 +116,9 @@ class Mapped(Call):
 
 def apply(function: Map, setting: Setting, *inputs: Symbolic) -> tuple[Symbolic, ...]:
     return tuple(Mapped(function, setting)(*inputs, return_list=True))
+
+
+PYTENSOR = Algebra(pt, apply, lambda left, right: apply(PRODUCT, None, left, right)[0])
 
 
 class TotalLogDensity(Call):
@@ -151,4 +168,9 @@ def log_densities(kernel: Kernel, data: Sequence[Symbolic], params: dict[str, Sy
     shapes = list(family.shape_values(params).values())
     shape = pt.stack(shapes, axis=-1) if shapes else params["loc"][:, :0]
     skew = params.get("skew", params["loc"])
-    return LogDensities(kernel)(*data, params["weight"], params["loc"], params["scale"], skew, shape)
+    scale = (
+        pt.concatenate([params["uniqueness"][..., None], params["loadings"]], axis=-1)
+        if kernel.low_rank
+        else params["scale"]
+    )
+    return LogDensities(kernel)(*data, params["weight"], params["loc"], scale, skew, shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, by_component, concatenate, take
-from bayesmix.data.canonical import canonical, in_units
+from bayesmix.data.canonical import as_given, canonical, in_units
 from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
@@ -98,14 +98,15 @@ def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator
 
 
 def _search(
-    problem: Problem, rng: np.random.Generator, n_starts: int, max_iter: int, trim: float
+    problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None
 ) -> tuple[Params, Array]:
     """The distinct fits that the races found, best first, and the evaluations that each took."""
+    max_iter, trim, n_starts = options.max_iter, options.trim, options.n_starts or 0
     surface = Surface(problem, rows := problem.table.fitted, trim)
     few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
     surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
     first = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
-    pool = first.merged()
+    pool = first.merged(*([_race([surface] * 2, hints, max_iter, first.to_beat)] if hints else []))
     # Where several fresh starts did not agree on the best fit, the search has more patience.
     patience = left = 1 if (first.log_likelihood > pool.to_beat - WORTHWHILE).sum() >= 3 else 2
     if not len(pool.position):
@@ -113,12 +114,12 @@ def _search(
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
-        variations = starts.varied(problem, surface.params(surface.layout.unpack(parents)), rng)
+        variations = starts.varied(problem, surface.params(parents), rng)
         pool = pool.merged(_race(surfaces, variations, max_iter, best))
         left = patience if pool.to_beat > best + WORTHWHILE else left - 1
         if not left:
             break
-    return surface.params(surface.layout.unpack(pool.position)), pool.evaluations
+    return surface.params(pool.position), pool.evaluations
 
 
 def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Optima:
@@ -128,7 +129,7 @@ def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Op
         ascent.run(every, max_iter, tol, Optima.of(surface, ascent, every).to_beat)
         ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed
         final = Optima.of(surface, ascent, Optima.of(surface, ascent, every).order)
-        best = take(surface.params(surface.layout.unpack(final.position)), 0)
+        best = take(surface.params(final.position), 0)
         if (fence := wider_fence(surface.problem.family, surface.rows.values, best, surface.fence)) is None:
             break
         surface, positions = replace(surface, fence=fence), final.position[:1]
@@ -144,23 +145,26 @@ def default_starts(problem: Problem) -> int:
 
 
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
-def maximise(problem: Problem, rng: np.random.Generator, options: EMOptions) -> Maximum:
-    max_iter, tol, n_starts = options.max_iter, options.tol, options.n_starts or default_starts(problem)
-    sample, origin, unit = canonical(
-        problem.table, _subsample(problem.table.fitted, SAMPLE_SIZES[1], problem, rng)
+def maximise(
+    problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None = None
+) -> Maximum:
+    max_iter, tol, options = (
+        options.max_iter,
+        options.tol,
+        replace(options, n_starts=options.n_starts or default_starts(problem)),
     )
+    rows = _subsample(problem.table.fitted, SAMPLE_SIZES[1], problem, rng)
+    sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
     searched = replace(problem, table=sample)
-    found, evaluations = _search(searched, rng, n_starts, max_iter, options.trim)
+    found, evaluations = _search(searched, rng, options, hints and in_units(hints, -origin / unit, 1 / unit))
     if sample.n < len(problem.table.fitted):  # the rest is on all the rows, as they are
         searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
     whole = Surface(searched, searched.table.fitted, options.trim)
     finalists = take(found, slice(FINALISTS))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
-        finalists = starts.relaxed(problem.family, finalists)
+        finalists = starts.relaxed(problem, finalists)
     final = _finish(whole, whole.position(finalists), max_iter, tol)
-    candidates = concatenate(
-        [whole.params(whole.layout.unpack(final.position)), take(found, slice(FINALISTS, None))]
-    )
+    candidates = concatenate([whole.params(final.position), take(found, slice(FINALISTS, None))])
     candidates = in_units(candidates, origin, unit)
     order = problem.stable_order(candidates)
     return Maximum(

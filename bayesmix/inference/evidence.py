@@ -3,6 +3,7 @@
 It is K! times the integral over one labelling, whether or not the chains switched labels and whether
 components are distinct, overlapping or empty. Draws are moved to that labelling, and proposals outside
 it count as zero. No permutations are enumerated.
+The orders of a structure's axes are treated in the same way.
 """
 
 import math
@@ -28,10 +29,6 @@ class Mass(NamedTuple):
     reliable: bool
 
 
-def _log_labellings(target: Target) -> float:
-    return math.lgamma(target.problem.n_components - len(target.problem.table.classes) + 1)
-
-
 def _log_ratios(
     target: Target, law: Gaussian, labelling: Labelling, region: Region, proposals: Array
 ) -> Array:
@@ -51,7 +48,6 @@ def _half_bridge(
     region: Region,
     fitting: Array,
     chains: Array,
-    log_density: Array,
     rng: np.random.Generator,
 ) -> Mass:
     """Meng and Wong's optimal bridge, with Frühwirth-Schnatter's error for correlated draws."""
@@ -59,9 +55,8 @@ def _half_bridge(
         labelling = Labelling.like(target, fitting)
         fitting = labelling.applied(fitting)
     law = Gaussian.fitted(fitting)
-    at_draws = log_density - law.log_density(labelling.applied(chains.reshape(-1, target.size))).reshape(
-        log_density.shape
-    )
+    draws = labelling.applied(chains.reshape(-1, target.size))
+    at_draws = (target(draws)[0] - law.log_density(draws)).reshape(chains.shape[:2])
     at_proposals = _log_ratios(
         target, law, labelling, region, law.draw(_proposal_count(target, at_draws.size), rng)
     )
@@ -92,16 +87,13 @@ def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generat
         needed = max(LEAST_DRAWS, LEAST_DRAWS_EACH * target.size)
         raise FitError(f"The evidence of this model needs at least {needed} draws. Fit it with more.")
     halves = np.array_split(chains, 2, axis=1)
-    densities = [target(half.reshape(-1, target.size))[0].reshape(half.shape[:2]) for half in halves]
     one, two = (
-        _half_bridge(
-            target, region, halves[1 - side].reshape(-1, target.size), halves[side], densities[side], rng
-        )
+        _half_bridge(target, region, halves[1 - side].reshape(-1, target.size), halves[side], rng)
         for side in (0, 1)
     )
     # The halves share their draws, so their errors are not independent; nor may they disagree unnoticed.
     error = max((one.error + two.error) / 2 * math.sqrt(0.75), abs(one.log - two.log) / 2)
-    return Mass((one.log + two.log) / 2 + _log_labellings(target), error, one.reliable and two.reliable)
+    return Mass((one.log + two.log) / 2 + target.problem.log_copies, error, one.reliable and two.reliable)
 
 
 @np.errstate(all="ignore")
@@ -121,13 +113,13 @@ def importance(target: Target, region: Region, draws: Array, count: int, rng: np
     terms = np.exp(ratios - ratios.max())
     error = float(terms.std() / terms.mean() / math.sqrt(count))
     reliable = pareto_k(ratios[np.isfinite(ratios)]) <= MOST_PARETO_K
-    return Mass(float(ratios.max() + np.log(terms.mean())) + _log_labellings(target), error, reliable)
+    return Mass(float(ratios.max() + np.log(terms.mean())) + target.problem.log_copies, error, reliable)
 
 
 def laplace(target: Target, law: Gaussian) -> Mass:
     """Laplace's approximation has no error that can be stated."""
     return Mass(
-        float(target(law.mean[None])[0][0]) + law.log_volume + _log_labellings(target), math.nan, False
+        float(target(law.mean[None])[0][0]) + law.log_volume + target.problem.log_copies, math.nan, False
     )
 
 

@@ -38,7 +38,7 @@ def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None
     if not family.peaked or rows.shape[1] < 3:
         return None
     rows = rows[~np.isnan(rows).any(axis=1)]
-    whiteners, radius = whitener(family.spread(params)), np.zeros(len(params["weight"]))
+    whiteners, radius = whitener(family.spread(params).matrix), np.zeros(len(params["weight"]))
     for k, loc in enumerate(params["loc"]):
         white = (rows - loc) @ whiteners[k].T
         distance = np.vecdot(white, white)

@@ -5,6 +5,8 @@ import numpy as np
 from bayesmix.arrays import Array, Params
 from bayesmix.kernels.dense import whitener
 from bayesmix.problem import Problem
+from bayesmix.scales import Dense, Sketch
+from bayesmix.structures.base import Moments
 
 
 def floored(problem: Problem, params: Params) -> Params:
@@ -16,9 +18,21 @@ def floored(problem: Problem, params: Params) -> Params:
     scale, units = params["scale"].copy(), np.outer(sd, sd)
     for s, k in zip(*np.nonzero(narrow)):
         one = {name: value[s, k] for name, value in params.items() if value.ndim > 1}
-        if np.isfinite(spread := problem.family.spread(one) / units).all():
+        if np.isfinite(spread := problem.family.spread(one).matrix / units).all():
             scale[s, k] += _deficit(spread) * units / problem.family.size_arrays(one)[2]
     return params | {"scale": scale}
+
+
+def widened(problem: Problem, params: Params, moments: Moments, narrow: Array) -> Moments:
+    """Moments for which a constrained structure's narrow components should clear the floor."""
+    if isinstance(moments.scatter, Dense):
+        return moments._replace(scatter=Dense(floored(problem, params | moments.scatter._asdict())["scale"]))
+    least = problem.table.floor / problem.family.size_arrays(params)[2][..., None] * narrow[..., None]
+    diagonal, crossed, regression = moments.scatter
+    added = least if regression.size else np.maximum(least - diagonal, 0)
+    return moments._replace(
+        scatter=Sketch(diagonal + added, crossed + added[..., None] * regression, regression)
+    )
 
 
 def _deficit(matrix: Array) -> Array:

@@ -1,11 +1,12 @@
-"""Draws of the labels and the latent variables, given the parameters."""
+"""Draws of rows, labels and latent variables, given the parameters."""
 
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, by_component, take
+from bayesmix.arrays import Array, Params, by_component, group_weights, take
 from bayesmix.data.rows import Rows
 from bayesmix.problem import Problem
+from bayesmix.scales import dense
 
 
 def draw_labels(membership: Array, rng: np.random.Generator) -> Array:
@@ -24,13 +25,14 @@ def conditional_draws(
     from bayesmix.families.conditional import draw_unseen  # SciPy is slow to import
 
     family, shape, dims = problem.family, (len(params["weight"]), len(rows)), problem.family.latent_dims
+    family.require("missing cells" if completed else "latent variables")
     label, side, kept = np.empty(shape, dtype=int), rows.side, []
     for sets, block, _, membership in likelihood.pieces(family, rows, params):
         label[sets, block] = draw_labels(membership, rng)
     noise, seen = label == problem.n_components, np.clip(rows.values, *problem.table.ends)
-    for start in range(0, label.size, step := 2**20 // rows.p**2):
+    for start in range(0, label.size, step := 2**20 // rows.p**2 + 1):
         draw, row = np.unravel_index(np.arange(start, min(start + step, label.size)), shape)
-        own = take(by_component(params), (draw, label[draw, row] % problem.n_components))
+        own = dense(take(by_component(params), (draw, label[draw, row] % problem.n_components)))
         unseen = draw_unseen(family, seen[row], side[row], own, rng)
         kept.append(unseen[2:] if completed else unseen[:2])
     parts = [np.concatenate(part).reshape(*shape, *part[0].shape[1:]) for part in zip(*kept)]
@@ -55,3 +57,23 @@ def latent_starts(problem: Problem, params: Params, rng: np.random.Generator) ->
         own = draws["label"][..., None] == np.arange(problem.n_components)
         draws["W"] = np.where(own, draws["W"][..., None], law.draw(rng, own.shape))
     return {name: np.maximum(draws[name], 1e-12) for name in family.latent_dims}
+
+
+def simulate(
+    problem: Problem, draws: Params, n: int, rng: np.random.Generator, allowed: Array | None = None
+) -> Array:
+    """Rows that each come from one of the draws. They stop at the limits. `allowed` is as in `Rows`."""
+    weight, table, pieces = group_weights(draws), problem.table, [np.empty((0, problem.table.p))]
+    for start in range(0, n, step := 2**22 // (table.p**2 + weight.shape[1]) + 1):
+        draw, groups = rng.integers(len(weight), size=min(step, n - start)), np.arange(weight.shape[1])
+        odds = weight[draw]
+        if allowed is not None and len(allowed):
+            odds = odds * (
+                (allowed[start : start + step, :1] <= groups) & (groups <= allowed[start : start + step, 1:])
+            )
+        group = draw_labels((odds / odds.sum(axis=1, keepdims=True)).T[None], rng)[0]
+        rows = problem.family.draw(take(by_component(draws), (draw, group % problem.n_components)), rng)
+        noise = group == problem.n_components
+        rows[noise] = rng.uniform(*table.box, size=(noise.sum(), table.p))
+        pieces.append(np.clip(rows, *table.ends))
+    return np.concatenate(pieces)

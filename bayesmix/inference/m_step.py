@@ -4,9 +4,12 @@ import numpy as np
 
 from bayesmix.arrays import Array, Params
 from bayesmix.families.base import Family
-from bayesmix.kernels.dense import inverse, solve
+from bayesmix.kernels.dense import drawn_back, inverse, solve
 from bayesmix.kernels.sweep import Sums
 from bayesmix.priors.bijections import BIJECTIONS
+from bayesmix.problem import Problem
+from bayesmix.scales import Dense, Scale, scale_of
+from bayesmix.structures.base import Moments
 
 
 def _shift_of_feature(sums: Sums) -> Array:
@@ -24,48 +27,76 @@ def gradient(family: Family, params: Params, sums: Sums) -> Params:
         | {
             "weight": count / params["weight"],
             "loc": sums.by_location[..., 0],
-            "scale": sums.by_scale,
+            **scale_of(params).gradient(sums.by_scale),
             "skew": sums.by_location[..., np.arange(params["loc"].shape[-1]), _shift_of_feature(sums)],
         }
         | {shape.name: sums.by_shape[..., slot] for slot, shape in enumerate(family.shapes)}
     )
 
 
-def _location_step(scale: Array, sums: Sums) -> Array:
-    """The change in (loc, Delta): a regression of the rows on (1, T), weighted by 1/W."""
-    p, columns = sums.by_location.shape[-2:]
-    if columns <= 2:  # every entry is free, so the features do not interact
-        return scale @ sums.by_location @ inverse(sums.latent)
-    feature = np.tile(np.arange(p), 2)
-    column = np.concatenate([np.zeros(p, dtype=int), _shift_of_feature(sums)])
-    information = inverse(scale)[..., feature[:, None], feature] * sums.latent[..., column[:, None], column]
-    step = np.zeros_like(sums.by_location)
-    step[..., feature, column] = solve(information, sums.by_location[..., feature, column])
+def _regression(scale: Scale, by_location: Array, latent: Array, column: Array) -> Array:
+    """The change in some columns of (loc, Delta): a regression of the rows on (1, T), weighted by 1/W.
+
+    Each row of `column` says which entry of every feature is free.
+    """
+    p, columns = by_location.shape[-2:]
+    if columns == len(column):  # every entry is free, so the features do not interact
+        return scale.times(by_location) @ inverse(latent)
+    feature, column, step = np.tile(np.arange(p), len(column)), column.ravel(), np.zeros_like(by_location)
+    information = (
+        scale.solve(np.eye(p))[..., feature[:, None], feature] * latent[..., column[:, None], column]
+    )
+    step[..., feature, column] = solve(information, by_location[..., feature, column])
     return step
 
 
-def m_step(family: Family, params: Params, sums: Sums, by_location: Array) -> Params:
-    """Maximise EM's bound in the weights, locations and free scales; take one scoring step in the shapes.
+def _location_step(problem: Problem, scale: Scale, sums: Sums) -> Array:
+    by_location, latent, shift = sums.by_location, sums.latent, _shift_of_feature(sums)
+    if problem.family.construct and problem.family.skewed:  # with no true T, its squares may be too small
+        least = 1.1 * latent[..., 1, 0] ** 2 / latent[..., 0, 0]
+        latent[..., 1, 1] = np.maximum(latent[..., 1, 1], least)
+    if not (problem.structure.ties_loc and problem.family.skewed):
+        return _regression(
+            scale, by_location, latent, np.array([0 * shift, shift][: 1 + problem.family.skewed])
+        )
+    # `loc` will not take its whole step, so the skew must not count on it.
+    of_skew = _regression(scale, by_location[..., 1:], latent[..., 1:, 1:], shift[None] - 1)
+    of_loc = (scale.times(by_location[..., :1]) - of_skew @ latent[..., 1:, :1]) / latent[..., :1, :1]
+    return np.concatenate([of_loc, of_skew], axis=-1)
 
-    The locations follow `by_location`, which is that of `sums` unless they are penalised.
-    """
-    count, scale = sums.counts[:, : params["weight"].shape[1]], params["scale"]
-    step = _location_step(scale, sums._replace(by_location=by_location))
-    crossed = step @ (scale @ sums.by_location).mT
-    change = 2 * scale @ sums.by_scale @ scale - crossed - crossed.mT + step @ sums.latent @ step.mT
-    new = {"scale": scale + change / count[..., None, None]}
-    new["weight"] = count / count.sum(axis=1, keepdims=True)
-    if "noise" in params:
-        new["noise"] = np.maximum(sums.counts[:, -1] / sums.counts.sum(axis=1), 1e-12)
-    new["loc"] = params["loc"] + step[..., 0]
-    if family.skewed:
-        new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)
+
+def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> Params:
+    family, new = problem.family, {}
     for slot, shape in enumerate(family.shapes):
         free, bound, pullback = BIJECTIONS[shape.prior.support]
-        score = pullback(params[shape.name], sums.by_shape[..., slot]) / count
-        moved = bound(
-            free(params[shape.name])
-            + np.clip(score / shape.information(**family.shape_values(params)), -1, 1)
-        )
+        score = pullback(params[shape.name], sums.by_shape[..., slot])
+        information = count * shape.information(problem.table.p, **family.shape_values(params))
+        if problem.tied_shape:
+            score, information = score.sum(axis=1, keepdims=True), information.sum(axis=1, keepdims=True)
+        moved = bound(free(params[shape.name]) + np.clip(score / information, -1, 1))
         new[shape.name] = np.clip(moved, *shape.bounds)
     return new
+
+
+def m_step(problem: Problem, params: Params, sums: Sums, by_location: Array) -> tuple[Params, Moments]:
+    """Maximise EM's bound in the weights and a free `loc` and `skew`; take one scoring step in the shapes.
+
+    The moments are for the structure to fit. The locations follow `by_location`, which is that of `sums`
+    unless they are penalised.
+    """
+    count, scale = sums.counts[:, : problem.n_components], scale_of(params)
+    step, per_row = (
+        _location_step(problem, scale, sums._replace(by_location=by_location)),
+        1 / count[..., None, None],
+    )
+    partner = step @ sums.latent / 2 - scale.times(sums.by_location)
+    scatter = scale.scatter(sums.by_scale * per_row, step * per_row, partner)
+    if problem.family.construct and isinstance(scatter, Dense):  # with no true W, it may overshoot
+        scatter = Dense(drawn_back(scatter.scale, scale.matrix))
+    new = {"weight": count / count.sum(axis=1, keepdims=True), "loc": params["loc"] + step[..., 0]}
+    if "noise" in params:
+        new["noise"] = np.maximum(sums.counts[:, -1] / sums.counts.sum(axis=1), 1e-12)
+    if problem.family.skewed:
+        new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)
+    moments = Moments(scatter, count, new["loc"], sums.latent[..., 0, 0] / count)
+    return new | _shape_steps(problem, params, sums, count), moments

@@ -17,6 +17,7 @@ from bayesmix.inference.regions import Region
 from bayesmix.inference.relabel import relabel
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.target import Target
+from bayesmix.scales import LowRank, scale_of
 
 BUDGET = 12_000  # draws in each chain, those thrown away included
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
@@ -44,7 +45,9 @@ def dispersed(target: Target, metric: Metric, chains: int, rng: np.random.Genera
     # Chains start as far apart as the approximation's draws, unless that is far outside the posterior.
     peak = target(mode[None])[0]
     for _ in range(30):
-        offsets[~(target(mode + offsets)[0] > peak - target.size - 5)] *= 0.7
+        if not (far := ~(target(mode + offsets)[0] > peak - target.size - 5)).any():
+            break
+        offsets[far] *= 0.7
     return mode + offsets
 
 
@@ -58,14 +61,17 @@ def _with_latents(
 
 
 def _quantities(target: Target, positions: Array) -> Params:
-    positions = positions.reshape(-1, target.size)
-    params, (rows, columns) = target.params(positions), np.tril_indices(target.problem.table.p)
-    values = {
-        name: value
-        for name, value in target.values(positions).items()
-        if name not in target.problem.family.latent_dims
-    }
-    return values | params | {"scale": params["scale"][..., rows, columns]}
+    """Those that the model identifies."""
+    problem, values = target.problem, target.values(positions.reshape(-1, target.size))
+    params, hidden = problem.to_params(values), {*problem.family.latent_dims, *problem.arbitrary}
+    scale = scale_of(params)
+    if isinstance(scale, LowRank):  # the variances, and the covariances of neighbouring columns
+        neighbours = np.vecdot(scale.loadings[..., 1:, :], scale.loadings[..., :-1, :])
+        entries = np.concatenate([scale.diagonal, neighbours], axis=-1)
+    else:
+        entries = scale.matrix[..., *np.tril_indices(problem.table.p)]
+    named = values | params | {"scale": entries}
+    return {name: value for name, value in named.items() if name not in hidden | {"loadings"}}
 
 
 def _warm_up(metric: Metric, options: NUTSOptions) -> tuple[int, int, int]:

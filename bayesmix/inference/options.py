@@ -1,25 +1,8 @@
 """Each method's options, with their defaults and their limits."""
 
-import numbers
 from dataclasses import dataclass
-from typing import Any
 
-from bayesmix.errors import InputError
-
-
-def check_whole(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def check_flag(name: str, value: Any) -> None:
-    if value not in (True, False):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-
-
-def check_between(name: str, value: Any, low: float, high: float) -> None:
-    if not isinstance(value, numbers.Real) or not low < float(value) < high:
-        raise InputError(f"{name} must be a number above {low} and below {high}, not {value!r}.")
+from bayesmix.arguments import check_between, check_flag, check_whole
 
 
 @dataclass(frozen=True)

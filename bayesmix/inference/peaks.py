@@ -5,42 +5,39 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, diagonal, outer, take
+from bayesmix.arrays import Array, Params, take
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent, Point
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.fence import FENCES_EACH, Fence, wider_fence
 from bayesmix.inference.target import Target
+from bayesmix.scales import Scale
 
 FEWEST_STARTS, MOST_STARTS = 4, 32
 WIDEST = 2.0  # the most that a free coordinate's sd is taken to be, where the surface is flat
 
 
-def _rough_variance(target: Target, positions: Array) -> tuple[Array, Array]:
-    """About each coordinate's posterior variance if the labels were known, and the centres' correlations."""
-    values, variances = target.values(positions), {}
-    count, matrices = (
-        values["weight"] * target.problem.table.size + 1,
-        target.problem.structure.matrices(values) + np.diag(target.problem.table.floor),
-    )
-    for name, dims, _ in target.layout.variables:
-        own = dims[:1] == ("component",) and name != "weight"
+def _rough_variance(target: Target, positions: Array, params: Params) -> tuple[Array, Scale]:
+    """About each coordinate's posterior variance if the labels were known, and the components' spreads."""
+    count, variances = params["weight"] * target.problem.table.size + 1, {}
+    spread = target.problem.family.spread(params)
+    for name, dims, support, tied in target.layout.variables:
+        own = dims[:1] == ("component",) and (len(dims) > 1 or support != "simplex")
         rows = count if own else count.sum(axis=1)
         variances[name] = 1 / (rows if len(dims) == own else rows[..., None])
-    variances["centre"] = variances["centre"] * diagonal(matrices) / target.centre_prior[1] ** 2
-    sd = np.sqrt(diagonal(matrices))
-    return 1 / (1 / target.layout.join(variances) + target.prior_curvature(positions)), matrices / outer(
-        sd, sd
-    )
+        if name in target.standardised:
+            widths = spread.diagonal.mean(axis=1) if tied else spread.diagonal
+            variances[name] = variances[name] * widths / target.standardised[name][1] ** 2
+    return 1 / (1 / target.layout.join(variances) + target.prior_curvature(positions)), spread
 
 
-def _rough_step(target: Target, positions: Array, gradient: Array) -> Array:
-    variance, correlation = _rough_variance(target, positions)
-    slot, white = target.layout.slot("centre"), gradient * np.sqrt(variance)
-    white[:, slot] = np.matvec(correlation, white[:, slot].reshape(correlation.shape[:-1])).reshape(
-        len(white), -1
-    )
+def _rough_step(target: Target, positions: Array, params: Params, gradient: Array) -> Array:
+    variance, spread = _rough_variance(target, positions, params)
+    white = gradient * np.sqrt(variance)
+    if "centre" in target.layout.names:  # whose coordinates are correlated as the rows are
+        slot, sd = target.layout.slot("centre"), np.sqrt(spread.diagonal)[..., None]
+        white[:, slot] = (spread.times(white[:, slot].reshape(sd.shape) / sd) / sd).reshape(len(white), -1)
     return white * np.sqrt(variance)
 
 
@@ -53,8 +50,9 @@ def _climb(target: Target, positions: Array, fence: Fence | None, max_iter: int,
             value[s] += penalty[0]
             gradient[s] += ((loc[1:] - loc[0]) * by_loc).sum(axis=(1, 2)) / 1e-7
         value[~np.isfinite(gradient).all(axis=1)] = np.nan
-        dead_end = target.problem.collapsed(target.params(positions))
-        return Point(value, gradient, _rough_step(target, positions, gradient), dead_end)
+        params = target.params(positions)
+        step = _rough_step(target, positions, params, gradient)
+        return Point(value, gradient, step, target.problem.collapsed(params))
 
     ascent = Ascent(objective, positions, np.ones(target.size), target.problem.bounds(target.layout))
     ascent.run(np.arange(len(positions)), max_iter, tol)
@@ -85,7 +83,9 @@ def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: fl
     # The best few, then a spread of the rest: neighbours in the ranking are often one mode.
     spread = np.linspace(FEWEST_STARTS, len(near) - 1, most - FEWEST_STARTS).astype(int)
     chosen = near[np.union1d(np.arange(FEWEST_STARTS), spread)] if len(near) > most else near
-    return climb_from(target, target.start(starts.relaxed(family, take(candidates, chosen))), max_iter, tol)
+    return climb_from(
+        target, target.start(starts.relaxed(target.problem, take(candidates, chosen))), max_iter, tol
+    )
 
 
 @np.errstate(all="ignore")
@@ -114,7 +114,7 @@ def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: floa
 
 def rough_sd(target: Target, position: Array) -> Array:
     """A guess at each coordinate's posterior sd."""
-    return np.sqrt(_rough_variance(target, position[None])[0][0])
+    return np.sqrt(_rough_variance(target, position[None], target.params(position[None]))[0][0])
 
 
 def laplace_root(target: Target, position: Array) -> Array:

@@ -10,18 +10,20 @@ import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.inference.gaussian import Gaussian
-from bayesmix.inference.relabel import best_orders
 from bayesmix.inference.target import Target
+from bayesmix.matching import best_orders
 
 
 def _by_component(target: Target, positions: Array) -> Array:
     """Each component's own coordinates, (S, K, coordinates)."""
-    layout, parts = target.layout, []
+    layout = target.layout
+    shape = len(positions), layout.sizes["component"], -1
+    parts = [np.zeros((*shape[:2], 1))]
     for variable, (slot, _) in layout.slots.items():
-        if variable.support == "simplex":
-            parts.append(np.log(layout.unpack(positions)[variable.name] + 1e-300)[..., None])
-        elif variable.dims[:1] == ("component",):
-            parts.append(positions[:, slot].reshape(len(positions), layout.sizes["component"], -1))
+        if variable.dims[:1] == ("component",) and variable.name not in target.problem.arbitrary:
+            simplex = variable.support == "simplex"
+            own = np.log(layout.unpack(positions)[variable.name] + 1e-300) if simplex else positions[:, slot]
+            parts.append(own.reshape(shape))
     return np.concatenate(parts, axis=2)
 
 
@@ -43,13 +45,15 @@ class Labelling:
         misfit = [(own - mean) ** 2 @ precision for mean, precision in zip(self.mean, self.precision)]
         return best_orders(
             -np.nan_to_num(np.stack(misfit, axis=1), nan=1e100, posinf=1e100),
-            len(self.target.problem.table.classes),
+            self.target.problem.kinds,
         )
 
     def applied(self, positions: Array) -> Array:
         return self.target.permuted(positions, self.orders(positions))
 
     def holds(self, positions: Array) -> Array:
+        if self.target.problem.unordered_axes:
+            return (np.abs(self.applied(positions) - positions) < 1e-4).all(axis=1)
         return (self.orders(positions) == np.arange(len(self.mean))).all(axis=1)
 
 

@@ -6,6 +6,7 @@ from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, take
 from bayesmix.data.rows import Rows
 from bayesmix.inference.target import Target
+from bayesmix.matching import best_orders
 from bayesmix.problem import Problem
 
 ROWS_EACH = 64  # rows of each component that draws are compared on
@@ -22,31 +23,14 @@ def _witnesses(problem: Problem, pivot: Params) -> tuple[Rows, Array]:
     return values[rows], membership[:, rows]
 
 
-def best_orders(agreement: Array, pinned: int) -> Array:
-    """For each matrix (new label, old label), the old label of each new one. Known classes keep theirs."""
-    if pinned:
-        free = (
-            best_orders(agreement[:, pinned:, pinned:], 0)
-            if pinned < agreement.shape[1]
-            else np.empty((len(agreement), 0), int)
-        )
-        return np.hstack([np.tile(np.arange(pinned), (len(agreement), 1)), pinned + free])
-    order = agreement.argmax(axis=2)
-    for draw in np.flatnonzero((np.sort(order, axis=1) != np.arange(order.shape[1])).any(axis=1)):
-        from scipy.optimize import linear_sum_assignment  # slow to import, and often not needed
-
-        order[draw] = linear_sum_assignment(agreement[draw], maximize=True)[1]
-    return order
-
-
 def relabel(target: Target, positions: Array, pivot: Array) -> Array:
     """Permute each draw's components to agree with the others'. The pivot only gives the first guess."""
     problem = target.problem
-    if problem.n_components - len(problem.table.classes) <= 1:
-        return positions
+    order = np.tile(np.arange(problem.n_components), (len(positions), 1))
+    if np.bincount(problem.kinds).max() == 1:
+        return target.permuted(positions, order)
     rows, consensus = _witnesses(problem, target.params(pivot[None]))
     params = target.params(positions)
-    order = np.tile(np.arange(problem.n_components), (len(positions), 1))
     for _ in range(10):
         previous, log_consensus = order.copy(), np.log(consensus + FLOOR)
         # Only a change of label that gains something is made, so empty components are left in peace.
@@ -58,7 +42,7 @@ def relabel(target: Target, positions: Array, pivot: Array) -> Array:
             ]
             order[chosen] = best_orders(
                 (log_consensus - log_consensus.mean(axis=0)) @ membership.mT + inertia,
-                len(problem.table.classes),
+                problem.kinds,
             )
             consensus += membership[np.arange(len(membership))[:, None], order[chosen]].sum(axis=0) / len(
                 order
@@ -75,7 +59,7 @@ def aligned(target: Target, chains: Array, pivot: Array) -> Array:
     ours = likelihood.averaged(
         target.problem.family, rows, target.params(positions[:: len(positions) // 50 + 1])
     )[1]
-    order = best_orders((theirs @ ours[:, : len(theirs)])[None], len(target.problem.table.classes)).repeat(
+    order = best_orders((theirs @ ours[:, : len(theirs)])[None], target.problem.kinds).repeat(
         len(positions), axis=0
     )
     return target.permuted(positions, order).reshape(chains.shape)

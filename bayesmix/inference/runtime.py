@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesmix import parallel
+from bayesmix.arguments import check_whole
 from bayesmix.arrays import Seed
 from bayesmix.errors import InputError
-from bayesmix.inference.options import check_whole
 
 
 def generator(seed: Seed) -> np.random.Generator:

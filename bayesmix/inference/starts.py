@@ -6,11 +6,12 @@ Each is made in the centred form, where any values are valid, and returned as pa
 import numpy as np
 
 from bayesmix.arrays import Array, Params, by_component, diagonal, outer
-from bayesmix.centred import LONGEST_SLANT, centred_form, uncentred
+from bayesmix.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import cholesky, whitener
 from bayesmix.problem import Problem
+from bayesmix.scales import Dense, LowRank, dense, scale_of
 
 CLIP = 6.0  # units from the origin
 
@@ -25,10 +26,10 @@ def _views(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return rows @ np.select([kind == 0, kind == 1, kind == 2], [np.eye(p), reweighted, sphering], turned)
 
 
-def _k_means(views: Array, label: Array, n_components: int, rng: np.random.Generator) -> Array:
+def _k_means(views: Array, given: Rows, n_components: int, rng: np.random.Generator) -> Array:
     """Memberships (count, K, n), from seeds spread as in k-means++ and a few of Lloyd's steps.
 
-    A known class is seeded at its mean, and keeps its rows.
+    A known class keeps its rows. It is seeded at its mean or, if it has several components, at its rows.
     """
     count, n, _ = views.shape
     every, squares = np.arange(count), np.vecdot(views, views)
@@ -36,15 +37,18 @@ def _k_means(views: Array, label: Array, n_components: int, rng: np.random.Gener
     for k in range(n_components):
         odds = np.cumsum(nearest + 1e-12, axis=1)
         seed = views[every, np.argmax(odds >= rng.random((count, 1)) * odds[:, -1:], axis=1)]
-        seeds.append(seed := views[:, label == k].mean(axis=1) if (label == k).any() else seed)
+        if (own := np.flatnonzero(given.label == k // given.span)).size:
+            seed = views[:, own].mean(axis=1) if given.span == 1 else views[every, rng.choice(own, count)]
+        seeds.append(seed)
         nearest = np.minimum(
             nearest, np.abs(squares - 2 * np.matvec(views, seed) + np.vecdot(seed, seed)[:, None])
         )
-    centres, known = np.stack(seeds, axis=1), np.flatnonzero(label >= 0)
+    centres, known = np.stack(seeds, axis=1), np.flatnonzero(given.label >= 0)
+    barred = np.where(given.label[known] == np.arange(n_components)[:, None] // given.span, 0, np.inf)
     for _ in range(4):
         closeness = centres @ views.mT - np.vecdot(centres, centres)[..., None] / 2
+        closeness[..., known] -= barred
         member = (closeness == closeness.max(axis=1, keepdims=True)).astype(float)
-        member[..., known] = label[known] == np.arange(n_components)[:, None]
         centres = member @ views / np.maximum(member.sum(axis=2, keepdims=True), 1)
     return member
 
@@ -88,7 +92,7 @@ def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -
     rows[missing] = 0.3 * rng.normal(size=missing.sum())
     rows[side != 0] -= 0.3 * side[side != 0] * np.abs(rng.normal(size=np.count_nonzero(side)))
     sizes, mean, covariance, skewness = _moments(
-        rows, _k_means(_views(rows, count, rng), given.label, components, rng)
+        rows, _k_means(_views(rows, count, rng), given, components, rng)
     )
     spread = covariance * np.outer(table.unit, table.unit) + 2 * np.diag(table.floor)
     # The sample's skewness points the way in some starts, and chance in the others.
@@ -101,26 +105,29 @@ def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -
         start["noise"] = rng.uniform(0.01, 0.2, count)
     start["centre"] = table.origin + table.unit * mean
     start["slant"] = _slant(family, spread, np.cbrt(skewness) * np.sqrt(diagonal(spread)) + chance, 0.85)
-    return uncentred(family, True, start, spread)
+    return assemble(family, True, start, Dense(spread))
 
 
 def _relaxed_form(family: Family, params: Params) -> tuple[Params, Array]:
-    values, spread = centred_form(
-        family, True, {name: value.copy() for name, value in params.items()}, LONGEST_SLANT
-    )
+    copied = {name: value.copy() for name, value in dense(params).items()}
+    values, spread = centred_form(family, True, copied, LONGEST_SLANT)
     for shape in family.shapes:
         values[shape.name] = np.clip(values[shape.name], min(shape.starts), max(shape.starts))
-    return values, spread
+    return values, spread.matrix
 
 
-def relaxed(family: Family, params: Params) -> Params:
+def relaxed(problem: Problem, params: Params) -> Params:
     """Fits, drawn back from a singular `scale` and from extreme shapes, where ascents stall."""
-    return uncentred(family, True, *_relaxed_form(family, params))
+    if isinstance(scale := scale_of(params), LowRank):
+        return params | {"uniqueness": scale.uniqueness + 1e-3 * scale.diagonal}
+    values, spread = _relaxed_form(problem.family, params)
+    return assemble(problem.family, True, values, Dense(spread))
 
 
 def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Params:
     """A start near each fit of a batch: one component leans anew, or is given up to split another."""
-    family, pinned = problem.family, len(problem.table.classes)
+    family, span = problem.family, problem.table.span
+    pinned = len(problem.table.classes) * span
     start, spread = _relaxed_form(family, parents)
     start.setdefault("slant", np.zeros_like(start["centre"]))
     count, components = start["weight"].shape
@@ -129,14 +136,14 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
         family, spread[every, kept], 2 * _random_direction(spread[every, kept], rng), 0.9
     )
 
-    split = (
-        every[(rng.random(count) < 0.5) | (not family.skewed)] if components > max(pinned, 1) else every[:0]
-    )
+    split = every[((rng.random(count) < 0.5) | (not family.skewed)) & (components > 1)]
     kept, lost = (
         kept[split],
         (kept[split] + rng.integers(1, max(components, 2), size=len(split))) % components,
     )
-    split, kept, lost = (part[lost >= pinned] for part in (split, kept, lost))
+    split, kept, lost = (
+        part[(lost >= pinned) | (lost // span == kept // span)] for part in (split, kept, lost)
+    )
     # A random axis, drawn towards the one along which the component is widest in the table's units.
     relative = cholesky(spread[split, kept]) / problem.table.unit[:, None]
     axis = np.matvec(relative.mT @ relative, rng.normal(size=relative.shape[:-1]))
@@ -152,4 +159,4 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     start["centre"][split, lost] -= offset
     start["slant"][split, lost] *= -1
     start["weight"] /= start["weight"].sum(axis=1, keepdims=True)
-    return uncentred(family, True, start, spread)
+    return assemble(family, True, start, Dense(spread))

@@ -6,16 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix import likelihood
+from bayesmix.algebra import NUMPY
 from bayesmix.arrays import Array, Params, shared, take
 from bayesmix.data.rows import Rows
 from bayesmix.inference.ascent import Ascent, Point
 from bayesmix.inference.fence import Fence
-from bayesmix.inference.floor import floored
+from bayesmix.inference.floor import floored, widened
 from bayesmix.inference.m_step import gradient, m_step
-from bayesmix.kernels.dense import inverse
 from bayesmix.kernels.sweep import Sums
 from bayesmix.layout import Layout
 from bayesmix.problem import Problem
+from bayesmix.scales import scale_of, with_scale
+from bayesmix.structures.base import Moments
 
 BARRIER = 1e-11
 
@@ -28,11 +30,11 @@ def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
     """
     if not problem.family.skewed:
         return sums
-    delta = problem.family.skew_matrix(params)
-    pulled = inverse(params["scale"]) @ delta
+    delta, scale = problem.family.skew_matrix(params), scale_of(params)
+    pulled = scale.solve(delta)
     sums.log_likelihood[:] -= BARRIER * (delta * pulled).sum(axis=(1, 2, 3))
     sums.by_location[..., 1:] -= 2 * BARRIER * pulled
-    sums.by_scale[:] += BARRIER * pulled @ pulled.mT
+    sums.by_scale[:] += BARRIER * scale.packed_square(pulled)
     return sums
 
 
@@ -58,41 +60,63 @@ class Surface:
     def layout(self) -> Layout:
         return self.problem.em_layout
 
-    def _sizes(self, values: Params) -> tuple[Array, Array]:
-        """What the coordinates' skew and matrix are multiples of the true ones by.
+    def _size(self, values: Params) -> Array:
+        """What the coordinates' skew, and their matrix if it is free, are multiples of the true ones by.
 
         The size of W can change a thousandfold with the shapes. Taking it out straightens a curved ridge.
         """
-        size = self.problem.family.size_arrays(values)[2]
-        return size[..., None], (size if self.problem.structure.free else np.ones_like(size))[..., None, None]
+        return self.problem.family.size_arrays(values, self.problem.table.p)[2]
 
-    def params(self, values: Params) -> Params:
-        of_skew, of_matrix = self._sizes(values)
-        params = values | {"scale": self.problem.structure.matrices(values) / of_matrix}
-        if self.problem.family.skewed:
-            params["skew"] = values["skew"] / of_skew
-        named = {name: params[name] for name in ("weight", *self.problem.family.parameter_names)}
-        return floored(self.problem, named | shared(values))
+    def _resized(self, params: Params, power: int) -> Params:
+        if not self.problem.family.sized:
+            return params
+        factor = self._size(params) ** power
+        params = params | {"skew": params["skew"] * factor[..., None]} if "skew" in params else params
+        return with_scale(params, scale_of(params).scaled(factor)) if self.problem.structure.free else params
+
+    def _params(self, values: Params) -> Params:
+        """From the coordinates' values, expanded."""
+        problem, family = self.problem, self.problem.family
+        params = {name: values[name] for name in ("weight", "loc") if name in values}
+        params |= problem.structure.compose(values, NUMPY) | (
+            {"skew": values["skew"]} if family.skewed else {}
+        )
+        params = self._resized(params | family.shape_values(values) | shared(values), -1)
+        return floored(problem, params) if problem.structure.free else params
+
+    def params(self, position: Array) -> Params:
+        return self._params(self.problem.expanded(self.layout, self.layout.unpack(position)))
 
     def position(self, params: Params) -> Array:
         """The coordinates of the nearest parameters that obey the structure."""
-        of_skew, of_matrix = self._sizes(params)
-        values = params | self.problem.structure.update(params["scale"] * of_matrix, params["weight"])
-        return self.layout.pack(values | {"skew": params.get("skew", 0) * of_skew})
+        params = self._resized(self.problem.pooled_shapes(params), 1)
+        return self.layout.pack(
+            self.layout.reduced(params | self.problem.parts_near(scale_of(params), params))
+        )
+
+    def _updated(self, values: Params, new: Params, moments: Moments) -> Array:
+        """The coordinates after EM's step."""
+        problem = self.problem
+        if problem.structure.free:
+            return self.position(floored(problem, new | moments.scatter._asdict()))
+        parts = problem.structure.update(moments, values)
+        if problem.table.floor.any():
+            narrow = problem.narrower_than(new | problem.structure.compose(values | parts, NUMPY), 1.0)
+            if narrow.any():
+                parts = problem.structure.update(widened(problem, new, moments, narrow), values)
+        return self.layout.pack(self.layout.reduced(self._resized(new, 1) | parts))
 
     def _slope(self, values: Params, params: Params, by: Params) -> Array:
         """The gradient in the coordinates, from the one in the parameters."""
         family, structure = self.problem.family, self.problem.structure
-        of_skew, of_matrix = self._sizes(values)
-        by_values = by | structure.pullback(values, by["scale"] / of_matrix) | {"skew": by["skew"] / of_skew}
-        if family.shapes and family.skewed:
-            by_log_size = np.vecdot(by["skew"], params["skew"]) + structure.free * (
-                by["scale"] * params["scale"]
-            ).sum(axis=(2, 3))
+        if family.sized:
+            by_log_size = np.vecdot(by["skew"], params["skew"]) if family.skewed else 0
+            by_log_size += (by["scale"] * params["scale"]).sum(axis=(2, 3)) if structure.free else 0
             for shape in family.shapes:  # the size's derivative, by a complex step
-                nudged = family.size_arrays(values | {shape.name: values[shape.name] + 1e-20j})[2]
-                by_values[shape.name] = by[shape.name] - by_log_size * 1e20 * nudged.imag / nudged.real
-        return self.layout.pullback(values, by_values)
+                nudged = self._size(values | {shape.name: values[shape.name] + 1e-20j})
+                by[shape.name] = by[shape.name] - by_log_size * 1e20 * nudged.imag / nudged.real
+            by |= self._resized(by | family.shape_values(values), -1) | family.shape_values(by)
+        return self.layout.pullback(self.layout.reduced(values), by | structure.pullback(values, by))
 
     def _sums(self, params: Params) -> Sums:
         """With trimming, each set of parameters leaves out the rows that it finds least likely."""
@@ -107,28 +131,31 @@ class Surface:
         return Sums(*map(np.concatenate, zip(*each)))
 
     def __call__(self, position: Array) -> Point:
-        family, values = self.problem.family, self.layout.unpack(position)
-        params = self.params(values)
-        sums = _with_barrier(self._sums(params), self.problem, params)
+        problem = self.problem
+        params = self._params(values := problem.expanded(self.layout, self.layout.unpack(position)))
+        sums = _with_barrier(self._sums(params), problem, params)
         by_location = sums.by_location.copy()
         if self.fence:
             value, by_loc = self.fence.penalty(params["loc"])
             sums.log_likelihood[:] += value
             by_location[..., 0] += by_loc
-        step = self.position(floored(self.problem, m_step(family, params, sums, by_location))) - position
-        slope = self._slope(values, params, gradient(family, params, sums._replace(by_location=by_location)))
-        dead_end = self.problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
-        return Point(
-            np.where(np.isfinite(slope).all(axis=1), sums.log_likelihood, np.nan), slope, step, dead_end
+        step = self._updated(values, *m_step(problem, params, sums, by_location)) - position
+        slope = self._slope(
+            values, params, gradient(problem.family, params, sums._replace(by_location=by_location))
         )
+        allowed = np.isfinite(slope).all(axis=1)
+        if not problem.structure.free:  # to raise such a matrix to the floor would break its constraint
+            allowed &= ~problem.narrower_than(params, 0.999).any(axis=1)
+        dead_end = problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
+        return Point(np.where(allowed, sums.log_likelihood, np.nan), slope, step, dead_end)
 
     def ascent(self, position: Array) -> Ascent:
         unit = self.problem.table.unit
-        reach = self.layout.filled(1.5, {"loc": unit, "skew": unit})
+        reach = self.layout.filled(1.5, {"loc": unit, "location": unit, "skew": unit, "axes": 0.5})
         return Ascent(self, position, reach, self.problem.bounds(self.layout))
 
     def degenerate(self, ascent: Ascent) -> Array:
-        """Which ascents collapsed, rest on ties, or rest a free matrix on too few rows to fix it."""
-        problem, params = self.problem, self.params(self.layout.unpack(ascent.position))
-        too_few = params["weight"].min(axis=1) * problem.table.size < problem.table.p + 0.5
-        return ascent.failed | (problem.structure.free & too_few) | problem.on_ties(params).any(axis=1)
+        """Which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
+        problem, params = self.problem, self.params(ascent.position)
+        too_few = params["weight"].min(axis=1) * problem.table.size < problem.rows_each - 0.5
+        return ascent.failed | too_few | problem.on_ties(params).any(axis=1)

@@ -17,9 +17,11 @@ from bayesmix.data.rows import Rows
 from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
 from bayesmix.kernels.density import DENSITY, evaluate
 from bayesmix.parallel import in_threads, shares
+from bayesmix.priors.priors import prior_name
 from bayesmix.problem import Problem
 
 MODEL_SOURCES = (
+    "algebra.py",
     "centred.py",
     "families",
     "graph",
@@ -27,6 +29,8 @@ MODEL_SOURCES = (
     "layout.py",
     "priors",
     "problem.py",
+    "scales.py",
+    "space.py",
     "structures",
 )
 _densities: dict[str, Routine] = {}
@@ -48,6 +52,7 @@ def _density(problem: Problem) -> Routine:
         (
             problem.structure,
             problem.latent,
+            problem.prior_layout.variables,
             problem.table.rows.limited,
             [kind for kind, _ in problem.pymc_laws.values()],
             list(problem.model_inputs),
@@ -68,7 +73,7 @@ class Target:
         ]
         entries = [(slot.start, *shape) for slot, shape in self.layout.slots.values()]
         entries += [(value.ctypes.data, *value.shape) for value in self._inputs]
-        self.table = np.array([(*entry, 0, 0)[:3] for entry in entries], dtype=np.intp)
+        self.table = np.array([(*entry, 0, 0, 0)[:4] for entry in entries], dtype=np.intp)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """The log density (S,), Jacobians included, and its gradient (S, size)."""
@@ -85,9 +90,14 @@ class Target:
         return Target(self.problem, rows)
 
     @cached_property
-    def centre_prior(self) -> tuple[Array, Array]:
-        law = self.problem.pymc_laws["centre"][1]
-        return law["mu"], law["sigma"]
+    def standardised(self) -> dict[str, tuple[Array, Array]]:
+        """The variables that are sampled as ``(value - mu)/sigma``, with their priors' `mu` and `sigma`."""
+        laws = {
+            v.name: self.problem.pymc_laws[v.name][1]
+            for v in self.layout.variables
+            if prior_name(v) == "centre"
+        }
+        return {name: (law["mu"], law["sigma"]) for name, law in laws.items()}
 
     def prior_curvature(self, positions: Array) -> Array:
         """About the prior's precision in each coordinate. They barely interact, so one step moves all."""
@@ -99,14 +109,14 @@ class Target:
         return self.on_rows(self.rows[:0])
 
     def position(self, values: Params) -> Array:
-        mu, sigma = self.centre_prior
-        return self.layout.pack(values | {"centre": (values["centre"] - mu) / sigma})
+        return self.layout.pack(
+            values | {n: (values[n] - mu) / sigma for n, (mu, sigma) in self.standardised.items()}
+        )
 
     def values(self, positions: Array) -> Params:
         """The model's random variables."""
-        mu, sigma = self.centre_prior
         values = self.layout.unpack(positions)
-        return values | {"centre": mu + sigma * values["centre"]}
+        return values | {name: mu + sigma * values[name] for name, (mu, sigma) in self.standardised.items()}
 
     def params(self, positions: Array) -> Params:
         return self.problem.to_params(self.values(positions))
@@ -116,8 +126,10 @@ class Target:
         return self.position(self.problem.from_params(params))
 
     def permuted(self, positions: Array, order: Array) -> Array:
-        """Component k of position s becomes its component ``order[s, k]``."""
-        moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
+        """Component k of position s becomes its component ``order[s, k]``. Axes take their usual order."""
+        moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1) | self.problem.unordered_axes)
         positions = positions.copy()
-        positions[moved] = self.position(self.layout.permute(self.values(positions[moved]), order[moved]))
+        positions[moved] = self.position(
+            self.problem.carried(self.values(positions[moved]), self.problem, order[moved])
+        )
         return positions

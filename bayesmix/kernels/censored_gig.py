@@ -12,14 +12,13 @@ from bayesmix.kernels.component import (
     LOG_DENSITY,
     PRECISION,
     RULE,
-    SCORE,
     SHIFT,
     TERMS,
     call_prepare,
     call_terms,
 )
 from bayesmix.kernels.elementary import exp, log
-from bayesmix.kernels.gig import log_normaliser
+from bayesmix.kernels.gig import SCORES_SIZE, Law, prepare_scores, put_scores
 from bayesmix.kernels.lanes import (
     Lanes,
     Pointer,
@@ -39,7 +38,8 @@ from bayesmix.kernels.linalg import invert_factor
 
 MOST_NODES = 256
 DEPTH = 13.0  # the range ends where the log density has fallen this far
-HEAD, SLOTS = 10, SHIFT + 2 * MOST + SQUARE
+SCORES_AT = 8
+HEAD, SLOTS = SCORES_AT + SCORES_SIZE, SHIFT + 2 * MOST + SQUARE
 normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms.by_name
 
 
@@ -51,9 +51,9 @@ def _parts(constants: Pointer) -> tuple[Pointer, Pointer, Pointer]:
 
 @helper
 def prepare_censored(
-    constants: Pointer, p: int, law: tuple[float, float, float], shape: Pointer, gram: Pointer
+    constants: Pointer, p: int, stated: tuple[Law, tuple[Law, Law]], shape: Pointer, gram: Pointer
 ) -> None:
-    (index, chi, psi), c, (crossed, whitener, inner) = law, int(shape[CENSORED]), _parts(constants)
+    (index, chi, psi), c, (crossed, whitener, inner) = stated[0], int(shape[CENSORED]), _parts(constants)
     for i in range(c):
         crossed[i] = gram[1 + i]
         for j in range(c):
@@ -66,22 +66,8 @@ def prepare_censored(
         for j in range(i + 1):
             entry += whitener[i * c + j] * crossed[j]
         plain -= entry * entry
-    log_z, log_w, inverse, mean = log_normaliser(index, chi, psi)
-    put(
-        constants,
-        (
-            c,
-            index - (p - c) / 2,
-            chi,
-            psi,
-            gram[0],
-            max(plain, 0.0),
-            log_z,
-            log_w,
-            inverse + mean,
-            shape[RULE],
-        ),
-    )
+    log_z = prepare_scores(after(constants, SCORES_AT), stated[0], stated[1])
+    put(constants, (c, index - (p - c) / 2, chi, psi, gram[0], max(plain, 0.0), log_z, shape[RULE]))
 
 
 @helper
@@ -109,9 +95,7 @@ def _reach(steep: Lanes, gentle: Lanes) -> Lanes:
 
 @routine(TERMS)
 def terms(row: Pointer, constants: Pointer) -> None:
-    censored, index, chi, psi, squared_skew, plain_skew, log_z, prior_log_w, prior_sum, rule = get(
-        constants, HEAD
-    )
+    censored, index, chi, psi, squared_skew, plain_skew, log_z, rule = get(constants, SCORES_AT)
     c, (crossed, whitener, inner) = int(censored), _parts(constants)
     q, normal = 1 + c, stack_lanes(SLOTS)
     distance, projection, shift, square = (
@@ -170,7 +154,4 @@ def terms(row: Pointer, constants: Pointer) -> None:
         for j in range(i + 1):
             square[i * q + j] *= per_mass
     row[LOG_DENSITY], row[PRECISION] = log(mass * step) + log_unit - log_z, inverse * per_mass
-    row[SCORE], row[SCORE + 1] = (
-        mean_log * per_mass - prior_log_w,
-        0.5 * (prior_sum - row[PRECISION] - square[0]),
-    )
+    put_scores(row, after(constants, SCORES_AT), mean_log * per_mass, row[PRECISION], square[0])

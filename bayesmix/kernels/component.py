@@ -7,6 +7,9 @@ cell adds an entry to T, its distance past the limit, and a column of Delta for 
 With z and A the whitened row and Delta, a family sees only ``|z|^2``, ``A'z`` and ``A'A``. It returns its
 log density and the conditional means of ``1/W``, ``T/W`` and ``T T'/W``. By Fisher's identity, sums of
 those are both the gradient and EM's expectations.
+
+Whitening depends on the form of `scale`, so it is four routines that the sweep calls by address. It is any
+linear map W with ``W'W`` the inverse of `scale`, so z may have more entries than the row.
 """
 
 import math
@@ -15,20 +18,18 @@ from typing import NamedTuple
 from numba import types
 
 from bayesmix.arrays import Array
-from bayesmix.kernels.compiler import caller, helper, inline
+from bayesmix.kernels.compiler import array, caller, helper, inline, reads
 from bayesmix.kernels.lanes import (
-    WIDTH,
     Lanes,
     Pointer,
     after,
     fill,
     float_pointer,
-    floats_in,
     lanes_pointer,
     put,
     total,
 )
-from bayesmix.kernels.linalg import invert_factor, multiply
+from bayesmix.kernels.linalg import multiply
 
 # Slots of the `row` that a family reads and fills. SCORE has one for each shape parameter.
 DISTANCE, LOG_DENSITY, SCORE, PRECISION = 0, 1, 2, 4
@@ -50,6 +51,8 @@ class Pattern(NamedTuple):
     p: int  # cells that are present
     q: int  # entries of T: the family's, then one for each censored cell
     censored: int
+    wide: int  # columns of `scale` as it is stored
+    extra: int  # entries of z past the p-th
     feature: Pointer  # of each present cell
     side: Pointer  # of each present cell: 1 if it is censored below, -1 if above, else 0
 
@@ -59,56 +62,84 @@ class State(NamedTuple):
     loc: Pointer
     whitener: Pointer
     skew: Pointer  # A
-    gram: Pointer
+    gram: Pointer  # the sum of v v'/W, for v = (1, T, z): the columns of (1, T), then `wide` more
     constants: Pointer
 
 
-@inline
-def state_size(p: int, q: int) -> int:
-    return 1 + p * (1 + p + q) + (p + 1 + q) * (p + 1 + q) + CONSTANTS_SIZE
+_COMPONENT = (
+    types.NamedTuple([types.intp] * 5 + [float_pointer] * 2, Pattern),
+    types.NamedUniTuple(float_pointer, 6, State),
+)
+FACTORISE = types.none(*_COMPONENT, float_pointer, reads(2))
+"""``factorise(pattern, state, scratch, scale)``: sets the whitener and `offset`, and turns Delta into A."""
+WHITEN = types.none(*_COMPONENT, lanes_pointer)
+"""``whiten(pattern, state, z)``, in place."""
+ADD_SQUARES = types.none(*_COMPONENT, lanes_pointer, lanes_pointer)
+"""``add_squares(pattern, state, z, weight)``: adds to the last columns of `gram`."""
+UNWHITEN = types.none(*_COMPONENT, types.float64, float_pointer, array(2), array(2))
+"""``unwhiten(pattern, state, count, crossed and scratch, by_location, by_scale)``: adds to the last two."""
+call_factorise, call_whiten = caller(FACTORISE), caller(WHITEN)
+call_add_squares, call_unwhiten = caller(ADD_SQUARES), caller(UNWHITEN)
 
 
 @inline
-def state_at(pattern: Pattern, states: Pointer, k: int) -> State:
-    p, q = pattern.p, pattern.q
-    offset = after(states, k * state_size(p, q))
-    skew = after(offset, 1 + p + p * p)
-    gram = after(skew, p * q)
-    return State(
-        offset, after(offset, 1), after(offset, 1 + p), skew, gram, after(gram, (p + 1 + q) * (p + 1 + q))
+def gram_width(pattern: Pattern) -> int:
+    return 1 + pattern.q + pattern.wide
+
+
+@inline
+def state_size(pattern: Pattern) -> int:
+    p, q, _, wide, extra, _, _ = pattern
+    return (
+        1 + p * (1 + wide + extra) + (p + extra) * q + (p + extra + 1 + q) * (1 + q + wide) + CONSTANTS_SIZE
     )
 
 
 @inline
-def row_size(p: int, q: int) -> int:
+def state_at(pattern: Pattern, states: Pointer, k: int) -> State:
+    p, q, _, wide, extra, _, _ = pattern
+    offset = after(states, k * state_size(pattern))
+    skew = after(offset, 1 + p * (1 + wide + extra))
+    constants = after(offset, state_size(pattern) - CONSTANTS_SIZE)
+    return State(
+        offset, after(offset, 1), after(offset, 1 + p), skew, after(skew, (p + extra) * q), constants
+    )
+
+
+@inline
+def row_size(pattern: Pattern) -> int:
     """Slots for each component: the family's, then z."""
-    return SHIFT + q * (2 + q) + p
+    return SHIFT + pattern.q * (2 + pattern.q) + pattern.p + pattern.extra
+
+
+@inline
+def whitened(pattern: Pattern, row: Pointer) -> Pointer:
+    return after(row, SHIFT + pattern.q * (2 + pattern.q))
 
 
 @helper
 def prepare_state(
-    prepare: int, rule: int, pattern: Pattern, state: State, scratch: Pointer, component: tuple[Array, ...]
+    routines: tuple[int, int, int],
+    pattern: Pattern,
+    state: State,
+    scratch: Pointer,
+    component: tuple[Array, ...],
 ) -> None:
-    (p, q, censored, feature, side), (loc, scale, skew, shape) = pattern, component
-    for i in range(p):
-        state.loc[i] = loc[int(feature[i])]
-        for j in range(i + 1):
-            state.whitener[i * p + j] = scale[int(feature[i]), int(feature[j])]
-    state.offset[0] = invert_factor(state.whitener, p)
-    for i in range(p * q + (p + 1 + q) * (p + 1 + q)):  # A, and the sums behind it
+    (p, q, censored, _, extra, feature, side), (loc, scale, skew, shape) = pattern, component
+    prepare, rule, factorise = routines
+    for i in range((p + extra) * q + (p + extra + 1 + q) * gram_width(pattern)):  # A, and the sums behind it
         state.skew[i] = 0.0
     own = column = q - censored
-    for j in range(p):
-        for i in range(j, p):
-            if own:
-                state.skew[i * q + min(int(feature[j]), own - 1)] += (
-                    state.whitener[i * p + j] * skew[int(feature[j])]
-                )
-            if side[j]:
-                state.skew[i * q + column] = state.whitener[i * p + j] * side[j]
-        column += side[j] != 0
+    for i in range(p):
+        state.loc[i] = loc[int(feature[i])]
+        if own:
+            state.skew[i * q + min(int(feature[i]), own - 1)] = skew[int(feature[i])]
+        if side[i]:
+            state.skew[i * q + column] = side[i]
+            column += 1
+    call_factorise(factorise, (pattern, state, scratch, scale))
     put(scratch, (shape[0] if len(shape) else 0.0, shape[-1] if len(shape) else 0.0, censored, rule))
-    multiply(after(scratch, 4), state.skew, state.skew, q, p, q)
+    multiply(after(scratch, 4), state.skew, state.skew, q, p + extra, q)
     for j in range(own):
         if scratch[4 + j * (q + 1)] > LONGEST_SKEW**2:
             state.offset[0] = math.nan
@@ -116,98 +147,67 @@ def prepare_state(
 
 
 @inline
-def whiten(pattern: Pattern, state: State, y: Pointer, row: Pointer) -> None:
-    p, q = pattern.p, pattern.q
-    z = after(row, row_size(p, q) - p)
-    for i in range(p):
+def project(whiten: int, pattern: Pattern, state: State, y: Pointer, row: Pointer) -> None:
+    """Fill in what a family reads."""
+    q, z = pattern.q, whitened(pattern, row)
+    for i in range(pattern.p):
         z[i] = y[i] - state.loc[i]
+    call_whiten(whiten, (pattern, state, z))
     distance = fill(0.0)
-    for step in range(p):
-        i = p - 1 - step  # backwards, so that it works in place
-        entry = fill(0.0)
-        for j in range(i + 1):
-            entry += state.whitener[i * p + j] * z[j]
-        z[i] = entry
-        distance += entry * entry
+    for i in range(pattern.p + pattern.extra):
+        distance += z[i] * z[i]
     row[DISTANCE] = distance
     for j in range(q):
         entry = fill(0.0)
-        for i in range(p):
+        for i in range(pattern.p + pattern.extra):
             entry += state.skew[i * q + j] * z[i]
         row[SHIFT + q + j] = entry
 
 
 @inline
-def accumulate(pattern: Pattern, gram: Pointer, row: Pointer, share: Lanes) -> None:
-    """Add to the lower triangle of the sum of v v'/W, for v = (1, T, z)."""
-    p, q = pattern.p, pattern.q
-    side, z = p + 1 + q, after(row, row_size(p, q) - p)
+def accumulate(add_squares: int, pattern: Pattern, state: State, row: Pointer, share: Lanes) -> None:
+    """Add to the lower triangle of `gram`. This uses up the row's distance."""
+    q, side, z, gram = pattern.q, gram_width(pattern), whitened(pattern, row), state.gram
     for j in range(1 + q):
         moment = share * row[PRECISION + j]
         gram[j * side] += total(moment)
-        for i in range(p):
+        for i in range(pattern.p + pattern.extra):
             gram[(1 + q + i) * side + j] += total(moment * z[i])
     for i in range(q):
         for j in range(i + 1):
             gram[(1 + i) * side + 1 + j] += total(share * row[SHIFT + 2 * q + i * q + j])
-    precision = share * row[PRECISION]
-    for i in range(p):
-        weighted = precision * z[i]
-        for j in range(i + 1):
-            gram[(1 + q + i) * side + 1 + q + j] += total(weighted * z[j])
+    row[DISTANCE] = share * row[PRECISION]
+    call_add_squares(add_squares, (pattern, state, z, row))
 
 
-@helper
-def add_by_value(pattern: Pattern, state: State, row: Pointer, share: Lanes, out: Array) -> None:
-    """Add a component's part of the gradient in the rows themselves. This uses up z."""
-    p, q = pattern.p, pattern.q
-    z = after(row, row_size(p, q) - p)
-    for i in range(p):
-        z[i] *= -row[PRECISION]
-        for j in range(q):
-            z[i] += state.skew[i * q + j] * row[SHIFT + j]
-    for j in range(p):
-        entry = fill(0.0)
-        for i in range(j, p):
-            entry += state.whitener[i * p + j] * z[i]
-        z[j] = share * entry
-        for lane in range(len(out)):
-            out[lane, int(pattern.feature[j])] += floats_in(z)[j * WIDTH + lane]
+@inline
+def residual_product(pattern: Pattern, state: State, crossed: Pointer, i: int, j: int, column: int) -> float:
+    """The sum of ``e_i e_j / W`` for the residual ``e = z - A T``. That of ``z_i z_j / W`` is in `column`."""
+    q, t, side, skew, gram = pattern.q, 1 + pattern.q, gram_width(pattern), state.skew, state.gram
+    entry = gram[(t + i) * side + t + column]
+    for m in range(q):
+        entry -= crossed[i * t + 1 + m] * skew[j * q + m] + skew[i * q + m] * gram[(t + j) * side + 1 + m]
+    return entry
 
 
 @helper
 def add_gradient(
-    pattern: Pattern, state: State, count: float, scratch: Pointer, out: tuple[Array, Array, Array]
+    unwhiten: int, pattern: Pattern, state: State, count: float, crossed: Pointer, out: tuple[Array, ...]
 ) -> None:
-    """Turn a component's sums into those of the residual ``z - A T``, undo the whitening, and add them."""
-    (p, q, _, feature, _), (_, _, whitener, skew, gram, _), (by_location, by_scale, latent) = (
-        pattern,
-        state,
+    """Turn a component's sums into those of the residual, undo the whitening, and add them."""
+    q, t, side, gram, (by_location, by_scale, latent) = (
+        pattern.q,
+        1 + pattern.q,
+        gram_width(pattern),
+        state.gram,
         out,
     )
-    t, side = 1 + q, p + 1 + q
-    crossed, result, half = scratch, after(scratch, side * side), after(scratch, 2 * side * side)
-    for i in range(p):
+    for i in range(pattern.p + pattern.extra):
         for j in range(t):
             crossed[i * t + j] = gram[(t + i) * side + j]
             for m in range(q):
-                crossed[i * t + j] -= skew[i * q + m] * gram[max(1 + m, j) * side + min(1 + m, j)]
-    multiply(result, whitener, crossed, p, p, t)
+                crossed[i * t + j] -= state.skew[i * q + m] * gram[max(1 + m, j) * side + min(1 + m, j)]
     for j in range(len(latent)):
         for i in range(len(latent)):
             latent[i, j] += gram[max(i, j) * side + min(i, j)]
-        for i in range(p):
-            by_location[int(feature[i]), j] += result[i * t + j]
-    for i in range(p):
-        for j in range(i + 1):
-            entry = gram[(t + i) * side + t + j] - (count if i == j else 0.0)
-            for m in range(q):
-                entry -= (
-                    crossed[i * t + 1 + m] * skew[j * q + m] + skew[i * q + m] * gram[(t + j) * side + 1 + m]
-                )
-            result[i * p + j] = result[j * p + i] = entry / 2
-    multiply(half, result, whitener, p, p, p)
-    multiply(result, whitener, half, p, p, p)
-    for i in range(p):
-        for j in range(p):
-            by_scale[int(feature[i]), int(feature[j])] += result[i * p + j]
+    call_unwhiten(unwhiten, (pattern, state, count, crossed, by_location, by_scale))

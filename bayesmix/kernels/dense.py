@@ -1,11 +1,15 @@
 """Batched linear algebra for NumPy callers. A singular matrix gives NaN, and spares the rest of its batch."""
 
+import math
+
 import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import array, reads, routine
 from bayesmix.kernels.lanes import floats_in
 from bayesmix.kernels.linalg import invert_factor
+
+LAPACK_FROM = 48  # columns
 
 
 @routine(array(3)(reads(3)))
@@ -20,9 +24,21 @@ def _whiteners(matrices: Array) -> Array:
     return out
 
 
+def _large_whiteners(matrices: Array) -> Array:
+    from scipy.linalg.lapack import dpotrf, dtrtri  # slow to import
+
+    out = np.full(matrices.shape, np.nan)
+    for matrix, result in zip(matrices, out):
+        factor, failed = dpotrf(matrix, lower=True)
+        if not failed:
+            result[:] = dtrtri(factor, lower=True)[0]
+    return out
+
+
 def whitener(matrices: Array) -> Array:
     """The inverse of the Cholesky factor."""
-    return _whiteners(matrices.reshape(-1, *matrices.shape[-2:])).reshape(matrices.shape)
+    flat = matrices.reshape(math.prod(matrices.shape[:-2]), *matrices.shape[-2:])
+    return (_whiteners if flat.shape[-1] < LAPACK_FROM else _large_whiteners)(flat).reshape(matrices.shape)
 
 
 def cholesky(matrices: Array) -> Array:
@@ -37,3 +53,12 @@ def inverse(matrices: Array) -> Array:
 def solve(matrices: Array, vectors: Array) -> Array:
     white = whitener(matrices)
     return np.matvec(white.mT, np.matvec(white, vectors))
+
+
+def drawn_back(target: Array, present: Array) -> Array:
+    """`target`, moved towards the positive definite `present` until it is safely so too."""
+    for _ in range(8):
+        if not (overshot := np.isnan(whitener(target - 0.01 * present)[..., -1:, -1:])).any():
+            break
+        target = np.where(overshot, 0.3 * target + 0.7 * present, target)
+    return target

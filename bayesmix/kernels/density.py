@@ -1,6 +1,6 @@
 """Calling a compiled log density: from the sampler's Rust code, and for batches of points.
 
-A density reads its inputs through a table of three integers for each: where it starts, and its two
+A density reads its inputs through a table of four integers for each: where it starts, and its three
 lengths. A variable starts at an offset into the position, and data start at an address.
 """
 
@@ -42,16 +42,16 @@ def _view(position: Any, table: Any, slot: Any, ndim: Any) -> Any:
     is_data, rank = position == types.none, ndim.literal_value
 
     def view(position: Any, table: Any, slot: Any, ndim: Any) -> Any:
-        entry = after(integers_at(table), 3 * slot)
+        entry = after(integers_at(table), 4 * slot)
         start = floats_at(entry[0]) if is_data else after(position, entry[0])
-        return carray(start, (entry[1], entry[2])[:rank])
+        return carray(start, (entry[1], entry[2], entry[3])[:rank])
 
     return view
 
 
 @inline
 def write(gradient: Pointer, table: int, slot: int, values: Array) -> None:
-    start = integers_at(table)[3 * slot]
+    start = integers_at(table)[4 * slot]
     for offset, value in enumerate(np.asarray(values).flat):
         gradient[start + offset] = value
 

@@ -1,6 +1,6 @@
 """The generalised inverse Gaussian law, with density ``w^(index - 1) exp(-(chi/w + psi w)/2) / Z``.
 
-Also the density of ``W skew + sqrt(W) N(0, scale)`` for such a W, which SAL and GH share.
+Also the density of ``W skew + sqrt(W) N(0, scale)`` for such a W, which the families with ``T = W`` share.
 """
 
 import math
@@ -26,6 +26,10 @@ from bayesmix.kernels.elementary import LOG_2, LOG_2PI, log
 from bayesmix.kernels.lanes import WIDTH, Lanes, Pointer, after, fill, get, maximum, put, sqrt, total, where
 from bayesmix.kernels.maps import Map
 
+type Law = tuple[float, float, float]  # index, chi, psi
+FIXED = 0.0, 0.0, 0.0  # the slopes in a shape parameter that a family lacks
+SCORES_SIZE = 8
+
 
 @inline
 def _normaliser(
@@ -48,34 +52,56 @@ def log_normaliser(index: float, chi: float, psi: float) -> tuple[float, float, 
     return total(log_z) / WIDTH, total(log_w) / WIDTH, total(inverse) / WIDTH, total(mean) / WIDTH
 
 
-@inline
-def prepare_mean_variance(
-    constants: Pointer, p: int, law: tuple[float, float, float], squared_skew: float
-) -> None:
-    """For `terms`, given W's (index, chi, psi). With chi = 0, W is a gamma variable, and has no scores."""
+@helper
+def prepare_scores(table: Pointer, law: Law, slopes: tuple[Law, Law]) -> float:
+    """Returns log Z. `slopes` are those of (index, chi, psi) in each shape parameter.
+
+    With chi = 0, W is a gamma variable, and has no scores.
+    """
     index, chi, psi = law
     if chi > 0:
         log_z, log_w, inverse, mean = log_normaliser(index, chi, psi)
     else:
         log_z, log_w, inverse, mean = math.lgamma(index) - index * math.log(psi / 2), 0.0, 0.0, 0.0
+    for j, (by_index, by_chi, by_psi) in enumerate(slopes):
+        expected = by_index * log_w - (by_chi * inverse + by_psi * mean) / 2
+        put(after(table, 4 * j), (by_index, -by_chi / 2, -by_psi / 2, expected))
+    return log_z
+
+
+@inline
+def put_scores(row: Pointer, table: Pointer, log_w: Lanes, inverse: Lanes, mean: Lanes) -> None:
+    for j in range(2):
+        of_log, of_inverse, of_mean, expected = get(after(table, 4 * j), 4)
+        row[SCORE + j] = of_log * log_w + of_inverse * inverse + of_mean * mean - expected
+
+
+@inline
+def prepare_mean_variance(
+    constants: Pointer, p: int, stated: tuple[Law, tuple[Law, Law]], squared_skew: float
+) -> None:
+    """For `terms`, given W's law and its slopes."""
+    (index, chi, psi), log_z = stated[0], prepare_scores(after(constants, 4), stated[0], stated[1])
     order, psi = index - p / 2, psi + squared_skew
-    put(constants, (order, chi, psi, -log_z - p / 2 * LOG_2PI, log_w, inverse + mean))
-    prepare_bessel_table(after(constants, 6), abs(order), math.log((chi if chi > 0 else 1e-2) * psi) / 2)
+    put(constants, (order, chi, psi, -log_z - p / 2 * LOG_2PI))
+    prepare_bessel_table(
+        after(constants, 4 + SCORES_SIZE), abs(order), math.log((chi if chi > 0 else 1e-2) * psi) / 2
+    )
 
 
 @routine(TERMS)
 def terms(row: Pointer, constants: Pointer) -> None:
-    """Given the row, W is GIG(index - p/2, chi + |z|^2, psi + a'a). The scores are in index and chi = psi."""
-    order, chi, psi, constant, prior_log_w, prior_sum = get(constants, 6)
+    """Given the row, W is GIG(index - p/2, chi + |z|^2, psi + a'a)."""
+    order, chi, psi, constant = get(constants, 4)
     given = maximum(chi + row[DISTANCE], 1e-100)
     x = sqrt(given * psi)
     log_x = log(x)
     log_z, log_w, inverse, mean = _normaliser(
-        order, given, psi, x, log_x, tabled_bessel_k(log_x, after(constants, 6))
+        order, given, psi, x, log_x, tabled_bessel_k(log_x, after(constants, 4 + SCORES_SIZE))
     )
     on_a_pole = chi + row[DISTANCE] <= (0.0 if order <= 0 else -1.0)
     row[LOG_DENSITY] = where(on_a_pole, math.inf, constant + row[PROJECTION] + log_z)
-    row[SCORE], row[SCORE + 1] = log_w - prior_log_w, 0.5 * (prior_sum - inverse - mean)
+    put_scores(row, after(constants, 4), log_w, inverse, mean)
     row[PRECISION], row[SHIFT], row[SQUARED_SHIFT] = inverse, fill(1.0), mean
 
 

@@ -3,7 +3,7 @@
 import math
 
 from bayesmix.kernels.compiler import helper
-from bayesmix.kernels.lanes import Pointer
+from bayesmix.kernels.lanes import Pointer, after
 
 
 @helper
@@ -38,8 +38,17 @@ def invert_factor(matrix: Pointer, p: int) -> float:
 def multiply(out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int) -> None:
     """``out = left' right``, for `left` of shape (inner, rows) and `right` of shape (inner, columns)."""
     for i in range(rows):
+        if columns < 8:
+            for j in range(columns):
+                entry = 0.0
+                for m in range(inner):
+                    entry += left[m * rows + i] * right[m * columns + j]
+                out[i * columns + j] = entry
+            continue
+        row = after(out, i * columns)  # in this order the innermost loop becomes vector code
         for j in range(columns):
-            entry = 0.0
-            for m in range(inner):
-                entry += left[m * rows + i] * right[m * columns + j]
-            out[i * columns + j] = entry
+            row[j] = 0.0
+        for m in range(inner):
+            factor, added = left[m * rows + i], after(right, m * columns)
+            for j in range(columns if factor else 0):
+                row[j] += factor * added[j]

@@ -1,4 +1,4 @@
-"""Maps from the sampler's variables to parameters, each with its hand-written pullback."""
+"""A `Map` is a routine with its hand-written pullback. These split a skew off a matrix."""
 
 import math
 from typing import NamedTuple
@@ -20,58 +20,6 @@ class Map(NamedTuple):
 
     forward: Routine
     pullback: Routine
-
-
-@helper
-def _vine_factor(factor: Array, variance: Array, vine: Array) -> None:
-    pair = 0
-    for i in range(len(variance)):
-        left = math.sqrt(variance[i])
-        for j in range(i):
-            factor[i, j], factor[j, i] = left * (2 * vine[pair] - 1), 0.0
-            left *= 2 * math.sqrt(vine[pair] * (1 - vine[pair]))
-            pair += 1
-        factor[i, i] = left
-
-
-@routine(arrays(3)(reads(2), reads(2)))
-def correlate(variance: Array, vine: Array) -> tuple[Array]:
-    """Matrices from their diagonals and their canonical partial correlations r, given as (1 + r)/2."""
-    count, p = variance.shape
-    matrix, factor = np.empty((count, p, p)), np.empty((p, p))
-    for k in range(count):
-        _vine_factor(factor, variance[k], vine[k])
-        for i in range(p):
-            for j in range(i + 1):
-                entry = 0.0
-                for m in range(j + 1):
-                    entry += factor[i, m] * factor[j, m]
-                matrix[k, i, j] = matrix[k, j, i] = entry
-    return (matrix,)
-
-
-@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
-def correlate_pullback(variance: Array, vine: Array, by_matrix: Array) -> tuple[Array, Array]:
-    count, p = variance.shape
-    by_variance, by_vine, factor = np.empty((count, p)), np.empty(vine.shape), np.empty((p, p))
-    for k in range(count):
-        _vine_factor(factor, variance[k], vine[k])
-        for i in range(p):
-            by_log_left, left_squared = 0.0, 0.0  # of the length that is left in row i at column j
-            for j in range(i, -1, -1):
-                by_factor = 0.0
-                for m in range(j, p):
-                    by_factor += (by_matrix[k, i, m] + by_matrix[k, m, i]) * factor[m, j]
-                left_squared += factor[i, j] * factor[i, j]
-                if j < i:
-                    pair = i * (i - 1) // 2 + j
-                    x = vine[k, pair]
-                    by_vine[k, pair] = 2 * by_factor * math.sqrt(left_squared) + by_log_left * (0.5 - x) / (
-                        x * (1 - x)
-                    )
-                by_log_left += by_factor * factor[i, j]
-            by_variance[k, i] = by_log_left / (2 * variance[k, i])
-    return by_variance, by_vine
 
 
 @helper
@@ -195,5 +143,4 @@ def lean_each_pullback(
     return by_matrix, by_slant
 
 
-CORRELATE = Map(correlate, correlate_pullback)
 LEAN, LEAN_EACH = Map(lean, lean_pullback), Map(lean_each, lean_each_pullback)

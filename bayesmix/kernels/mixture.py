@@ -5,9 +5,9 @@ import numpy as np
 from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import arrays, caller, helper, inline, reads, routine
 from bayesmix.kernels.maps import Map
-from bayesmix.kernels.sweep import FAMILY, sweep
+from bayesmix.kernels.sweep import FAMILY, LOW_RANK_AT, sweep
 
-DATA = reads(2), reads(1), reads(1), reads(2)  # values, row weights, labels, frame
+DATA = reads(2), reads(1), reads(2), reads(2)  # values, row weights, allowed groups, frame
 PARAMETERS = tuple(reads(ndim) for ndim in (1, 2, 3, 2, 2))  # weight, loc, scale, skew, shape
 call_sweep, sweep_address = caller(sweep.signature), sweep.by_name
 
@@ -39,7 +39,7 @@ def log_densities(
     family: tuple[int, ...],
     values: Array,
     row_weight: Array,
-    label: Array,
+    allowed: Array,
     frame: Array,
     weight: Array,
     loc: Array,
@@ -50,7 +50,7 @@ def log_densities(
     density = np.empty((1, len(values)))
     _sweep(
         family,
-        (values, row_weight, label, frame),
+        (values, row_weight, allowed, frame),
         (weight, loc, scale, skew, shape),
         density,
         np.empty((0, 0)),
@@ -65,7 +65,7 @@ def total_and_gradient(
     family: tuple[int, ...],
     values: Array,
     row_weight: Array,
-    label: Array,
+    allowed: Array,
     frame: Array,
     weight: Array,
     loc: Array,
@@ -75,12 +75,15 @@ def total_and_gradient(
 ) -> tuple[Array, ...]:
     total, count, by_location, by_scale, by_shape, _ = _sweep(
         family,
-        (values, row_weight, label, frame),
+        (values, row_weight, allowed, frame),
         (weight, loc, scale, skew, shape),
         np.empty((0, 0)),
         np.empty((0, 0)),
     )
     components, p = loc.shape
+    if family[LOW_RANK_AT]:
+        for k, i, j in np.ndindex(components, p, scale.shape[2] - 1):
+            by_scale[0, k, i, 1 + j] *= 2
     by_loc, by_skew = np.empty((components, p)), np.empty((components, p))
     for k in range(len(weight)):
         count[0, k] /= weight[k]
@@ -109,7 +112,7 @@ def grouped(
     for s in range(len(residual) if density.size else 0):
         _sweep(
             family,
-            (residual[s], np.empty(0), np.empty(0), np.empty((0, 0))),
+            (residual[s], np.empty(0), np.empty((0, 0)), np.empty((0, 0))),
             _alone(s, scale, skew, shape),
             density[s : s + 1],
             np.empty((0, 0)),
@@ -126,7 +129,7 @@ def grouped_pullback(
     for s in range(len(residual)):
         sums = _sweep(
             family,
-            (residual[s], cotangent[s], np.empty(0), np.empty((0, 0))),
+            (residual[s], cotangent[s], np.empty((0, 0)), np.empty((0, 0))),
             _alone(s, scale, skew, shape),
             np.empty((0, 0)),
             by_residual[s],

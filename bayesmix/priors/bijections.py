@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmix.algebra import orthonormal
 from bayesmix.arrays import Array
 from bayesmix.priors.laws import Support
 
@@ -38,4 +39,6 @@ BIJECTIONS: dict[Support, Bijection] = {
         lambda x: np.log(x / (1 - x)), lambda x: 1 / (1 + np.exp(-x)), lambda x, by: by * x * (1 - x)
     ),
     "simplex": Bijection(_free_simplex, _bound_simplex, _simplex_pullback),
+    # For EM alone, whose coordinates stay so near orthonormal that the gradient there serves.
+    "orthonormal": Bijection(lambda x: x, orthonormal, lambda x, by: by - x @ (x.mT @ by + by.mT @ x) / 2),
 }

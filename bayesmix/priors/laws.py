@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesmix.errors import InputError
 
-type Support = Literal["real", "positive", "unit", "simplex"]
+type Support = Literal["real", "positive", "unit", "simplex", "orthonormal"]
 
 
 @dataclass(frozen=True, repr=False)

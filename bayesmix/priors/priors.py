@@ -15,11 +15,19 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "centre": REAL,
     "variance": POSITIVE,
     "correlation": (LKJ,),
+    "proportion": (Dirichlet,),
+    "loading": (Normal,),
+    "score": (Normal,),
+    "excess": POSITIVE,
+    "autoregression": REAL,
     "slant": REAL,
     "noise": (Beta,),
     "df": POSITIVE,
     "index": REAL,
     "concentration": POSITIVE,
+    "power": POSITIVE,
+    "contamination": (Beta,),
+    "inflation": POSITIVE,
 }
 
 
@@ -38,12 +46,14 @@ class Priors:
         family, its variances. Under a constrained structure, each diagonal entry of `scale`.
     correlation
         The correlations of that same matrix.
+    proportion, loading, score, excess, autoregression
+        The other parts of a constrained structure.
     slant
         Each coordinate of the skew on a scale without units: ``sinh |slant|`` is the length of the
         skew's part of the spread, relative to `scale`'s part.
     noise
         The share of background noise.
-    df, index, concentration
+    df, index, concentration, power, contamination, inflation
         The shape parameters.
 
     Examples
@@ -56,17 +66,27 @@ class Priors:
     centre: Law | None = None
     variance: Law | None = None
     correlation: Law | None = None
+    proportion: Law | None = None
+    loading: Law | None = None
+    score: Law | None = None
+    excess: Law | None = None
+    autoregression: Law | None = None
     slant: Law | None = None
     noise: Law | None = None
     df: Law | None = None
     index: Law | None = None
     concentration: Law | None = None
+    power: Law | None = None
+    contamination: Law | None = None
+    inflation: Law | None = None
 
     def __post_init__(self) -> None:
         for name, law in self.laws.items():
             if not isinstance(law, ALLOWED[name]):
                 choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in ALLOWED[name])
                 raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
+            if name in ("loading", "score") and law.parameters["mu"] != 0:
+                raise InputError(f"The prior of {name} must have mu=0, because the factors can be rotated.")
 
     @property
     def laws(self) -> dict[str, Law]:
@@ -78,17 +98,17 @@ class Priors:
 
 
 def prior_name(variable: Variable) -> str:
-    """A correlation matrix is sampled as its vine of partial correlations."""
-    return "correlation" if variable.name == "vine" else variable.name
+    """Some priors are sampled through other variables, such as correlations through their vine."""
+    return {"vine": "correlation", "pivot": "loading", "location": "centre"}.get(variable.name, variable.name)
 
 
 def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
-    """For a table with these robust centres and widths. Each family adds those of its slant and shapes."""
+    """For a table with these robust centres and widths. The family and the structure add their own."""
     return {
         "weight": Dirichlet(1),
         "centre": StudentT(4, origin, 1.5 * unit),
-        # Wide in the logarithm: a cluster 100 times tighter than the data is 3 sigma out.
-        "variance": LogNormal(2 * np.log(unit / 2), 2.5),
+        "proportion": Dirichlet(0.5),
+        "autoregression": Normal(0, 1),
         "correlation": LKJ(1),
         "noise": Beta(1, 9),
     }
@@ -97,7 +117,9 @@ def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
 def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
     """The PyMC distribution's name, and its parameters in the variable's own shape."""
     shape = layout.shape(variable)
-    by_entry = variable.dims[-1:] == ("feature",)  # never by component: the labels must be exchangeable
+    by_entry = (
+        variable.dims[-1:] == ("feature",) and variable.support != "simplex"
+    )  # labels must be exchangeable
     for name, value in law.parameters.items():
         if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
             wanted = (
@@ -111,4 +133,7 @@ def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[st
         p = layout.sizes["feature"]
         concentration = parameters["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2
         kind, parameters = "Beta", {"alpha": concentration, "beta": concentration}
+    if variable.name == "pivot":  # the squared length of the normal entries that are left in a row
+        alpha = (shape[-1] - np.arange(shape[-1])) / 2
+        kind, parameters = "Gamma", {"alpha": alpha, "beta": 0.5 / parameters["sigma"] ** 2}
     return kind, {name: np.full(shape, value, dtype=float) for name, value in parameters.items()}

@@ -128,11 +128,11 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     )
 
 
-def sampled_evidence(problem: Problem, modes: list[Posterior], converged: bool) -> Evidence:
-    target, leader = Target(problem), modes[0]
-    masses = [mode.mass for mode in modes if mode.mass]
+def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, converged: bool) -> Evidence:
+    leader, masses = modes[0], [mode.mass for mode in modes if mode.mass]
     if not masses:
-        positions = target.position(leader.values)
+        target = Target(problem.centred_on(central))
+        positions = target.position(target.problem.carried(leader.values, problem))
         rng = np.random.default_rng(positions[-1].view(np.uint64))  # so that it is a property of the draws
         if leader.statistics:
             masses = [
@@ -147,7 +147,7 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], converged: bool) 
     error = math.hypot(
         total.error,
         gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),
-        likelihood.integration_error(gaps[0]),
+        likelihood.integration_error(problem.family, _scored(problem), gaps[0]),
     )
     method = (
         "Laplace approximation"

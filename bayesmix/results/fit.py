@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesmix.arguments import check_between
 from bayesmix.arrays import Params, concatenate, take
 from bayesmix.centred import LONGEST_SLANT
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
-from bayesmix.inference.options import check_between
 from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
 from bayesmix.results import criteria, report
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
 from bayesmix.results.predictive import Predictive, evenly
+from bayesmix.scales import reported
 from bayesmix.statement import Statement
 
 if TYPE_CHECKING:
@@ -179,7 +180,7 @@ class Fit(Predictive):
     def _evidence(self) -> criteria.Evidence:
         if self.posterior:
             posteriors = [mode._needing_draws() for mode in self.modes]
-            return criteria.sampled_evidence(self.problem, posteriors, self.diagnostics.ok)
+            return criteria.sampled_evidence(self.problem, posteriors, self.params, self.diagnostics.ok)
         if self.laplace:
             return criteria.Evidence(*self.laplace.mass, "Laplace approximation")
         return criteria.Evidence(-self.bic / 2, math.nan, False, "BIC approximation")
@@ -188,7 +189,7 @@ class Fit(Predictive):
         """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
         check_between("prob", prob, 0, 1)
         table = self._summary(prob)
-        table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, 0)
+        table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, self.cluster_of, 0)
         return table
 
     def _summary(self, prob: float) -> pd.DataFrame:
@@ -202,7 +203,7 @@ class Fit(Predictive):
         )
 
     def _around_mode(self, laplace: Laplace) -> Params:
-        return self.problem.to_params(laplace.values)
+        return reported(self.problem.to_params(laplace.values))
 
     @property
     def standard_errors(self) -> Params:
@@ -222,7 +223,7 @@ class Fit(Predictive):
             take(self.params, None),
             LONGEST_SLANT if self.method == "em" else math.inf,
         )
-        return {name: values[name][0] for name, _, _ in problem.prior_layout.variables}
+        return {name: values[name][0] for name in problem.prior_layout.names}
 
     def _needing_draws(self) -> Posterior:
         if self.posterior is None:
@@ -250,14 +251,14 @@ class Fit(Predictive):
         return replace(self, holds_log_likelihood=True)
 
     def __repr__(self) -> str:
-        table, model = self.problem.table, self.model
+        problem, draws, names = self.problem, self._own_draws, self.cluster_of
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         error += " (degenerate)" * self.maximum.degenerate
         return (
-            f"Mixture of {model.n_components} {model.family} ({model.covariance}), fitted by "
-            f"{self.method.upper()} to {table.n} rows and {table.p} columns\n\n"
-            f"{report.clusters(self.problem, self._own_draws, self.membership)}\n"
-            f"{report.data_notes(self.problem, self._own_draws, int((self._codes(None) < 0).sum()))}"
+            f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
+            f"{self.method.upper()} to {problem.table.n} rows and {problem.table.p} columns\n\n"
+            f"{report.clusters(problem, draws, names, self._of_fitted_rows[1], self.membership)}\n"
+            f"{report.data_notes(problem, draws, names, int((self._codes(None) < 0).sum()))}"
             f"{report.rivals([(mode.probability, mode.labels) for mode in self.several_modes])}"
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"

@@ -9,6 +9,7 @@ from bayesmix.inference.evidence import Mass, laplace
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.peaks import laplace_root
 from bayesmix.inference.target import Target
+from bayesmix.problem import Problem
 
 STEP = 1e-4  # in standard deviations
 
@@ -19,9 +20,11 @@ class Laplace:
     mass: Mass
 
     @classmethod
-    def at(cls, target: Target, mode: Array) -> "Laplace":
+    def at(cls, target: Target, mode: Array, problem: Problem) -> "Laplace":
+        """In the chart of `problem`."""
         law = Gaussian(mode, laplace_root(target, mode))
-        return cls(target.values(np.vstack([mode, mode + STEP * law.root])), laplace(target, law))
+        values = target.values(np.vstack([mode, mode + STEP * law.root]))
+        return cls(problem.carried(values, target.problem), laplace(target, law))
 
 
 def standard_error(quantity: Array) -> Array:

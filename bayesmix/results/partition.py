@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix.arguments import check_between
 from bayesmix.arrays import Array
 from bayesmix.errors import InputError
-from bayesmix.inference.options import check_between
 from bayesmix.kernels.partitions import improve
 
 # A loss is the sum of f over the clusters of both partitions, less twice that over their overlaps.

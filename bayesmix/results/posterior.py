@@ -8,6 +8,7 @@ from bayesmix import __version__, likelihood
 from bayesmix.arrays import Array, Params
 from bayesmix.inference.evidence import Mass
 from bayesmix.problem import Problem, dims_of
+from bayesmix.scales import reported
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,11 +26,11 @@ class Posterior:
 
     @cached_property
     def params(self) -> Params:
-        return self.problem.to_params(self.values)
+        return reported(self.problem.to_params(self.values))
 
     @property
     def size(self) -> int:
-        return len(self.values["weight"])
+        return len(next(iter(self.values.values())))
 
     @property
     def chains(self) -> int:
@@ -49,17 +50,17 @@ class Posterior:
             return ("chain", "draw", *dims), value.reshape(self.chains, -1, *value.shape[1:])
 
         posterior = {name: by_chain(dims_of(name), value.copy()) for name, value in self.params.items()}
-        for name, dims, _ in self.problem.sampler_layout.variables:
+        for name, dims, *_ in self.problem.sampler_layout.variables:
             if self.values[name].size:
                 posterior[name] = by_chain(dims, self.values[name].copy())
         rows = self.problem.table.rows[self.problem.table.scored]
-        unnamed = ("row_weight", "known_label", "frame", "box", "floor")
+        unnamed = ("row_weight", "allowed", "frame", "box", *self.problem.constants)
         inputs = {name: self.problem.model_inputs[name] for name in unnamed}
         constants = {
             name: (tuple(f"{name}_dim_{axis}" for axis in range(value.ndim)), value)
             for name, value in inputs.items()
         }
-        for name, dims, _ in self.problem.prior_layout.variables:
+        for name, dims, *_ in self.problem.prior_layout.variables:
             for key, value in self.problem.pymc_laws[name][1].items():
                 constants[f"{name}_{key}"] = dims, value
         groups: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """What follows from a batch of equally probable parameters: labels, densities and their uncertainty."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, Seed, by_component, group_weights, take
+from bayesmix.arguments import check_between, check_whole
+from bayesmix.arrays import Array, Params, Seed, take
 from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
-from bayesmix.inference.latents import conditional_draws, draw_labels
-from bayesmix.inference.options import check_between, check_whole
+from bayesmix.inference.latents import conditional_draws, draw_labels, simulate
 from bayesmix.inference.runtime import generator
 from bayesmix.problem import Problem
+from bayesmix.results.clusters import merged, owners
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.partition import CredibleBall, Partition
 
@@ -56,20 +58,39 @@ class Predictive(ABC):
         table = self.problem.table
         if X is None:
             return table.rows
-        return table.as_rows(table.matching(X).values)
+        self.problem.family.check_rows(rows := table.as_rows(table.matching(X).values))
+        return rows
 
     def _averaged(self, X: Any) -> tuple[Array, Array]:
-        return (
-            self._of_fitted_rows
-            if X is None
-            else likelihood.averaged(self.problem.family, self._rows(X), self._thinned)
+        family = self.problem.family
+        density, membership = (
+            self._of_fitted_rows if X is None else likelihood.averaged(family, self._rows(X), self._thinned)
         )
+        return density, merged(membership, self._owners)
 
     @cached_property
     def _of_fitted_rows(self) -> tuple[Array, Array]:
+        """The log densities, and the memberships of the components."""
         density, membership = likelihood.averaged(self.problem.family, self._rows(None), self._thinned)
         membership.flags.writeable = False
         return density, membership
+
+    @cached_property
+    def _owners(self) -> Array:
+        problem = self.problem
+        if problem.table.span == 1:
+            return np.arange(len(problem.classes))
+        return owners(problem, self._of_fitted_rows[1], problem.table.rows.frequency)
+
+    @property
+    def cluster_of(self) -> Array:
+        """The label that each component's rows get. Only in a two-level mixture do components share one."""
+        return self.classes[self._owners[: self.problem.n_components]]
+
+    def _each_draw(self, rows: Rows, params: Params) -> Iterator[Array]:
+        """Memberships (draws, clusters, rows), a block of rows at a time."""
+        blocks = likelihood.all_draws(self.problem.family, rows, params)
+        return (merged(membership, self._owners, 1) for _, membership in blocks)
 
     @property
     def membership(self) -> Array:
@@ -82,8 +103,8 @@ class Predictive(ABC):
         if self._least_density > -np.inf:
             rows = self._rows(X)
             trimmed = density + self.problem.table.stand_in(rows) < self._least_density
-            codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = self.problem.n_components
-        return np.where(codes == self.problem.n_components, -1, codes)
+            codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = self.problem.n_clusters
+        return np.where(codes == self.problem.n_clusters, -1, codes)
 
     @property
     def classes(self) -> Array:
@@ -122,17 +143,7 @@ class Predictive(ABC):
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
         """`n` independent predictive rows, in the form of the fitted data. They stop at the limits."""
         check_whole("n", n, 0)
-        rng, table, weight = generator(seed), self.problem.table, group_weights(self.draws)
-        draw, group = np.unravel_index(
-            rng.choice(weight.size, n, p=weight.ravel() / weight.sum()), weight.shape
-        )
-        pieces = np.array_split(np.array([draw, group % self.problem.n_components]), 1 + n // 10_000, axis=1)
-        rows = np.concatenate(
-            [self.problem.family.draw(take(by_component(self.draws), tuple(piece)), rng) for piece in pieces]
-        )
-        noise = group == self.problem.n_components
-        rows[noise] = rng.uniform(*table.box, size=(noise.sum(), table.p))
-        return table.like_input(np.clip(rows, *table.ends))
+        return self.problem.table.like_input(simulate(self.problem, self.draws, n, generator(seed)))
 
     def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
         """New rows, or the fitted ones, with each missing cell filled in from its predictive distribution."""
@@ -166,9 +177,9 @@ class Predictive(ABC):
     def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
         """(rows, K, 2): the central interval of each membership, for new rows or the fitted ones."""
         check_between("prob", prob, 0, 1)
-        blocks = likelihood.all_draws(self.problem.family, self._rows(X), self._thinned)
+        blocks = self._each_draw(self._rows(X), self._thinned)
         return np.concatenate(
-            [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for _, block in blocks]
+            [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for block in blocks]
         )
 
     def entropy(self, X: Any = None) -> Array:
@@ -212,9 +223,8 @@ class Predictive(ABC):
         together, count = np.zeros((len(positions),) * 2), len(self._thinned["weight"])
         for start in range(0, count, 100):
             some = take(self._thinned, slice(start, start + 100))
-            membership = likelihood.by_row(self.problem.family, self._rows(None)[positions], some)[1].reshape(
-                -1, len(positions)
-            )
+            membership = np.concatenate([*self._each_draw(self._rows(None)[positions], some)], axis=2)
+            membership = membership.reshape(-1, len(positions))
             together += membership.T @ membership
         return np.where(positions[:, None] == positions, 1.0, together / count)
 
@@ -223,8 +233,8 @@ class Predictive(ABC):
         """(draws, n). Their seed is fixed, so that what follows from them is a property of the fit."""
         table, rng = self.problem.table, generator(0)
         params = evenly(self.draws, int(np.clip(2_000_000 // table.n, 50, 2000)))
-        blocks = likelihood.all_draws(self.problem.family, table.rows, params)
-        return np.concatenate([draw_labels(block, rng).astype(np.int16) for _, block in blocks], axis=1)
+        blocks = self._each_draw(table.rows, params)
+        return np.concatenate([draw_labels(block, rng).astype(np.int16) for block in blocks], axis=1)
 
     def partition(self, loss: str = "vi") -> Partition:
         """The clustering of least expected loss: ``"vi"``, the variation of information, or ``"binder"``."""
@@ -236,7 +246,7 @@ class Predictive(ABC):
 
     def occupied_components(self) -> pd.Series:
         """The posterior probability of each number of components that hold at least one row."""
-        components = self.problem.n_components
+        components = self.problem.n_clusters
         occupied = [np.count_nonzero(np.bincount(labels)[:components]) for labels in self._label_draws]
         shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
         return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")

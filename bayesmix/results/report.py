@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array, Params, diagonal
+from bayesmix.arrays import Array, Params
 from bayesmix.inference.diagnostics import convergence
 from bayesmix.problem import Problem
 from bayesmix.results.laplace import standard_error
@@ -17,7 +17,7 @@ MOST_PRINTED_COLUMNS = 8
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
     """Each quantity's name, its feature if it has one, and its draws (S, K)."""
     family, columns = problem.family, [str(name) for name in problem.table.columns]
-    derived = {"centre": family.centre(draws), "width": np.sqrt(diagonal(family.spread(draws)))}
+    derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | draws).items():
         if value.ndim == 1:  # the noise's share, listed with every component
             yield name, "", np.repeat(value[:, None], problem.n_components, axis=1)
@@ -25,7 +25,10 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
             yield name, "", value
         elif value.ndim == 3:
             yield from ((name, column, value[..., j]) for j, column in enumerate(columns))
-        else:
+        elif name == "loadings":
+            cells = np.ndindex(value.shape[2:])
+            yield from ((name, f"{columns[i]}:{j}", value[..., i, j]) for i, j in cells)
+        elif "uniqueness" not in draws:
             pairs = zip(*np.triu_indices(len(columns)))
             yield from ((name, f"{columns[i]}:{columns[j]}", value[..., i, j]) for i, j in pairs)
 
@@ -69,12 +72,12 @@ def _cell(draws: Array, precision: float) -> str:
     return f"{median:{form}}" + (f" [{lower:{form}}, {upper:{form}}]" if len(draws) > 1 else "")
 
 
-def clusters(problem: Problem, draws: Params, membership: Array) -> str:
-    """One column for each cluster, and how sure the labels are."""
+def clusters(problem: Problem, draws: Params, names: Array, membership: Array, merged: Array) -> str:
+    """A column for each component, under its cluster's name. `merged` is the clusters' memberships."""
     table, family = problem.table, problem.family
     sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)[: problem.n_components]
     shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
-    widths = np.median(np.sqrt(diagonal(family.spread(draws))), axis=0).min(axis=0)
+    widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows": [str(size) for size in sizes]}
     for name, feature, value in _entries(problem, draws):
         if name in ("weight", *(shape.name for shape in family.shapes)):
@@ -86,20 +89,17 @@ def clusters(problem: Problem, draws: Params, membership: Array) -> str:
             rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
     text = pd.DataFrame(
         rows,
-        index=[
-            *map(str, table.classes),
-            *(f"cluster {k}" for k in problem.classes[len(table.classes) : len(sizes)]),
-        ],
+        index=[str(name) if name in table.classes else f"cluster {name}" for name in names],
     ).T.to_string(line_width=110)
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
         notes.append(f"summary() has the other {table.p - len(shown)} columns.")
-    doubtful = (membership.max(axis=1) < DOUBTFUL).sum()
+    doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
-    few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), table.p + 1)
+    few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), problem.rows_each)
     if (empty := np.flatnonzero((table.rows.frequency @ membership)[: len(sizes)] < few)).size:
-        notes.append(f"Nearly empty: cluster {', '.join(map(str, problem.classes[empty]))}.")
+        notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
     return f"{text}\n\n{' '.join(notes)}"
 
 
@@ -114,7 +114,7 @@ def rivals(modes: list[tuple[float, Array]]) -> str:
     )
 
 
-def data_notes(problem: Problem, draws: Params, outside: int) -> str:
+def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> str:
     """A line on each thing in the data that the fit had to allow for. `outside` rows have the label -1."""
     table, notes = problem.table, []
     if missing := np.isnan(table.values).sum():
@@ -136,8 +136,7 @@ def data_notes(problem: Problem, draws: Params, outside: int) -> str:
         )
     if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
         notes.append(
-            f"On ties, and as narrow as the resolution allows: "
-            f"cluster {', '.join(map(str, problem.classes[resting]))}."
+            f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, names[resting]))}."
         )
     if "noise" in draws:
         notes.append(f"Share of background noise: {_cell(draws['noise'], 0.1)}.")

@@ -15,6 +15,7 @@ from bayesmix.arrays import Params
 from bayesmix.errors import InputError
 from bayesmix.files import replacing
 from bayesmix.priors.priors import Priors
+from bayesmix.structures.settings import Stated
 
 FORMAT = 1
 GROUP = "bayesmix"
@@ -48,6 +49,8 @@ def _index(index: pd.Index) -> dict[str, Any]:
 
 def _setting(value: Any) -> Any:
     """JSON would turn a column's number into text if it were a key."""
+    if isinstance(value, Stated):
+        return str(value)
     return {"by_column": list(value.items())} if isinstance(value, dict) else value
 
 

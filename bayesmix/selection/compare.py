@@ -33,7 +33,7 @@ def check_criterion(criterion: str) -> None:
         raise InputError(f"There is no criterion {criterion!r}. Choose from {', '.join(CRITERIA)}.")
 
 
-def _check_comparable(fits: Mapping[Any, Fit]) -> None:
+def check_comparable(fits: Mapping[Any, Fit]) -> None:
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError("Give fits, by name: {'a name': model.fit(X), ...}.")
     (first, reference), *others = fits.items()
@@ -76,7 +76,7 @@ class BayesFactor:
 
 def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
     """Positive values favour `a`."""
-    _check_comparable({"a": a, "b": b})
+    check_comparable({"a": a, "b": b})
     one, two = a.log_evidence(), b.log_evidence()
     return BayesFactor(
         one.value - two.value,
@@ -164,7 +164,7 @@ def compare(fits: Mapping[Any, Fit], criterion: str | None = None) -> pd.DataFra
         What to rank by: ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``. The
         default is the evidence if every fit has draws, and otherwise BIC.
     """
-    _check_comparable(fits)
+    check_comparable(fits)
     points = [name for name, fit in fits.items() if not fit.posterior]
     check_criterion(criterion := criterion or ("bic" if points else "evidence"))
     if points and criterion in NEEDING_DRAWS:

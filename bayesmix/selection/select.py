@@ -22,6 +22,7 @@ from bayesmix.mixture import Mixture
 from bayesmix.priors.priors import Priors
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
+from bayesmix.structures import Covariance, members
 
 CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
 MOST_CONTENDERS = 8
@@ -189,7 +190,7 @@ class _Search:
         table = table.reindex([*table.index, *(name for name in self.grid if name not in fits)])
         table.insert(0, "n_components", [self.grid[name].n_components for name in table.index])
         table.insert(0, "family", [self.grid[name].family for name in table.index])
-        table["covariance"] = [self.grid[name].covariance for name in table.index]
+        table["covariance"] = [str(self.grid[name].covariance) for name in table.index]
         table["status"] = [
             self.failures.get(name)
             or ("degenerate" if fits[name].collapsed else "ranked" if name in ranked else "screened out")
@@ -203,7 +204,10 @@ def select(
     families: Iterable[str] = ("normal", "t", "skew_normal", "skew_t"),
     n_components: Iterable[int] = range(1, 7),
     *,
-    covariances: Iterable[str] = ("VVV",),
+    covariances: Iterable[Covariance] | Covariance = ("VVV",),
+    equal_weights: bool = False,
+    tied_shape: bool = False,
+    n_subcomponents: int = 1,
     criterion: str = "evidence",
     method: str = "nuts",
     priors: Priors | None = None,
@@ -223,13 +227,16 @@ def select(
 
     Parameters
     ----------
+    covariances
+        Structures, or groups of them: ``"eigen"``, ``"mixtrv"``, ``"bgmm"``, ``"cholesky"``, and with a rank
+        ``"factor:2"`` or ``"subspace:2"``.
     criterion
         ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``.
     priors
         Each model uses those that apply to it.
     screen
         Whether to fit every model by EM, and only the contenders by `method`.
-    limits, resolution, noise
+    equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
     weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
@@ -241,12 +248,17 @@ def select(
         "limits": limits,
         "resolution": resolution,
         "noise": noise,
+        "equal_weights": equal_weights,
+        "tied_shape": tied_shape,
+        "n_subcomponents": n_subcomponents,
     }
     if criterion in NEEDING_DRAWS and method in ("em", "map"):
         raise InputError(f"{criterion} needs draws, so use method='nuts' or 'advi'.")
     axes = (
         _listed("families", families),
-        _listed("covariances", covariances),
+        _listed(
+            "covariances", [each for given in _listed("covariances", covariances) for each in members(given)]
+        ),
         _listed("n_components", n_components),
     )
     grid = {

@@ -1,52 +1,120 @@
-"""What every structure states: its variables, their map to matrices, and its M-step."""
+"""What every structure states: its parts, the `scale` that they make, and its M-step.
+
+Structures see every variable with one entry for each component, tied or not, beside their own constants.
+"""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params
-from bayesmix.kernels.maps import Map
+from bayesmix.algebra import Algebra
+from bayesmix.arrays import Array, Params, Symbolic
 from bayesmix.layout import Variable
+from bayesmix.priors.laws import Law
+from bayesmix.structures.charts import Chart
+from bayesmix.structures.extent import Extent
+
+type Values = dict[str, Symbolic]
+
+
+class Moments(NamedTuple):
+    """What an M-step fits, for a batch (S, K)."""
+
+    scatter: Any  # the mean one about `loc`: `Dense`, or for a low-rank structure's update a `Sketch`
+    count: Array
+    loc: Array  # the best, if it is free
+    precision: Array  # the mean of 1/W
+
+    def pooled(self, values: Array) -> Array:
+        """The mean over the components, for each of them."""
+        share = self.count / self.count.sum(axis=1, keepdims=True)
+        return np.einsum("sk,sk...->s...", share, values)[:, None].repeat(share.shape[1], axis=1)
+
+    def pooled_if(self, tied: bool, values: Array) -> Array:
+        return self.pooled(values) if tied else values
+
+    def about(self, loc: Array) -> "Moments":
+        offset = np.sqrt(self.precision)[..., None] * (self.loc - loc)
+        return self._replace(scatter=self.scatter.plus(offset[..., None]), loc=loc)
 
 
 class Structure(ABC):
-    map: ClassVar[Map]
-    """From the variables, each with one entry for each component, to the matrices."""
-
     @property
-    @abstractmethod
-    def variables(self) -> tuple[Variable, ...]:
-        """The inputs of `map`. One without the dim ``component`` is shared by all components."""
-
-    @property
-    @abstractmethod
     def free(self) -> bool:
         """Whether any matrices are allowed. Only then can the sampler work on `spread`, not `scale`."""
+        return False
+
+    @property
+    def low_rank(self) -> bool:
+        """Whether `compose` gives `uniqueness` and `loadings`, and not `scale`."""
+        return False
+
+    @property
+    def ties_loc(self) -> bool:
+        """Whether `compose` gives `loc` too."""
+        return False
+
+    @property
+    @abstractmethod
+    def invariant(self) -> bool:
+        """Whether the model is the same in any units and from any origin."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[Variable, ...]:
+        """EM's variables."""
+
+    @property
+    def chart(self) -> Chart | None:
+        """The sampler's coordinates for a part that it cannot take as it is."""
+        return None
+
+    @property
+    def polish(self) -> int:
+        """How many updates make `guess` a fair fit."""
+        return 0
 
     @abstractmethod
-    def update(self, scatter: Array, count: Array) -> Params:
-        """The variables that best fit a batch of mean scatters (S, K, p, p) of `count` (S, K) rows."""
+    def compose(self, values: Values, algebra: Algebra) -> Values: ...
 
-    def _inputs(self, values: Params, sets: int, components: int) -> list[Array]:
-        return [
-            values[name].reshape(sets * components, *values[name].shape[2:])
-            if dims[0] == "component"
-            else np.repeat(values[name], components, axis=0)
-            for name, dims, _ in self.variables
-        ]
+    @abstractmethod
+    def pullback(self, values: Params, by: Params) -> Params:
+        """The gradient in the parts, from the one in what `compose` gives."""
 
-    def matrices(self, values: Params) -> Array:
-        """(S, K, p, p), for a batch of values that includes `weight`."""
-        sets, components = values["weight"].shape
-        (matrices,) = self.map.forward(*self._inputs(values, sets, components))
-        return matrices.reshape(sets, components, *matrices.shape[1:])
+    @abstractmethod
+    def guess(self, moments: Moments, constants: Params) -> Params:
+        """Parts near the moments, and exactly theirs if they obey the structure."""
 
-    def pullback(self, values: Params, by_matrix: Array) -> Params:
-        sets, components, p, _ = by_matrix.shape
-        gradients = self.map.pullback(*self._inputs(values, sets, components), by_matrix.reshape(-1, p, p))
-        by_component = (gradient.reshape(sets, components, *gradient.shape[1:]) for gradient in gradients)
-        return {
-            name: gradient if dims[0] == "component" else gradient.sum(axis=1)
-            for (name, dims, _), gradient in zip(self.variables, by_component)
-        }
+    def update(self, moments: Moments, values: Params) -> Params:
+        """Parts that fit the moments better than these, and that are near them where there is a choice."""
+        return self.guess(moments, values)
+
+    def encode(self, values: Params) -> Params:
+        """The sampler's variables that stand for the chart's part."""
+        return self.chart.encode(values) if self.chart else {}
+
+    def sizes(self, p: int) -> dict[str, int]:
+        """Of its own dims."""
+        return {}
+
+    def constants(self, extent: Extent) -> Params:
+        return {"unit": extent.unit}
+
+    def default_laws(self, extent: Extent) -> dict[str, Law]:
+        return {}
+
+    def kinds(self, n_components: int) -> Array:
+        """Components of one kind can swap places."""
+        return np.zeros(n_components, dtype=int)
+
+    def uncounted(self, extent: Extent) -> tuple[int, int]:
+        """How many of the sampler's coordinates have no effect, and how many parameters convention adds."""
+        return 0, 0
+
+    def regular_at(self, values: Params) -> bool:
+        """Whether every part is identified at this one fit."""
+        return True
+
+    def check(self, p: int, n_components: int) -> None:  # noqa: B027
+        """Refuse sizes that the structure cannot have."""

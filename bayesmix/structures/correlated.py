@@ -1,14 +1,17 @@
-"""Matrices as variances and correlations, free or tied across components."""
+"""Matrices as variances and correlations."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, diagonal
-from bayesmix.kernels.dense import cholesky
-from bayesmix.kernels.maps import CORRELATE
+from bayesmix.algebra import NUMPY, Algebra, batched, geometric_mean
+from bayesmix.arrays import Array, Params, Symbolic, diagonal, outer
+from bayesmix.kernels.dense import cholesky, drawn_back, inverse, solve
+from bayesmix.kernels.matrices import CORRELATE
 from bayesmix.layout import Variable
-from bayesmix.structures.base import Structure
+from bayesmix.structures.base import Moments, Values
+from bayesmix.structures.diagonal import Diagonal, WithDiagonal
 
 
 def vine(matrices: Array) -> Array:
@@ -19,21 +22,180 @@ def vine(matrices: Array) -> Array:
     return (1 + factor[..., below] / left[..., below]) / 2
 
 
+def scoring_step(information: Array, score: Array, own: Array, shared: Array) -> Array:
+    """Newton's step (S, K, m), where each component moves along `own` and all move along `shared`."""
+    alone = own @ inverse(own.T @ information @ own) @ own.T
+    left = np.eye(len(own)) - information @ alone
+    pooled = (shared.T @ left @ information @ shared).sum(axis=1)
+    together = (solve(pooled, (np.matvec(left, score) @ shared).sum(axis=1)) @ shared.T)[:, None]
+    return together + np.matvec(alone, score - np.matvec(information, together))
+
+
 @dataclass(frozen=True)
-class Correlated(Structure):
-    tied: bool
-    map = CORRELATE
+class Correlated(WithDiagonal):
+    tied: bool  # the correlations
 
     @property
-    def variables(self) -> tuple[Variable, ...]:
-        own = () if self.tied else ("component",)
-        return Variable("variance", (*own, "feature"), "positive"), Variable("vine", (*own, "pair"), "unit")
+    def others(self) -> tuple[Variable, ...]:
+        return (Variable.each("vine", ("pair",), "unit", self.tied),)
 
     @property
     def free(self) -> bool:
-        return not self.tied
+        return self._in_closed_form and not self.tied
 
-    def update(self, scatter: Array, count: Array) -> Params:
+    @property
+    def _in_closed_form(self) -> bool:
+        return self.diagonal == Diagonal(*("EE" if self.tied else "VV")) and not self.ties_loc
+
+    @property
+    def polish(self) -> int:
+        return 0 if self._in_closed_form else 3
+
+    def _variances(self, values: Values, xp: Any) -> Symbolic:
+        return self.diagonal.compose(values, xp)
+
+    def compose(self, values: Values, algebra: Algebra) -> Values:
+        return {
+            "scale": algebra.apply(CORRELATE, None, self._variances(values, algebra.xp), values["vine"])[0]
+        }
+
+    def _by_log_variance(self, values: Params, by: Params) -> tuple[Array, Array]:
+        """And by `vine`."""
+        variances = self._variances(values, np)
+        by_variance, by_vine = batched(CORRELATE.pullback, variances, values["vine"], by["scale"])
+        return by_variance * variances, by_vine
+
+    def pullback(self, values: Params, by: Params) -> Params:
+        by_log, by_vine = self._by_log_variance(values, by)
+        return self.diagonal.pullback(values, by_log) | {"vine": by_vine}
+
+    def guess(self, moments: Moments, constants: Params) -> Params:
+        parts, scatter = self.diagonal.fitted(moments.scatter.diagonal, moments, constants), moments.scatter
         if self.tied:
-            scatter = np.einsum("sk,skij->sij", count / count.sum(axis=1, keepdims=True), scatter)
-        return {"variance": diagonal(scatter), "vine": vine(scatter)}
+            scatter = scatter.in_units(self._variances(parts | constants, np) ** -0.5)
+        return parts | {"vine": vine(moments.pooled_if(self.tied, scatter.scale))}
+
+    def update(self, moments: Moments, values: Params) -> Params:
+        """A step of Fisher scoring in the variances, and then one in the correlations."""
+        if self._in_closed_form:
+            return self.guess(moments, values)
+        sd, correlation = self._standardised(values)
+        step = scoring_step(
+            *self._variance_score(moments, sd, correlation), *self.diagonal.directions(sd.shape[2])
+        )
+        return self._with_correlations(moments, values, sd * np.exp(_shortened(step)), correlation)
+
+    def _standardised(self, values: Params) -> tuple[Array, Array]:
+        sd = np.sqrt(self._variances(values, np))
+        return sd, NUMPY.apply(CORRELATE, None, np.ones(sd.shape), values["vine"])[0]
+
+    def _variance_score(self, moments: Moments, sd: Array, correlation: Array) -> tuple[Array, Array]:
+        """The information and the score of log `sd`. Free correlations follow it, and tied ones stay."""
+        scatter, count = moments.scatter.scale / outer(sd, sd), moments.count[..., None]
+        if self.tied:
+            precision = inverse(correlation)
+            information, score = (
+                np.eye(sd.shape[2]) + correlation * precision,
+                np.vecdot(precision, scatter) - 1,
+            )
+        else:
+            information = 2 * inverse(correlation**2)
+            score = np.matvec(information, diagonal(scatter) - 1) / 2
+        return count[..., None] * information, count * score
+
+    def _with_correlations(self, moments: Moments, values: Params, sd: Array, present: Array) -> Params:
+        scatter = moments.scatter.scale / outer(sd, sd)
+        if self.tied:  # each column's variances may be rescaled together, which makes the step exact
+            target = moments.pooled(scatter)
+            sd = sd * np.sqrt(diagonal(target))
+        else:
+            target = scatter - present * solve(present**2, diagonal(scatter) - 1)[..., None, :] @ present
+            target = drawn_back(target, present)
+        return self.diagonal.parts_of(sd**2, values) | {"vine": vine(target)}
+
+
+def _shortened(step: Array, p: int | None = None) -> Array:
+    """So that none of its first p entries, which are logarithms, moves by over 1/2."""
+    return step / np.maximum(2 * np.abs(step[..., :p]).max(axis=(1, 2), keepdims=True), 1)
+
+
+@dataclass(frozen=True)
+class EqualDeterminant(Correlated):
+    """Free matrices of one volume. The diagonal part is the variances over what the correlations take."""
+
+    polish = 0
+
+    def _variances(self, values: Values, xp: Any) -> Symbolic:
+        return self.diagonal.compose(values, xp) / _correlations_volume(values, xp)
+
+    def pullback(self, values: Params, by: Params) -> Params:
+        (by_log, by_vine), x = self._by_log_variance(values, by), values["vine"]
+        by_vine -= by_log.mean(axis=-1, keepdims=True) * (1 - 2 * x) / (x * (1 - x))
+        return self.diagonal.pullback(values, by_log) | {"vine": by_vine}
+
+    def guess(self, moments: Moments, constants: Params) -> Params:
+        parts = {"vine": vine(moments.scatter.scale)}
+        target = moments.scatter.diagonal * _correlations_volume(constants | parts, np)
+        return parts | self.diagonal.fitted(target, moments, constants)
+
+    def update(self, moments: Moments, values: Params) -> Params:
+        return self.guess(moments, values)
+
+
+def _correlations_volume(values: Values, xp: Any) -> Symbolic:
+    x = values["vine"]
+    return xp.exp(xp.log(4 * x * (1 - x)).sum(axis=-1, keepdims=True) / values["unit"].shape[0])
+
+
+@dataclass(frozen=True)
+class Standardised(Correlated):
+    """The components share ``loc / sqrt(variance)``. `location` is the `loc` of a typical component."""
+
+    ties_loc = True
+    invariant = False
+    polish = 12
+
+    @property
+    def others(self) -> tuple[Variable, ...]:
+        return *super().others, Variable("location", ("feature",), "real", True)
+
+    def _stretch(self, values: Values, xp: Any) -> Symbolic:
+        variances = self._variances(values, xp)
+        return (variances / geometric_mean(xp, variances, -2)) ** 0.5
+
+    def compose(self, values: Values, algebra: Algebra) -> Values:
+        return super().compose(values, algebra) | {
+            "loc": values["location"] * self._stretch(values, algebra.xp)
+        }
+
+    def pullback(self, values: Params, by: Params) -> Params:
+        (by_log, by_vine), by_location = (
+            self._by_log_variance(values, by),
+            by["loc"] * self._stretch(values, np),
+        )
+        pull = by_location * values["location"] / 2
+        by_log += pull - pull.mean(axis=1, keepdims=True)
+        return self.diagonal.pullback(values, by_log) | {"vine": by_vine, "location": by_location}
+
+    def guess(self, moments: Moments, constants: Params) -> Params:
+        parts = super().guess(moments, constants)
+        return parts | {"location": moments.pooled(moments.loc / self._stretch(constants | parts, np))}
+
+    def update(self, moments: Moments, values: Params) -> Params:
+        """The step is in log `sd` and the standardised mean together, for each moves `loc`."""
+        (sd, correlation), p = self._standardised(values), values["location"].shape[2]
+        mean, eye = values["location"] / geometric_mean(np, sd, 1), np.eye(p)
+        moves = np.concatenate(np.broadcast_arrays(mean[..., None] * eye, eye), axis=-1)
+        pulled = (moments.count * moments.precision)[..., None, None] * moves.mT @ inverse(correlation)
+        information, score = pulled @ moves, np.matvec(pulled, moments.loc / sd - mean)
+        of_sd = self._variance_score(moments.about(mean * sd), sd, correlation)
+        information[..., :p, :p] += of_sd[0]
+        score[..., :p] += of_sd[1]
+        own, shared = (np.pad(basis, ((0, p), (0, 0))) for basis in self.diagonal.directions(p))
+        step = _shortened(scoring_step(information, score, own, np.hstack([shared, np.eye(2 * p, p, -p)])), p)
+        # To first order `loc` is straight in the step, and that of a typical component is kept so.
+        typical = step[..., :p].mean(axis=1, keepdims=True)
+        location = geometric_mean(np, sd, 1) * (mean * (1 + typical) + step[..., p:])
+        sd = sd * np.exp(step[..., :p])
+        loc = location * sd / geometric_mean(np, sd, 1)
+        return self._with_correlations(moments.about(loc), values, sd, correlation) | {"location": location}

@@ -1,0 +1,75 @@
+"""The power exponential family, whose density falls as ``exp(-d^power / 2)`` in the squared distance d.
+
+A power of 1 is the normal. Below it the tails are heavier, and above it lighter. Its margins are not of the
+family.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesmix.arrays import Array, Symbolic
+from bayesmix.families.base import INSTEAD, Family, Shape
+from bayesmix.families.mixing import Gamma
+from bayesmix.families.source import Source
+from bayesmix.kernels.compiler import inline, routine
+from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
+from bayesmix.kernels.elementary import LOG_2, exp, log
+from bayesmix.kernels.lanes import Pointer, get, maximum, minimum, put
+from bayesmix.priors.laws import LogNormal
+
+
+@inline
+def _digamma(x: float) -> float:
+    value = 0.0
+    while x < 20:
+        value, x = value - 1 / x, x + 1
+    u = 1 / (x * x)
+    return value + math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
+
+
+@routine(PREPARE)
+def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
+    power, a = shape[0], p / (2 * shape[0])
+    constant = math.lgamma(1 + p / 2) - p / 2 * math.log(math.pi) - math.lgamma(1 + a) - a * LOG_2
+    put(constants, (power, constant, a / power * (_digamma(1 + a) + LOG_2)))
+
+
+@routine(TERMS)
+def terms(row: Pointer, constants: Pointer) -> None:
+    power, constant, constant_slope = get(constants, 3)
+    distance = maximum(row[DISTANCE], 1e-200)
+    log_distance = log(distance)
+    fall = 0.5 * exp(minimum(power * log_distance, 500.0))
+    row[LOG_DENSITY] = constant - fall
+    row[SCORE] = constant_slope - fall * log_distance
+    row[PRECISION] = 2 * power * fall / distance
+
+
+def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
+    """A uniform direction, at a distance for which ``d^power`` is a gamma variable."""
+    noise, power = source.noise(), params["power"]
+    distance = source.draw(Gamma(source.p / (2 * power), 0.5)) ** (1 / power[..., None])
+    return params["loc"] + noise * (distance / (noise * source.solve(noise)).sum(axis=-1)[..., None]) ** 0.5
+
+
+def sizes(_: Any, p: Symbolic, power: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+    """A typical squared distance, over p."""
+    return 0.0, 0.0, (p / power) ** (1 / power) / p
+
+
+def _information(p: int, power: Array) -> Array:
+    return 1 + p / (2 * power) * np.log1p(p / power) ** 2
+
+
+POWER_EXPONENTIAL = Family(
+    "power_exponential",
+    (prepare, terms),
+    None,
+    shapes=(Shape("power", LogNormal(0, 0.5), (0.6, 0.8, 1.2), (0.25, 10), _information),),
+    sizes=sizes,
+    peaked=True,
+    construct=construct,
+    lacks=tuple(INSTEAD),
+)

@@ -1,0 +1,67 @@
+"""The skew-t-normal family: a t density, skewed by a normal distribution function.
+
+The density is ``2 t(y; loc, scale + skew skew', df) Phi(b)``, with ``b = a'z / sqrt(1 + a'a)`` for the
+whitened row z and the whitened skew a. It has no W and T, so `terms` gives the derivatives that their
+conditional means would be. Its margins are not of the family.
+"""
+
+import math
+
+from bayesmix.arrays import Symbolic
+from bayesmix.families.base import DF, INSTEAD, Family
+from bayesmix.families.mixing import student_mixing
+from bayesmix.families.shifts import RESTRICTED
+from bayesmix.families.source import Source
+from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.component import (
+    DISTANCE,
+    LOG_DENSITY,
+    PRECISION,
+    PREPARE,
+    PROJECTION,
+    SCORE,
+    SHIFT,
+    SQUARED_SHIFT,
+    TERMS,
+)
+from bayesmix.kernels.elementary import LOG_2
+from bayesmix.kernels.lanes import Pointer, get, maximum, put
+from bayesmix.kernels.student import log_normal_cdf, log_t_constant, log_t_kernel
+
+
+@routine(PREPARE)
+def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
+    sd, (constant, constant_slope) = 1 / math.sqrt(1 + squared_skew[0]), log_t_constant(shape[0], float(p))
+    put(constants, (p, shape[0], sd, LOG_2 + math.log(sd) + constant, constant_slope))
+
+
+@routine(TERMS)
+def terms(row: Pointer, constants: Pointer) -> None:
+    p, df, sd, constant, constant_slope = get(constants, 5)
+    b = sd * row[PROJECTION]
+    kernel, kernel_slope, inverse = log_t_kernel(maximum(row[DISTANCE] - b * b, 0.0), df, p)
+    log_cdf, hazard = log_normal_cdf(b)
+    row[LOG_DENSITY] = constant + kernel + log_cdf
+    row[SCORE] = constant_slope + kernel_slope
+    row[PRECISION] = (df + p) * inverse
+    row[SHIFT] = sd * (b * row[PRECISION] + hazard)
+    row[SQUARED_SHIFT] = sd * (sd + b * row[SHIFT])
+
+
+def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
+    """A draw from the t law, which is reflected in `loc` with probability ``1 - Phi(b)``."""
+    skew, pulled = params["skew"], source.solve(params["skew"])
+    offset = source.draw(student_mixing(params["df"])) ** 0.5 * (source.noise() + skew * source.normal(1))
+    b = (pulled * offset).sum(axis=-1) / (1 + (pulled * skew).sum(axis=-1)) ** 0.5
+    return params["loc"] + offset * source.xp.sign(b[..., None] - source.normal(1))
+
+
+SKEW_T_NORMAL = Family(
+    "skew_t_normal",
+    (prepare, terms),
+    None,
+    shapes=(DF,),
+    shift=RESTRICTED,
+    construct=construct,
+    lacks=tuple(INSTEAD),
+)

@@ -1,0 +1,50 @@
+"""The randomness that a family's rows are built from. `graph.draws` has the same for PyTensor."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesmix.arrays import Array, Symbolic
+from bayesmix.scales import Scale
+
+
+class Source(Protocol):
+    """Each result has the batch's shape, and one more axis."""
+
+    xp: Any
+    p: Symbolic
+
+    def normal(self, count: Symbolic) -> Symbolic: ...
+
+    def draw(self, law: Any) -> Symbolic:
+        """From a law of `families.mixing`."""
+
+    def noise(self) -> Symbolic:
+        """``N(0, scale)``."""
+
+    def solve(self, vector: Symbolic) -> Symbolic:
+        """The inverse of `scale`, times a vector."""
+
+
+@dataclass
+class NumpySource:
+    scale: Scale
+    shape: tuple[int, ...]
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self.xp: Any = np
+        self.p: Any = self.shape[-1]
+
+    def normal(self, count: int) -> Array:
+        return self.rng.normal(size=(*self.shape[:-1], count))
+
+    def draw(self, law: Any) -> Array:
+        return law.draw(self.rng, self.shape[:-1])[..., None]
+
+    def noise(self) -> Array:
+        return self.scale.noise(self.rng)
+
+    def solve(self, vector: Array) -> Array:
+        return self.scale.solve(vector[..., None])[..., 0]

@@ -1,0 +1,259 @@
+"""The maps that structures build their matrices with. Each works on a batch, which is the first axis."""
+
+import math
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.kernels.compiler import arrays, helper, inline, reads, routine
+from bayesmix.kernels.lanes import floats_in, keep_alive
+from bayesmix.kernels.linalg import invert_factor, multiply
+from bayesmix.kernels.maps import Map
+
+
+@helper
+def _vine_factor(factor: Array, variance: Array, vine: Array) -> None:
+    pair = 0
+    for i in range(len(variance)):
+        left = math.sqrt(variance[i])
+        for j in range(i):
+            factor[i, j], factor[j, i] = left * (2 * vine[pair] - 1), 0.0
+            left *= 2 * math.sqrt(vine[pair] * (1 - vine[pair]))
+            pair += 1
+        factor[i, i] = left
+
+
+@routine(arrays(3)(reads(2), reads(2)))
+def correlate(variance: Array, vine: Array) -> tuple[Array]:
+    """Matrices from their diagonals and their canonical partial correlations r, given as (1 + r)/2."""
+    count, p = variance.shape
+    matrix, factor = np.empty((count, p, p)), np.empty((p, p))
+    for k in range(count):
+        _vine_factor(factor, variance[k], vine[k])
+        for i in range(p):
+            for j in range(i + 1):
+                entry = 0.0
+                for m in range(j + 1):
+                    entry += factor[i, m] * factor[j, m]
+                matrix[k, i, j] = matrix[k, j, i] = entry
+    return (matrix,)
+
+
+@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
+def correlate_pullback(variance: Array, vine: Array, by_matrix: Array) -> tuple[Array, Array]:
+    count, p = variance.shape
+    by_variance, by_vine, factor = np.empty((count, p)), np.empty(vine.shape), np.empty((p, p))
+    for k in range(count):
+        _vine_factor(factor, variance[k], vine[k])
+        for i in range(p):
+            by_log_left, left_squared = 0.0, 0.0  # of the length that is left in row i at column j
+            for j in range(i, -1, -1):
+                by_factor = 0.0
+                for m in range(j, p):
+                    by_factor += (by_matrix[k, i, m] + by_matrix[k, m, i]) * factor[m, j]
+                left_squared += factor[i, j] * factor[i, j]
+                if j < i:
+                    pair = i * (i - 1) // 2 + j
+                    x = vine[k, pair]
+                    by_vine[k, pair] = 2 * by_factor * math.sqrt(left_squared) + by_log_left * (0.5 - x) / (
+                        x * (1 - x)
+                    )
+                by_log_left += by_factor * factor[i, j]
+            by_variance[k, i] = by_log_left / (2 * variance[k, i])
+    return by_variance, by_vine
+
+
+@helper
+def _product(left: Array, right: Array) -> Array:
+    out = np.zeros((len(left), left.shape[1], right.shape[2]))
+    for k, i, m in np.ndindex(left.shape):
+        for j in range(right.shape[2]):
+            out[k, i, j] += left[k, i, m] * right[k, m, j]
+    return out
+
+
+@routine(arrays(3)(reads(3), reads(3)))
+def product(left: Array, right: Array) -> tuple[Array]:
+    return (_product(left, right),)
+
+
+@routine(arrays(3, 3)(reads(3), reads(3), reads(3)))
+def product_pullback(left: Array, right: Array, by_product: Array) -> tuple[Array, Array]:
+    return _product(by_product, right.transpose(0, 2, 1)), _product(left.transpose(0, 2, 1), by_product)
+
+
+@helper
+def _invert(work: Array, matrix: Array) -> None:
+    """Leaves the inverse in ``work[1]``."""
+    p = len(matrix)
+    for i, j in np.ndindex(p, p):
+        work[0, i, j] = matrix[i, j]
+    invert_factor(floats_in(work[0]), p)
+    multiply(floats_in(work[1]), floats_in(work[0]), floats_in(work[0]), p, p, p)
+
+
+@routine(arrays(2)(reads(3)))
+def precisions(matrix: Array) -> tuple[Array]:
+    """The diagonal of the inverse."""
+    count, p, _ = matrix.shape
+    out, work = np.empty((count, p)), np.empty((2, p, p))
+    for k in range(count):
+        _invert(work, matrix[k])
+        for i in range(p):
+            out[k, i] = work[1, i, i]
+    return (out,)
+
+
+@routine(arrays(3)(reads(3), reads(2)))
+def precisions_pullback(matrix: Array, by_precision: Array) -> tuple[Array]:
+    count, p, _ = matrix.shape
+    by_matrix, work = np.empty((count, p, p)), np.empty((2, p, p))
+    for k in range(count):
+        _invert(work, matrix[k])
+        for i, j in np.ndindex(p, p):
+            work[0, i, j] = -by_precision[k, i] * work[1, i, j]
+        multiply(floats_in(by_matrix[k]), floats_in(work[0]), floats_in(work[1]), p, p, p)
+    keep_alive(work)
+    return (by_matrix,)
+
+
+@inline
+def _rotate(matrix: Array, j: int, i: int, sine: float) -> None:
+    cosine = math.sqrt((1 - sine) * (1 + sine))
+    for column in range(matrix.shape[1]):
+        upper, lower = matrix[j, column], matrix[i, column]
+        matrix[j, column], matrix[i, column] = cosine * upper - sine * lower, sine * upper + cosine * lower
+
+
+@helper
+def _turned(sines: Array, lengths: Array) -> Array:
+    count, d = lengths.shape
+    axes = np.zeros((count, _height(sines.shape[1], d), d))
+    for k in range(count):
+        plane = sines.shape[1]
+        for j in range(d - 1, -1, -1):
+            axes[k, j, j] = lengths[k, j]
+            for i in range(axes.shape[1] - 1, j, -1):
+                plane -= 1
+                _rotate(axes[k], j, i, sines[k, plane])
+    return axes
+
+
+@inline
+def _height(below: int, d: int) -> int:
+    """Of a matrix with d columns and this many entries below its diagonal."""
+    return (below + d * (d + 1) // 2) // d
+
+
+@routine(arrays(3)(reads(2), reads(2)))
+def turn(sines: Array, lengths: Array) -> tuple[Array]:
+    """Orthogonal columns (p, d) of these lengths: rotations in the planes (j, i), for j < d and j < i."""
+    return (_turned(sines, lengths),)
+
+
+@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
+def turn_pullback(sines: Array, lengths: Array, by_axes: Array) -> tuple[Array, Array]:
+    axes, by_sines, by_lengths = _turned(sines, lengths), np.zeros(sines.shape), np.empty(lengths.shape)
+    (count, p, d), by = axes.shape, by_axes.copy()
+    for k in range(count):
+        plane = 0
+        for j in range(d):
+            for i in range(j + 1, p):
+                sine = sines[k, plane]
+                for column in range(d):
+                    by_sines[k, plane] += (
+                        by[k, i, column] * axes[k, j, column] - by[k, j, column] * axes[k, i, column]
+                    )
+                by_sines[k, plane] /= math.sqrt((1 - sine) * (1 + sine))
+                _rotate(axes[k], j, i, -sine)
+                _rotate(by[k], j, i, -sine)
+                plane += 1
+            by_lengths[k, j] = by[k, j, j]
+    return by_sines, by_lengths
+
+
+@routine(arrays(2)(reads(3)))
+def unturn(given: Array) -> tuple[Array]:
+    """The sines for which `turn` gives these orthogonal columns, but for their signs."""
+    (count, p, d), axes = given.shape, given.copy()
+    sines = np.empty((count, d * p - d * (d + 1) // 2))
+    for k in range(count):
+        plane = 0
+        for j in range(d):
+            for i in range(j + 1, p):
+                sine = axes[k, i, j] / (math.hypot(axes[k, j, j], axes[k, i, j]) + 1e-300)
+                sines[k, plane] = sine if axes[k, j, j] >= 0 else -sine
+                _rotate(axes[k], j, i, -sines[k, plane])
+                plane += 1
+    return (sines,)
+
+
+@routine(arrays(3)(reads(2), reads(2)))
+def trapezoid(below: Array, diagonal: Array) -> tuple[Array]:
+    """A matrix (p, d) that is 0 above its diagonal. `below` goes column by column."""
+    count, d = diagonal.shape
+    out = np.zeros((count, _height(below.shape[1], d), d))
+    for k in range(count):
+        slot = 0
+        for j in range(d):
+            out[k, j, j] = diagonal[k, j]
+            for i in range(j + 1, out.shape[1]):
+                out[k, i, j], slot = below[k, slot], slot + 1
+    return (out,)
+
+
+@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
+def trapezoid_pullback(below: Array, diagonal: Array, by_matrix: Array) -> tuple[Array, Array]:
+    (count, p, d), by_below, by_diagonal = by_matrix.shape, np.empty(below.shape), np.empty(diagonal.shape)
+    for k in range(count):
+        slot = 0
+        for j in range(d):
+            by_diagonal[k, j] = by_matrix[k, j, j]
+            for i in range(j + 1, p):
+                by_below[k, slot], slot = by_matrix[k, i, j], slot + 1
+    return by_below, by_diagonal
+
+
+@helper
+def _responses(coefficients: Array, p: int) -> Array:
+    out = np.zeros((len(coefficients), p, p))
+    for k, i in np.ndindex(len(coefficients), p):
+        out[k, i, i], slot = 1.0, i - 1
+        for lag in range(1, i + 1):
+            for j in range(i - lag + 1 if slot < coefficients.shape[1] else 0):
+                out[k, i, j] += coefficients[k, slot] * out[k, i - lag, j]
+            slot += p - lag - 1
+    return out
+
+
+@routine(arrays(3)(reads(2), reads(2)))
+def autoregress(coefficients: Array, variance: Array) -> tuple[Array]:
+    """The covariance of a series, from its innovations' variances and its coefficients, lag by lag."""
+    root = _responses(coefficients, variance.shape[1])
+    for k, i, j in np.ndindex(root.shape):
+        root[k, i, j] *= math.sqrt(variance[k, j])
+    return (_product(root, root.transpose(0, 2, 1)),)
+
+
+@routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
+def autoregress_pullback(coefficients: Array, variance: Array, by_matrix: Array) -> tuple[Array, Array]:
+    p, by_coefficients, by_variance = (
+        variance.shape[1],
+        np.zeros(coefficients.shape),
+        np.empty(variance.shape),
+    )
+    responses = _responses(coefficients, p)
+    white = _product(responses.transpose(0, 2, 1), _product(by_matrix, responses))
+    for k, i in np.ndindex(variance.shape):
+        by_variance[k, i], slot = white[k, i, i], i - 1
+        for lag in range(1, i + 1):
+            for j in range(i - lag + 1 if slot < coefficients.shape[1] else 0):
+                both_sides = white[k, i, j] + white[k, j, i]
+                by_coefficients[k, slot] += both_sides * variance[k, j] * responses[k, i - lag, j]
+            slot += p - lag - 1
+    return by_coefficients, by_variance
+
+
+CORRELATE, PRODUCT = Map(correlate, correlate_pullback), Map(product, product_pullback)
+PRECISIONS, AUTOREGRESS = Map(precisions, precisions_pullback), Map(autoregress, autoregress_pullback)
+TURN, TRAPEZOID = Map(turn, turn_pullback), Map(trapezoid, trapezoid_pullback)

@@ -1,0 +1,35 @@
+"""Which components make up each cluster of a two-level mixture.
+
+The likelihood is that of one flat mixture, and cannot tell. Known classes have their own components; the
+others are joined where they overlap most.
+"""
+
+import numpy as np
+
+from bayesmix.arrays import Array
+from bayesmix.problem import Problem
+
+
+def owners(problem: Problem, membership: Array, frequency: Array) -> Array:
+    """The cluster of each column of the components' memberships (n, groups). The noise is the last."""
+    span, first = problem.table.span, len(problem.table.classes) * problem.table.span
+    owner = np.arange(membership.shape[1]) // span
+    if span == 1:
+        return owner
+    free = membership[:, first : problem.n_components]
+    together, count, parts = free.T * frequency @ free, frequency @ free + 1e-300, np.eye(free.shape[1])
+    while len(parts) > free.shape[1] // span:
+        # The share of the smaller one's rows that the other could have had.
+        overlap = parts @ together @ parts.T / np.minimum.outer(parts @ count, parts @ count)
+        i, j = sorted(np.unravel_index(np.argmax(np.where(np.eye(len(parts)), -1, overlap)), overlap.shape))
+        parts[i] += parts[j]
+        parts = np.delete(parts, j, axis=0)
+    owner[first : problem.n_components] = first // span + np.arange(len(parts)) @ parts
+    return owner
+
+
+def merged(membership: Array, owner: Array, axis: int = -1) -> Array:
+    """The clusters' memberships, from the components'."""
+    if owner[-1] == len(owner) - 1:
+        return membership
+    return np.moveaxis(np.moveaxis(membership, axis, -1) @ np.eye(owner.max() + 1)[owner], -1, axis)

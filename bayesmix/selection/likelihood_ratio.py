@@ -1,0 +1,185 @@
+"""Likelihood-ratio tests of nested fits."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from bayesmix import parallel
+from bayesmix.algebra import NUMPY
+from bayesmix.arguments import check_whole
+from bayesmix.arrays import Array, Params, Seed, diagonal, outer, take
+from bayesmix.data.table import Table
+from bayesmix.errors import FitError, InputError
+from bayesmix.inference.latents import simulate
+from bayesmix.inference.options import EMOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.methods import maximum_likelihood
+from bayesmix.results.fit import Fit
+from bayesmix.scales import scale_of
+from bayesmix.selection.compare import check_comparable
+
+# The families that each one is a special case or a limit of.
+WITHIN = {
+    "normal": (
+        "t",
+        "skew_normal",
+        "unrestricted_skew_normal",
+        "power_exponential",
+        "contaminated_normal",
+        "nig",
+        "variance_gamma",
+    ),
+    "t": ("skew_t", "unrestricted_skew_t", "skew_t_normal", "gh_skew_t"),
+    "skew_normal": ("skew_t", "skew_t_normal"),
+    "unrestricted_skew_normal": ("unrestricted_skew_t",),
+    "sal": ("variance_gamma",),
+    "nig": ("gh",),
+    "variance_gamma": ("gh",),
+    "gh_skew_t": ("gh",),
+}
+REPLICATES = 199
+TOLERANCE = 1e-3  # in standard deviations, to which a structure must reproduce a fit that it contains
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodRatioTest:
+    statistic: float  # twice the gain in log-likelihood
+    df: int  # the parameters that the alternative adds
+    p_value: float
+    method: str  # "chi-squared" or "bootstrap"
+    replicates: Array = field(repr=False)  # of the statistic under the null, if they were simulated
+
+    def __str__(self) -> str:
+        law = (
+            f"a bootstrap of {len(self.replicates)}"
+            if len(self.replicates)
+            else f"chi-squared on {self.df} df"
+        )
+        return f"Likelihood ratio {self.statistic:.2f}, p = {self.p_value:.3g} by {law}"
+
+
+def _is_within(family: str, other: str) -> bool:
+    return family == other or any(_is_within(wider, other) for wider in WITHIN.get(family, ()))
+
+
+def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
+    """The alternative structure's parts for the null's fit, or None if it cannot have that fit."""
+    problem, params = (
+        replace(alternative.problem, n_components=null.problem.n_components),
+        take(null.params, None),
+    )
+    if len(set(alternative.problem.structure.kinds(alternative.problem.n_components))) > 1:
+        problem = alternative.problem
+    if problem.n_components != null.problem.n_components:
+        return None
+    parts = problem.constants | problem.parts_near(scale_of(params), params)
+    found, matrix = problem.structure.compose(parts, NUMPY), scale_of(params).matrix
+    sd = np.sqrt(diagonal(matrix))
+    gaps = (
+        (scale_of(found).matrix - matrix) / outer(sd, sd),
+        (found.get("loc", params["loc"]) - params["loc"]) / sd,
+    )
+    return parts if all(np.abs(gap).max() < TOLERANCE for gap in gaps) else None
+
+
+def _is_regular(null: Fit, alternative: Fit) -> bool:
+    """Whether the null is inside the alternative's space, at a point where that is identified."""
+    small, large = null.problem, alternative.problem
+    parts = _parts_of_null(null, alternative)
+    faults = {
+        "the alternative has no more parameters; give the smaller model first": small.dimension
+        >= large.dimension,
+        f"{large.family} does not contain {small.family}": not _is_within(
+            small.family.name, large.family.name
+        ),
+        "the alternative has fewer components": small.n_components > large.n_components,
+        f"{alternative.model.covariance} does not contain {null.model.covariance}": parts is None,
+        "only the null has noise": small.noise and not large.noise,
+        "the alternative's equal weights cannot be the null's": large.equal_weights
+        and not (small.equal_weights and large.n_components % small.n_components == 0),
+        "only the alternative ties its shapes": large.tied_shape
+        and not small.tied_shape
+        and bool(small.family.shapes)
+        and small.n_components > 1,
+    }
+    if fault := next((text for text, holds in faults.items() if holds), None):
+        raise InputError(f"The fits are not nested: {fault}. Use bayes_factor or compare.")
+    alike = all(getattr(small, name) == getattr(large, name) for name in ("family", "n_components", "noise"))
+    return alike and parts is not None and large.structure.regular_at(parts)
+
+
+def _replicate(null: Fit, rng: np.random.Generator) -> Table:
+    """A table from the null's fit, with the same gaps, limits and known labels."""
+    table, rows = null.problem.table, null.problem.table.fitted
+    rows = rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
+    values = simulate(null.problem, take(null.params, None), len(rows), rng, rows.allowed)
+    label = rows.label.astype(int) if len(rows.label) else None
+    values[np.isnan(rows.values)] = np.nan
+    return replace(table, values=values, index=pd.RangeIndex(len(values)), weight=None, label=label, heaps=())
+
+
+def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float:
+    """A replicate that one model cannot be fitted to counts against rejection."""
+    table = _replicate(null, runtime.rng)
+    try:
+        small, large = (
+            maximum_likelihood(
+                fit.model,
+                fit.model.problem(table.changed(framed=fit.model.noise, span=fit.model.n_subcomponents)),
+                EMOptions(),
+                runtime,
+            ).fit
+            for fit in (null, alternative)
+        )
+    except (FitError, InputError):
+        return np.inf
+    return max(2 * (large.log_likelihood - small.log_likelihood), 0)
+
+
+def likelihood_ratio_test(
+    null: Fit,
+    alternative: Fit,
+    *,
+    n_bootstrap: int | None = None,
+    seed: Seed = None,
+    progress: bool | None = None,
+    cores: int | None = None,
+) -> LikelihoodRatioTest:
+    """Test a model against one that contains it.
+
+    The chi-squared law holds only where the nesting is regular. For the number of components, of factors or
+    of dimensions, and for tails, skew and noise, the statistic is compared with a parametric bootstrap.
+
+    Parameters
+    ----------
+    n_bootstrap
+        The replicates, 199 by default. A number asks for the bootstrap even where the nesting is regular.
+    """
+    check_comparable({"null": null, "alternative": alternative})
+    runtime, count = Runtime.of(seed, cores, progress), REPLICATES if n_bootstrap is None else n_bootstrap
+    check_whole("n_bootstrap", count, 1)
+    regular, table = _is_regular(null, alternative), null.problem.table
+    if null.maximum.degenerate or alternative.maximum.degenerate:
+        raise FitError("A fit is degenerate, so its likelihood is no guide. Try fewer components.")
+    if null.maximum.least_density > -np.inf:
+        raise InputError("Trimmed fits leave out different rows, so their likelihood ratio has no known law.")
+    statistic = max(2 * (alternative.log_likelihood - null.log_likelihood), 0)
+    df = alternative.problem.dimension - null.problem.dimension
+    if regular and n_bootstrap is None:
+        from scipy.special import chdtrc  # slow to import
+
+        return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)), "chi-squared", np.empty(0))
+    if not table.heaps and (table.rows.frequency % 1).any():
+        raise InputError("The bootstrap needs weights that are whole numbers, and no label_weight.")
+
+    def one(rng: np.random.Generator) -> float:
+        found = _simulated_statistic(null, alternative, replace(runtime, rng=rng, progress=False))
+        bar.update()
+        return found
+
+    with parallel.using(runtime.cores), runtime.bar("Bootstrap", count, " tables") as bar:
+        replicates = np.array(parallel.in_threads(one, runtime.rng.spawn(count)))
+    return LikelihoodRatioTest(
+        statistic, df, (1 + (replicates >= statistic).sum()) / (1 + count), "bootstrap", replicates
+    )

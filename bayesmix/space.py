@@ -1,0 +1,202 @@
+"""A model's variables, for EM and for the sampler, and the way between them and the parameters."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesmix.algebra import NUMPY, Algebra
+from bayesmix.arrays import Array, Params, Symbolic, take
+from bayesmix.centred import LONGEST_SLANT, assemble, centred_form, sizes_of
+from bayesmix.data.table import Table
+from bayesmix.families.base import Family
+from bayesmix.kernels.matrices import PRECISIONS
+from bayesmix.layout import Layout, Variable
+from bayesmix.priors.bijections import BIJECTIONS
+from bayesmix.scales import Dense, LowRank, Scale, dense, scale_of
+from bayesmix.structures.base import Moments, Structure
+from bayesmix.structures.extent import Extent
+
+BY_FEATURE = ("component", "feature")
+SHARPNESS = 8  # of the bound that the resolution sets under a constrained structure
+
+
+def _crowding(scale: Scale, size: Symbolic, floor: Symbolic, algebra: Algebra) -> Symbolic:
+    """Near 0 unless a column's variance given the others is near the floor, and over 1 if it is below."""
+    low_rank = isinstance(scale, LowRank)
+    precision = 1 / scale[0] if low_rank else algebra.apply(PRECISIONS, None, scale[0])[0]
+    return ((floor * precision / size[..., None]) ** SHARPNESS).sum(axis=(-2, -1))[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    family: Family
+    structure: Structure
+    n_components: int
+    table: Table
+    noise: bool = False
+    equal_weights: bool = False
+    tied_shape: bool = False
+    latent: bool = False  # whether the sampler has W and U among its variables
+    basis: Array | None = None  # of the structure's chart, if it is not the identity
+
+    def _layout(self, position: str, direction: str, parts: tuple[Variable, ...]) -> Layout:
+        shapes = self.family.shapes
+        variables = (
+            *([] if self.equal_weights else [Variable("weight", ("component",), "simplex")]),
+            *([] if self.structure.ties_loc else [Variable(position, BY_FEATURE, "real")]),
+            *parts,
+            *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
+            *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
+            *([Variable("noise", (), "unit")] if self.noise else []),
+        )
+        n, p = self.table.n, self.table.p
+        sizes = {"observation": n, "component": self.n_components, "feature": p, "pair": p * (p - 1) // 2}
+        return Layout(variables, sizes | self.structure.sizes(p))
+
+    @cached_property
+    def em_layout(self) -> Layout:
+        return self._layout("loc", "skew", self.structure.parts)
+
+    @cached_property
+    def prior_layout(self) -> Layout:
+        chart, parts = self.structure.chart, self.structure.parts
+        parts = (*(part for part in parts if part.name != chart.part), *chart.variables) if chart else parts
+        return self._layout("centre", "slant", parts)
+
+    @cached_property
+    def sampler_layout(self) -> Layout:
+        latents = [
+            Variable(name, dims, "positive") for name, dims in self.family.latent_dims.items() if self.latent
+        ]
+        return replace(self.prior_layout, variables=(*self.prior_layout.variables, *latents))
+
+    @cached_property
+    def arbitrary(self) -> set[str]:
+        """The sampler's variables whose values depend on the chart's basis, or on the order of the axes."""
+        chart, variables = self.structure.chart, self.prior_layout.variables
+        return {v.name for v in variables if chart and (v in chart.variables or "axis" in v.dims)}
+
+    @property
+    def unordered_axes(self) -> bool:
+        """Whether each order of the structure's axes gives a copy of every mode."""
+        return "axis" in self.prior_layout.sizes
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.n_components, self.table.origin, self.table.unit)
+
+    @property
+    def dimension(self) -> int:
+        return self.prior_layout.size - self.structure.uncounted(self.extent)[0]
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return self.dimension + self.structure.uncounted(self.extent)[1]
+
+    @cached_property
+    def constants(self) -> Params:
+        """The numbers that `parameters` needs beside the variables."""
+        constants = self.structure.constants(self.extent) | {"floor": self.table.floor}
+        if self.structure.chart:
+            identity = np.broadcast_to(np.eye(self.table.p), (self.n_components, self.table.p, self.table.p))
+            constants["basis"] = identity if self.basis is None else self.basis
+        return constants | {"equal_weight": np.full(self.n_components, 1 / self.n_components)}
+
+    def bounds(self, layout: Layout) -> tuple[Array, Array]:
+        """The lowest and highest free coordinates that an optimiser may try."""
+        limits = {
+            shape.name: BIJECTIONS[shape.prior.support].free(np.array(shape.bounds))
+            for shape in self.family.shapes
+        }
+        low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
+        return layout.filled(-np.inf, low), layout.filled(np.inf, high)
+
+    def expanded(self, layout: Layout, values: Params) -> Params:
+        """A batch of variables as a structure takes them."""
+        count = len(values[layout.names[0]])
+        weight = {"weight": np.tile(self.constants["equal_weight"], (count, 1))} if self.equal_weights else {}
+        return self.constants | layout.expanded(values) | weight
+
+    def parameters(self, values: dict[str, Symbolic], algebra: Algebra) -> dict[str, Symbolic]:
+        """From the sampler's variables, expanded.
+
+        The floor is added to a free matrix. That would break a constraint, so other matrices are all
+        multiplied by one number, which is 1 unless the floor is near.
+        """
+        structure, floor, xp = self.structure, values["floor"], algebra.xp
+        part = {structure.chart.part: structure.chart.decode(values, algebra)} if structure.chart else {}
+        composed = structure.compose(values | part, algebra)
+        scale = scale_of(composed)
+        if structure.free:
+            scale = Dense(scale[0] + floor * xp.eye(floor.shape[0]))
+        else:
+            size = sizes_of(self.family, values, floor.shape[0], xp)[2]
+            scale = scale.scaled((1 + _crowding(scale, size, floor, algebra)) ** (1 / SHARPNESS))
+        return assemble(self.family, structure.free, values | composed, scale, algebra)
+
+    def to_params(self, values: Params) -> Params:
+        return self.parameters(self.expanded(self.prior_layout, values), NUMPY)
+
+    def parts_near(self, scale: Scale, params: Params) -> Params:
+        """The structure's parts, expanded, for matrices and a `loc` that need not obey it."""
+        structure, weight = self.structure, params["weight"]
+        scale = scale if structure.low_rank else Dense(scale.matrix)
+        moments = Moments(scale, weight, params["loc"], np.ones(weight.shape))
+        parts = structure.guess(moments, self.constants)
+        for _ in range(structure.polish):
+            parts = structure.update(moments, self.constants | parts)
+        return parts
+
+    def pooled_shapes(self, params: Params) -> Params:
+        """The parameters, with each shape's mean in place of the components' own if shapes are tied."""
+        for shape in self.family.shapes if self.tied_shape else ():
+            (free, bound, _), weight = BIJECTIONS[shape.prior.support], params["weight"]
+            mean = bound(np.vecdot(weight, free(params[shape.name])))
+            params = params | {shape.name: mean[:, None] * np.ones(weight.shape)}
+        return params
+
+    def _without_floor(self, matrix: Scale, size: Array) -> Scale:
+        """The inverse of what `parameters` does. A matrix that is too narrow for that is widened."""
+        floor = self.table.floor
+        if self.structure.free:
+            return Dense(matrix[0] - np.diag(floor) * matrix.exceeds(floor)[..., None, None])
+        room = 1 - _crowding(matrix, size, floor, NUMPY)
+        added = 2 * floor / size[..., None] * ~(room > 1e-6)[..., None]
+        first = matrix[0] + (added if isinstance(matrix, LowRank) else added[..., None] * np.eye(len(floor)))
+        return type(matrix)(first, *matrix[1:]).scaled(np.where(room > 1e-6, room, 1) ** (1 / SHARPNESS))
+
+    def _charted(self, params: Params, longest: float) -> Params:
+        params = self.pooled_shapes(params if self.structure.low_rank else dense(params))
+        if self.structure.low_rank and "uniqueness" not in params:
+            params = (
+                params | Dense(params["scale"]).of_rank(self.prior_layout.sizes.get("factor", 0))._asdict()
+            )
+        values, matrix = centred_form(self.family, self.structure.free, params, longest)
+        parts = self.parts_near(self._without_floor(matrix, self.family.size_arrays(params)[2]), params)
+        return self.constants | values | parts
+
+    def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
+        """The sampler's variables at or near a batch of parameters."""
+        values = self._charted(params, longest)
+        return self.prior_layout.reduced(values | self.structure.encode(values))
+
+    def centred_on(self, params: Params) -> Self:
+        """The same model, in the chart that suits this one fit."""
+        if not (chart := self.structure.chart):
+            return self
+        return replace(self, basis=chart.basis(self._charted(take(params, None), math.inf)[chart.part][0]))
+
+    def carried(self, values: Params, source: "Space", order: Array | None = None) -> Params:
+        """Variables in another's chart, in this one's. Component k of set s was ``order[s, k]``."""
+        layout, chart = self.sampler_layout, self.structure.chart
+        moved = values if order is None else layout.permute(values, order)
+        if not chart:
+            return moved
+        part = chart.decode(source.expanded(layout, values), NUMPY)
+        part = part if order is None else np.take_along_axis(part, order[..., None, None], 1)
+        return moved | layout.reduced(
+            self.structure.encode(self.expanded(layout, moved) | {chart.part: part})
+        )

@@ -1,0 +1,126 @@
+"""The part that every decomposition has: positive numbers (K, p), as a volume times a shape."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmix.algebra import geometric_mean
+from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix.layout import Variable
+from bayesmix.priors.laws import Law
+from bayesmix.structures.base import Moments, Structure, Values
+from bayesmix.structures.extent import Extent
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """`volume` is E or V, for equal or variable across components; `shape` may also be I, for isotropic.
+
+    Where only one of the two varies, a `proportion` holds it, and is scaled to a geometric mean of 1.
+    """
+
+    volume: str
+    shape: str
+    dim: str = "feature"
+
+    @property
+    def _code(self) -> str:
+        return self.volume + self.shape
+
+    @property
+    def _by_entry(self) -> bool:
+        return self._code in ("EE", "VE", "VV")
+
+    @property
+    def invariant(self) -> bool:
+        return self.shape != "I" and self.dim == "feature"
+
+    @property
+    def parts(self) -> tuple[Variable, ...]:
+        variance = Variable.each(
+            "variance", (self.dim,) * self._by_entry, "positive", self._code not in ("VI", "VV")
+        )
+        dims = {"VE": ("component",), "EV": ("component", self.dim)}.get(self._code)
+        return (variance, Variable("proportion", dims, "simplex")) if dims else (variance,)
+
+    def default_laws(self, extent: Extent) -> dict[str, Law]:
+        return {"variance": extent.variance_law(self._by_entry and self.dim == "feature")}
+
+    def _usual(self, values: Values, xp: Any) -> Symbolic:
+        """The shape that equal proportions stand for."""
+        squared = values["unit"] ** (2 if self.invariant else 0)
+        return squared / geometric_mean(xp, squared, -1)
+
+    def compose(self, values: Values, xp: Any) -> Symbolic:
+        entries = (
+            values["variance"] if self._by_entry else values["variance"][..., None] * self._usual(values, xp)
+        )
+        if self._code not in ("VE", "EV"):
+            return entries
+        relative = values["proportion"] / geometric_mean(xp, values["proportion"], -1)
+        return entries * (relative[..., None] if self._code == "VE" else relative)
+
+    def pullback(self, values: Params, by_log: Array) -> Params:
+        """From the gradient in the entries' logarithms."""
+        by = {"variance": (by_log if self._by_entry else by_log.sum(axis=-1)) / values["variance"]}
+        if self._code in ("VE", "EV"):
+            by_log = by_log.sum(axis=-1) if self._code == "VE" else by_log
+            by["proportion"] = (by_log - by_log.mean(axis=-1, keepdims=True)) / values["proportion"]
+        return by
+
+    def parts_of(self, entries: Array, values: Params) -> Params:
+        """The inverse of `compose`."""
+        if self._code in ("EE", "VV"):
+            return {"variance": entries}
+        volume = geometric_mean(np, entries, -1)
+        if self.shape == "I":
+            return {"variance": volume[..., 0]}
+        if self._code == "VE":
+            variance, relative = entries / volume * geometric_mean(np, volume, -2), volume[..., 0]
+        else:
+            variance, relative = volume[..., 0], entries / self._usual(values, np)
+        return {"variance": variance, "proportion": relative / relative.sum(axis=-1, keepdims=True)}
+
+    def fitted(self, target: Array, moments: Moments, values: Params) -> Params:
+        """The parts that best fit these mean squares. Any present ones are where an iteration starts."""
+        if self.shape == "I":
+            return {"variance": moments.pooled_if(self.volume == "E", target.mean(axis=-1))}
+        if self._code in ("EE", "VV"):
+            return {"variance": moments.pooled_if(self.volume == "E", target)}
+        volume = geometric_mean(np, target, -1)
+        if self._code == "EV":
+            return self.parts_of(target / volume * moments.pooled(volume), values)
+        volume = values["proportion"][..., None] if "proportion" in values else volume
+        for _ in range(2):
+            shape = moments.pooled(target / volume)
+            volume = (target / shape).mean(axis=-1, keepdims=True)
+        return self.parts_of(volume * shape, values)
+
+    def directions(self, p: int) -> tuple[Array, Array]:
+        """Bases of the ways in which the logarithms can move: for one component, and for all at once."""
+        every = np.hstack([np.ones((p, 1)), np.eye(p, p - 1) - np.eye(p, p - 1, -1)])
+        letters = np.array([self.volume] + [self.shape] * (p - 1))
+        return every[:, letters == "V"], every[:, letters == "E"]
+
+
+@dataclass(frozen=True)
+class WithDiagonal(Structure):
+    """A structure whose parts are a `Diagonal`'s, and perhaps `others`."""
+
+    diagonal: Diagonal
+
+    @property
+    def others(self) -> tuple[Variable, ...]:
+        return ()
+
+    @property
+    def parts(self) -> tuple[Variable, ...]:
+        return *self.diagonal.parts, *self.others
+
+    @property
+    def invariant(self) -> bool:
+        return self.diagonal.invariant
+
+    def default_laws(self, extent: Extent) -> dict[str, Law]:
+        return self.diagonal.default_laws(extent)
