@@ -7,7 +7,8 @@ from support import slope
 
 from bayesmix.kernels import bessel, dense, elementary, gig, student
 from bayesmix.kernels.lanes import WIDTH, fill, floats_in, keep_alive, lanes_in
-from bayesmix.kernels.maps import CORRELATE, LEAN, LEAN_EACH
+from bayesmix.kernels.maps import LEAN, LEAN_EACH
+from bayesmix.kernels.matrices import CORRELATE
 
 
 @numba.njit

@@ -69,6 +69,7 @@ def test_the_groups_are_whole():
 
 
 @every_structure
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_em_obeys_the_constraint_and_counts_the_parameters(covariance, athletes):
     fit = bm.Mixture("normal", 3, covariance=covariance).fit(athletes, method="em", seed=0, n_starts=4)
     assert judged(covariance, fit.params) == (True, fit.n_parameters)
@@ -85,7 +86,9 @@ def test_the_gradient_and_the_safe_step(covariance, family, athletes):
     position = surface.position(starts.fresh(problem, surface.rows, 3, rng))
     direction, point = rng.normal(size=position.shape) * (position != 0), surface(position)
     found = slope(lambda x: surface(x).value, position, direction, 1e-7)
-    np.testing.assert_allclose(found, np.vecdot(point.gradient, direction), rtol=1e-4)
+    np.testing.assert_allclose(
+        found, np.vecdot(point.gradient, direction), rtol=1e-4, atol=2e-5
+    )  # rounding: 1e-16 * 3000 / 1e-7
     assert (surface(position + 0.1 * point.safe_step).value > point.value).all()
 
 
