@@ -24,7 +24,8 @@ def batched(routine: Routine, *inputs: Any) -> tuple[Array, ...]:
         for slot, (value, kind) in enumerate(zip(inputs, routine.signature.args))
         if isinstance(value, np.ndarray)
     }
-    batch, flat = np.broadcast_shapes(*(inputs[slot].shape[:at] for slot, at in split.items())), list(inputs)
+    batches, flat = {inputs[slot].shape[:at] for slot, at in split.items()}, list(inputs)
+    batch = np.broadcast_shapes(*batches) if len(batches) > 1 else batches.pop()
     for slot, at in split.items():
         value, core = inputs[slot], inputs[slot].shape[at:]
         whole = value if value.shape[:at] == batch else np.broadcast_to(value, batch + core)

@@ -12,6 +12,7 @@ def best_orders(agreement: Array, kinds: Array | None = None) -> Array:
         for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
             order[:, alike] = alike[best_orders(agreement[:, alike[:, None], alike])]
         return order
+    agreement = np.nan_to_num(agreement, nan=-1e100, posinf=1e100, neginf=-1e100)
     order = agreement.argmax(axis=2)
     for draw in np.flatnonzero((np.sort(order, axis=1) != np.arange(order.shape[1])).any(axis=1)):
         from scipy.optimize import linear_sum_assignment  # slow to import, and often not needed

@@ -12,7 +12,7 @@ from bayesmix.data.checks import check_no_wild_rows
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
-from bayesmix.inference.em import maximise
+from bayesmix.inference.em import Maximum, maximise
 from bayesmix.inference.evidence import combined
 from bayesmix.inference.modes import Mode, approximate_modes, sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
@@ -73,7 +73,12 @@ def _with_dimensions(
 
 
 def maximum_likelihood(
-    model: Statement, problem: Problem, options: Any, runtime: Runtime, hints: Params | None = None
+    model: Statement,
+    problem: Problem,
+    options: Any,
+    runtime: Runtime,
+    hints: Params | None = None,
+    engine: Callable[..., Maximum] = maximise,
 ) -> Start:
     """`hints` are further starts, such as the fits of another structure."""
     options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
@@ -82,7 +87,7 @@ def maximum_likelihood(
     if isinstance(model.covariance, Subspace) and model.covariance.undecided:
         model, hints = _with_dimensions(model, problem.table, options, runtime)
         problem = model.checked(problem.table)
-    found = maximise(problem, runtime.rng, options, hints)
+    found = engine(problem, runtime.rng, options, hints)
     best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
     maximum = _criteria_terms(problem, best, options.trim, found.degenerate)

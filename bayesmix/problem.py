@@ -64,6 +64,11 @@ class Problem(Space):
         """(S, K): which components rest on a repeated row or one level of a column, held up by the floor."""
         return self.narrower_than(params, 1.5)
 
+    @cached_property
+    def least_spread(self) -> Array:
+        """A component above this diagonal is neither below the floor nor collapsed."""
+        return np.maximum(self.table.floor, (NARROWEST * self.table.unit) ** 2)
+
     def collapsed(self, params: Params) -> Array:
         """Which fits of a batch have a component with next to no width in some direction."""
         return ~self.family.spread(params).exceeds((NARROWEST * self.table.unit) ** 2).all(axis=1)

@@ -51,6 +51,9 @@ class Dense(NamedTuple):
     def plus(self, root: Array) -> "Dense":
         return Dense(self.scale + root @ root.mT) if root.shape[-1] else self
 
+    def raised(self, variances: Array) -> "Dense":
+        return Dense(self.scale + variances[..., None] * np.eye(self.scale.shape[-1]))
+
     def exceeds(self, floor: Array) -> Array:
         """Whether each is above this diagonal matrix in every direction."""
         return np.isfinite(whitener(self.scale - np.diag(floor))[..., -1, -1])
@@ -131,6 +134,9 @@ class LowRank(NamedTuple):
 
     def plus(self, root: Array) -> "LowRank":
         return LowRank(self.uniqueness, np.concatenate([self.loadings, root], axis=-1))
+
+    def raised(self, variances: Array) -> "LowRank":
+        return LowRank(self.uniqueness + variances, self.loadings)
 
     def exceeds(self, floor: Array) -> Array:
         """By the inertia of a Schur complement: the loadings must make up for each negative entry."""

@@ -162,11 +162,10 @@ class Space:
         """The inverse of what `parameters` does. A matrix that is too narrow for that is widened."""
         floor = self.table.floor
         if self.structure.free:
-            return Dense(matrix[0] - np.diag(floor) * matrix.exceeds(floor)[..., None, None])
+            return matrix.raised(-floor * matrix.exceeds(floor)[..., None])
         room = 1 - _crowding(matrix, size, floor, NUMPY)
-        added = 2 * floor / size[..., None] * ~(room > 1e-6)[..., None]
-        first = matrix[0] + (added if isinstance(matrix, LowRank) else added[..., None] * np.eye(len(floor)))
-        return type(matrix)(first, *matrix[1:]).scaled(np.where(room > 1e-6, room, 1) ** (1 / SHARPNESS))
+        matrix = matrix.raised(2 * floor / size[..., None] * ~(room > 1e-6)[..., None])
+        return matrix.scaled(np.where(room > 1e-6, room, 1) ** (1 / SHARPNESS))
 
     def _charted(self, params: Params, longest: float) -> Params:
         params = self.pooled_shapes(params if self.structure.low_rank else dense(params))

@@ -38,3 +38,17 @@ def skewed_clusters(n, p, components, apart=8):
         rng.normal(0, 2, (components, p)),
     )
     return loc[label] + root * (skew[label] * np.abs(rng.normal(size=(n, 1))) + rng.normal(size=(n, p)))
+
+
+def r_seconds(setup, work):
+    """The seconds that R takes over `work`, and the `result` that this leaves; None if R cannot run it."""
+    program = (
+        f"suppressMessages({{{setup}}}); t <- system.time({{{work}}})[[3]]; cat(t, sprintf('%.3f', result))"
+    )
+    try:
+        printed = subprocess.run(
+            ["Rscript", "-e", program], check=True, capture_output=True, text=True
+        ).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return [float(number) for number in printed.split()]

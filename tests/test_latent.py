@@ -104,7 +104,8 @@ def test_conditional_draws_against_importance_sampling(row, point):
 
     ours, theirs = features(our_w, our_u), features(w[:, 0], u)
     expected = weight @ theirs
-    error = np.sqrt(stats.sem(ours) ** 2 + weight**2 @ (theirs - expected) ** 2)
+    step = np.ptp(theirs, axis=0) / len(ours)  # a discrete W can be the same in every draw
+    error = np.sqrt(np.maximum(stats.sem(ours), step) ** 2 + weight**2 @ (theirs - expected) ** 2)
     assert (np.abs(ours.mean(axis=0) - expected) <= 4.5 * error).all()
 
 

@@ -112,3 +112,13 @@ def test_normal_clusters_are_normal():
     chosen = [bm.select(X, n_components=range(1, 4), seed=0).best.model for X in tables]
     print([(model.family, model.n_components) for model in chosen])
     assert chosen.count(bm.Mixture("normal", 2)) >= 7
+
+
+def test_a_large_grid_of_structures_is_screened_roughly(faithful):
+    options = {"covariances": "eigen", "method": "em", "criterion": "bic", "seed": 0}
+    table = bm.select(faithful, "normal", range(1, 5), **options).table
+    whole = bm.select(faithful, "normal", [2, 3], **options).table
+    assert (set(table["status"]), set(whole["status"])) == ({"ranked", "rough"}, {"ranked"})
+    assert table.index[0] == whole.index[0] == "normal EEE K=3"
+    pairs = whole.index[whole["n_components"] == 2]
+    np.testing.assert_allclose(table["bic"][pairs], whole["bic"][pairs], atol=0.3)

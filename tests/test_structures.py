@@ -25,8 +25,6 @@ every_structure = pytest.mark.parametrize("covariance", EVERY, ids=str)
 # One of each kind of decomposition.
 SOME = [
     "VEI",
-    "EVV",
-    "EVE",
     "VEV",
     "FFHH",
     "EDED",
@@ -178,7 +176,7 @@ def test_nuts_converges_with_a_skewed_family(covariance, ais, tmp_path):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 @pytest.mark.parametrize("method", ["map", "advi"])
-@pytest.mark.parametrize("covariance", SOME)
+@pytest.mark.parametrize("covariance", [*SOME, "EVV", "EVE"])
 def test_the_other_methods(covariance, method, ais):
     model = bm.Mixture("skew_t", 2, covariance=covariance)
     fit = model.fit(ais, method=method, seed=1, fallback=False)
@@ -199,7 +197,7 @@ def test_the_evidence_against_averaging_over_the_prior(covariance):
         {} if "common" in covariance else {"centre": bm.Normal(0, 0.7)}
     )
     fit = bm.Mixture("normal", 2, covariance=covariance, priors=bm.Priors(**priors)).fit(
-        X, seed=0, draws=3000
+        X, seed=0, draws=3000, fallback=False
     )
     params = fit.problem.to_params(prior_draws(fit.problem, 1_000_000, rng))
     terms = likelihood.pointwise(fit.problem.family, Rows(X), params).sum(axis=1)

@@ -206,7 +206,8 @@ class Family:
     def size_arrays(self, params: Params, p: int = 0) -> list[Array]:
         """`sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
         sizes = self.sizes(np, p or params["loc"].shape[-1], **self.shape_values(params))
-        return [np.broadcast_to(size, params["weight"].shape) for size in sizes]
+        zeros = np.zeros(params["weight"].shape)
+        return [size + zeros for size in sizes]
 
     def skew_matrix(self, params: Params) -> Array:
         """Delta, of shape (..., p, q)."""

@@ -51,6 +51,9 @@ class Gamma(NamedTuple):
     alpha: Symbolic
     beta: Symbolic
 
+    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> GeneralizedInverseGaussian:
+        return GeneralizedInverseGaussian(self.alpha, 0.0, 2 * self.beta).given(p, distance, squared_skew)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return rng.gamma(self.alpha, size=size) / self.beta
 

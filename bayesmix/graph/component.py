@@ -25,7 +25,7 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
     """Rows that differ only in `value` and `loc` go through the sweep together."""
     residual, p = value - params["loc"], params["scale"].shape[-1]
     shapes = list(family.shape_values(params).values())
-    shape = pt.stack(pt.broadcast_arrays(*shapes), axis=-1) if shapes else pt.zeros(0)
+    shape = pt.stack(pt.broadcast_arrays(*shapes), axis=-1) if shapes else pt.zeros(1)
     arguments = [(residual, 1), (params["scale"], 2), (params.get("skew", pt.zeros(p)), 1), (shape, 1)]
     # Batch axes along which a parameter varies come first and become the S groups; the rest become n rows.
     rank = max(argument.ndim - core for argument, core in arguments)

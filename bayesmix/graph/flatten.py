@@ -17,7 +17,12 @@ def flat_log_density(model: pm.Model, data_names: list[str]) -> Any:
         model.named_vars.get(name, pt.dvector()) for name in data_names
     ]  # not every model uses them all
     data = {variable: variable.type() for variable in shared}
-    log_density = graph_replace(model.logp(), data, strict=False)
+    lengths = {
+        model.dim_lengths[dim]: data[model[name]].shape[axis]
+        for name in data_names
+        for axis, dim in enumerate(model.named_vars_to_dims.get(name, ()))
+    }
+    log_density = graph_replace(model.logp(), data | lengths, strict=False)
     # The transforms keep every value in its support, and the priors' parameters are checked already.
     log_density = rewrite_graph(
         log_density, include=["canonicalize", "stabilize", "local_remove_check_parameter"]

@@ -23,6 +23,8 @@ GENERATIONS = 8
 WORTHWHILE = 0.1  # a gain in log-likelihood that earns another generation
 RACE_TOLERANCE = 1e-2
 FINALISTS = 3
+GLANCE_HEATS = ((5, 2), (14, 1))  # evaluations so far, and the starts that go on
+GLANCE_TOLERANCE = 5e-5  # of the log-likelihood, for each row
 
 
 class Optima(NamedTuple):
@@ -70,6 +72,14 @@ class Maximum:
     converged: bool
     degenerate: bool
     iterations: int
+
+    @classmethod
+    def of(cls, problem: Problem, candidates: Params, final: Optima, earlier: int) -> "Maximum":
+        order = problem.stable_order(candidates)
+        ordered = candidates | take(by_component(candidates), (np.arange(len(order))[:, None], order))
+        return cls(
+            ordered, bool(final.converged[0]), bool(final.degenerate[0]), int(final.evaluations[0] + earlier)
+        )
 
 
 def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) -> Optima:
@@ -165,11 +175,28 @@ def maximise(
         finalists = starts.relaxed(problem, finalists)
     final = _finish(whole, whole.position(finalists), max_iter, tol)
     candidates = concatenate([whole.params(final.position), take(found, slice(FINALISTS, None))])
-    candidates = in_units(candidates, origin, unit)
-    order = problem.stable_order(candidates)
-    return Maximum(
-        candidates | take(by_component(candidates), (np.arange(len(order))[:, None], order)),
-        bool(final.converged[0]),
-        bool(final.degenerate[0]),
-        int(final.evaluations[0] + evaluations[0]),
-    )
+    return Maximum.of(problem, in_units(candidates, origin, unit), final, evaluations[0])
+
+
+@np.errstate(all="ignore")
+def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
+    return starts.fresh(problem, _subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng), 8, rng)
+
+
+@np.errstate(all="ignore")
+def glance(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
+    """A rough fit, for screening many models: one short race of the `hints`, to a loose tolerance."""
+    rows = problem.table.fitted
+    surface = Surface(problem, _subsample(rows, SAMPLE_SIZES[1], problem, rng), options.trim)
+    ascent = surface.ascent(surface.position(hints))
+    chosen, tolerance = np.arange(len(ascent.position)), GLANCE_TOLERANCE * problem.table.size
+    for evaluations, kept in GLANCE_HEATS:
+        ascent.run(chosen, min(evaluations, options.max_iter), tolerance)
+        chosen = chosen[Optima.of(surface, ascent, chosen).order[:kept]]
+    if surface.rows is not rows:
+        surface = replace(surface, rows=rows)
+        ascent, chosen = surface.ascent(ascent.position[chosen]), np.arange(1)
+    ascent.run(chosen, options.max_iter, tolerance)
+    if not np.isfinite((final := Optima.of(surface, ascent, chosen)).log_likelihood[0]):
+        raise FitError("No start had a finite likelihood.")
+    return Maximum.of(problem, surface.params(final.position), final, 0)

@@ -44,7 +44,7 @@ class Labelling:
         own = _by_component(self.target, positions)
         misfit = [(own - mean) ** 2 @ precision for mean, precision in zip(self.mean, self.precision)]
         return best_orders(
-            -np.nan_to_num(np.stack(misfit, axis=1), nan=1e100, posinf=1e100),
+            -np.stack(misfit, axis=1),
             self.target.problem.kinds,
         )
 

@@ -11,7 +11,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import cholesky, whitener
 from bayesmix.problem import Problem
-from bayesmix.scales import Dense, LowRank, dense, scale_of
+from bayesmix.scales import Dense, LowRank, dense, scale_of, with_scale
 
 CLIP = 6.0  # units from the origin
 
@@ -117,9 +117,12 @@ def _relaxed_form(family: Family, params: Params) -> tuple[Params, Array]:
 
 
 def relaxed(problem: Problem, params: Params) -> Params:
-    """Fits, drawn back from a singular `scale` and from extreme shapes, where ascents stall."""
-    if isinstance(scale := scale_of(params), LowRank):
-        return params | {"uniqueness": scale.uniqueness + 1e-3 * scale.diagonal}
+    """Fits, drawn back from collapse, a singular `scale` and extreme shapes, where ascents stall."""
+    unit, scale = problem.table.unit, scale_of(params)
+    collapsed = ~problem.family.spread(params).exceeds((1e-5 * unit) ** 2)
+    params = with_scale(params, scale.raised(collapsed[..., None] * (0.05 * unit) ** 2))
+    if isinstance(scale, LowRank):
+        return params | {"uniqueness": params["uniqueness"] + 1e-3 * scale.diagonal}
     values, spread = _relaxed_form(problem.family, params)
     return assemble(problem.family, True, values, Dense(spread))
 

@@ -75,17 +75,17 @@ class Surface:
         return with_scale(params, scale_of(params).scaled(factor)) if self.problem.structure.free else params
 
     def _params(self, values: Params) -> Params:
-        """From the coordinates' values, expanded."""
+        """From the coordinates' values, expanded, and with no regard to the floor."""
         problem, family = self.problem, self.problem.family
         params = {name: values[name] for name in ("weight", "loc") if name in values}
         params |= problem.structure.compose(values, NUMPY) | (
             {"skew": values["skew"]} if family.skewed else {}
         )
-        params = self._resized(params | family.shape_values(values) | shared(values), -1)
-        return floored(problem, params) if problem.structure.free else params
+        return self._resized(params | family.shape_values(values) | shared(values), -1)
 
     def params(self, position: Array) -> Params:
-        return self._params(self.problem.expanded(self.layout, self.layout.unpack(position)))
+        params = self._params(self.problem.expanded(self.layout, self.layout.unpack(position)))
+        return floored(self.problem, params) if self.problem.structure.free else params
 
     def position(self, params: Params) -> Array:
         """The coordinates of the nearest parameters that obey the structure."""
@@ -133,6 +133,8 @@ class Surface:
     def __call__(self, position: Array) -> Point:
         problem = self.problem
         params = self._params(values := problem.expanded(self.layout, self.layout.unpack(position)))
+        narrow = not problem.family.spread(params).exceeds(problem.least_spread).all()
+        params = floored(problem, params) if narrow and problem.structure.free else params
         sums = _with_barrier(self._sums(params), problem, params)
         by_location = sums.by_location.copy()
         if self.fence:
@@ -144,9 +146,9 @@ class Surface:
             values, params, gradient(problem.family, params, sums._replace(by_location=by_location))
         )
         allowed = np.isfinite(slope).all(axis=1)
-        if not problem.structure.free:  # to raise such a matrix to the floor would break its constraint
+        if narrow and not problem.structure.free:  # to raise such a matrix would break its constraint
             allowed &= ~problem.narrower_than(params, 0.999).any(axis=1)
-        dead_end = problem.collapsed(params) | ~np.isfinite(step).all(axis=1)
+        dead_end = (narrow and problem.collapsed(params)) | ~np.isfinite(step).all(axis=1)
         return Point(np.where(allowed, sums.log_likelihood, np.nan), slope, step, dead_end)
 
     def ascent(self, position: Array) -> Ascent:

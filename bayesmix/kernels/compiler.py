@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+import numpy as np
 from llvmlite import binding
 from numba import types
 from numba.core import cgutils
@@ -161,12 +162,20 @@ class Routine:
 
         return by_name
 
+    @cached_property
+    def _arrays(self) -> list[tuple[int, int, np.dtype, bool]]:
+        kinds = (
+            (slot, kind) for slot, kind in enumerate(self.signature.args) if isinstance(kind, types.Array)
+        )
+        return [(slot, kind.ndim, np.dtype(kind.dtype.name), kind.layout == "A") for slot, kind in kinds]
+
     def __call__(self, *arguments: Any) -> Any:
         # This skips Numba's dispatch, so nothing converts an array of the wrong type or rank.
-        for argument, kind in zip(arguments, self.signature.args, strict=True):
-            if isinstance(kind, types.Array):
-                assert argument.ndim == kind.ndim and argument.dtype == kind.dtype.name, self.name
-                assert kind.layout == "A" or argument.flags.c_contiguous, self.name
+        for slot, ndim, dtype, any_layout in self._arrays:
+            given = arguments[slot]
+            assert given.ndim == ndim and given.dtype == dtype and (any_layout or given.flags.c_contiguous), (
+                self.name
+            )
         return self._compiled.entry_point(*arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -63,6 +63,26 @@ def correlate_pullback(variance: Array, vine: Array, by_matrix: Array) -> tuple[
     return by_variance, by_vine
 
 
+@routine(arrays(2)(reads(3)))
+def uncorrelate(matrix: Array) -> tuple[Array]:
+    """The `vine` for which `correlate` gives these matrices; NaN for one that is not positive definite."""
+    count, p, _ = matrix.shape
+    vine, factor = np.empty((count, p * (p - 1) // 2)), np.empty((p, p))
+    for k in range(count):
+        for i in range(p):
+            left = matrix[k, i, i]
+            for j in range(i):
+                entry = matrix[k, i, j]
+                for m in range(j):
+                    entry -= factor[i, m] * factor[j, m]
+                factor[i, j] = entry / factor[j, j]
+                share = (1 + factor[i, j] / math.sqrt(left)) / 2
+                vine[k, i * (i - 1) // 2 + j] = share if 0 < share < 1 else math.nan
+                left *= 4 * share * (1 - share)
+            factor[i, i] = math.sqrt(left)
+    return (vine,)
+
+
 @helper
 def _product(left: Array, right: Array) -> Array:
     out = np.zeros((len(left), left.shape[1], right.shape[2]))

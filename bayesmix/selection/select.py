@@ -2,10 +2,8 @@
 
 import itertools
 import warnings
-import zlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,18 +12,17 @@ import pandas as pd
 from bayesmix import likelihood, parallel
 from bayesmix.arrays import Array, Seed
 from bayesmix.data.settings import with_marks
-from bayesmix.data.table import Table, as_table
-from bayesmix.errors import BayesmixError, ConvergenceWarning, FitError, InputError
+from bayesmix.data.table import as_table
+from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import Start, maximum_likelihood, method_options, refine
+from bayesmix.methods import method_options
 from bayesmix.mixture import Mixture
 from bayesmix.priors.priors import Priors
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
+from bayesmix.selection.search import Search
 from bayesmix.structures import Covariance, members
 
-CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
-MOST_CONTENDERS = 8
 CLOSE = 0.75  # the best model's probability, below which the choice is called close
 SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "status"]
 
@@ -92,111 +89,43 @@ def _listed(name: str, given: Any) -> list[Any]:
     return values
 
 
-class _Search:
-    def __init__(
-        self, table: Table, grid: dict[str, Mixture], method: str, options: Any, runtime: Runtime
-    ) -> None:
-        self.table, self.grid, self.method, self.options, self.runtime = table, grid, method, options, runtime
-        self.entropy = int(runtime.rng.integers(2**62))
-        self.starts: dict[str, Start] = {}
-        self.refined: dict[str, Fit] = {}
-        self.failures: dict[str, str] = {}
-
-    def _runtime(self, name: str, stage: int) -> Runtime:
-        """Each model's randomness depends on its name, and not on what else is in the grid."""
-        return replace(
-            self.runtime,
-            rng=np.random.default_rng([self.entropy, zlib.crc32(name.encode()), stage]),
-            progress=False,
+def _result(search: Search, criterion: str) -> Selection:
+    fits = {name: start.fit for name, start in search.starts.items()} | search.refined
+    ranked = fits if search.method == "em" or criterion in FROM_EM else search.refined
+    if not ranked:
+        raise FitError(f"Every contender {list(search.failures.values())[-1]}")
+    # One model's evidence by sampling is not comparable with the others' by BIC.
+    table = ranking(
+        {name: start.fit for name, start in search.starts.items()} if criterion in FROM_EM else ranked,
+        criterion,
+    )
+    for name, fit in search.refined.items():
+        table.loc[name, ["method", "converged"]] = fit.method, fit.diagnostics.ok
+    rest = {name: fit for name, fit in fits.items() if name not in ranked}
+    screened = (
+        ranking(rest, "bic")[[*FROM_EM, "log_likelihood", "n_parameters", "method", "converged"]]
+        if rest
+        else None
+    )
+    heading, table = table.columns.name, pd.concat([table, screened])
+    table = table.reindex([*table.index, *(name for name in search.grid if name not in fits)])
+    table.insert(0, "n_components", [search.grid[name].n_components for name in table.index])
+    table.insert(0, "family", [search.grid[name].family for name in table.index])
+    table["covariance"] = [str(search.grid[name].covariance) for name in table.index]
+    table["status"] = [
+        search.failures.get(name)
+        or (
+            "degenerate"
+            if fits[name].collapsed
+            else "rough"
+            if name in search.rough and name in ranked
+            else "ranked"
+            if name in ranked
+            else "screened out"
         )
-
-    def _screen(self, name: str, done: Callable[[], Any]) -> None:
-        model = self.grid[name]
-        try:
-            model.problem(self.table).check_enough_rows()
-            model = replace(model, priors=model.problem(self.table).applicable_priors)
-            problem = model.checked(self.table)
-            self.starts[name] = maximum_likelihood(model, problem, self.options, self._runtime(name, 0))
-        except BayesmixError as error:
-            self.failures[name] = f"failed: {error}"
-        done()
-
-    def screen(self) -> None:
-        with self.runtime.bar("Screening", len(self.grid), " models") as bar:
-            parallel.in_threads(partial(self._screen, done=bar.update), reversed(self.grid))
-        self.starts = {name: self.starts[name] for name in self.grid if name in self.starts}
-        if not self.starts:
-            raise FitError(f"Every model {self.failures[next(iter(self.grid))]}")
-
-    def refine(self, names: list[str], options: Any) -> None:
-        def one(name: str) -> None:
-            try:
-                self.refined[name] = refine(
-                    self.starts[name], self.method, options, self._runtime(name, 1), False
-                )
-            except FitError as error:
-                self.failures[name] = f"failed: {error}"
-
-        with self.runtime.bar(self.method.upper(), len(names), " models") as bar:
-            for name in names:
-                one(name)
-                bar.update()
-
-    def contenders(self, criterion: str) -> list[str]:
-        guide = "aic" if criterion in NEEDING_DRAWS else "bic" if criterion == "evidence" else criterion
-        score = {
-            name: (start.fit.collapsed, getattr(start.fit, guide)) for name, start in self.starts.items()
-        }
-        names = sorted(score, key=score.__getitem__)[: 1 if criterion in FROM_EM else MOST_CONTENDERS]
-        collapsed, least = score[names[0]]
-        return [
-            name
-            for rank, name in enumerate(names)
-            if rank < 2 or score[name] <= (collapsed, least + CONTENDING)
-        ]
-
-    def sample(self, names: list[str], criterion: str) -> None:
-        """A model with a component to spare is slow to converge, and seldom wins.
-
-        So each but EM's favourite gets one round of draws, and more only if it then leads.
-        """
-        adaptive = self.method == "nuts" and not self.options.draws and criterion not in FROM_EM
-        tentative = names[1:] if adaptive else []
-        self.refine([name for name in names if name not in tentative], self.options)
-        self.refine(tentative, replace(self.options, draws=500, target_accept=0.85) if adaptive else None)
-        while self.refined and (best := ranking(self.refined, criterion).index[0]) in tentative:
-            tentative.remove(best)
-            self.refine([best], self.options)
-
-    def result(self, criterion: str) -> Selection:
-        fits = {name: start.fit for name, start in self.starts.items()} | self.refined
-        ranked = fits if self.method == "em" or criterion in FROM_EM else self.refined
-        if not ranked:
-            raise FitError(f"Every contender {list(self.failures.values())[-1]}")
-        # One model's evidence by sampling is not comparable with the others' by BIC.
-        table = ranking(
-            {name: start.fit for name, start in self.starts.items()} if criterion in FROM_EM else ranked,
-            criterion,
-        )
-        for name, fit in self.refined.items():
-            table.loc[name, ["method", "converged"]] = fit.method, fit.diagnostics.ok
-        rest = {name: fit for name, fit in fits.items() if name not in ranked}
-        screened = (
-            ranking(rest, "bic")[[*FROM_EM, "log_likelihood", "n_parameters", "method", "converged"]]
-            if rest
-            else None
-        )
-        heading, table = table.columns.name, pd.concat([table, screened])
-        table = table.reindex([*table.index, *(name for name in self.grid if name not in fits)])
-        table.insert(0, "n_components", [self.grid[name].n_components for name in table.index])
-        table.insert(0, "family", [self.grid[name].family for name in table.index])
-        table["covariance"] = [str(self.grid[name].covariance) for name in table.index]
-        table["status"] = [
-            self.failures.get(name)
-            or ("degenerate" if fits[name].collapsed else "ranked" if name in ranked else "screened out")
-            for name in table.index
-        ]
-        return Selection(table.rename_axis(index="model", columns=heading), fits)
+        for name in table.index
+    ]
+    return Selection(table.rename_axis(index="model", columns=heading), fits)
 
 
 def select(
@@ -235,7 +164,8 @@ def select(
     priors
         Each model uses those that apply to it.
     screen
-        Whether to fit every model by EM, and only the contenders by `method`.
+        Whether to fit only the contenders by `method`, and in a large grid of structures only the leaders
+        by EM's whole search.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
     weights, labels, label_weight, method, seed, progress, cores, **options
@@ -268,16 +198,15 @@ def select(
         for family, covariance, k in itertools.product(*axes)
     }
     table = next(iter(grid.values())).settled(with_marks(as_table(X), weights, labels, label_weight))
-    search = _Search(table, grid, method, settings, runtime)
+    search = Search(table, grid, method, settings, runtime, criterion)
     with parallel.using(runtime.cores):
-        search.screen()
+        search.screen(roughly=screen)
         if method != "em":
-            contenders = search.contenders(criterion)
+            contenders = search.contenders()
             search.sample(
-                contenders + [name for name in search.starts if not screen and name not in contenders],
-                criterion,
+                contenders + [name for name in search.starts if not screen and name not in contenders]
             )
-        selection = search.result(criterion)
+        selection = _result(search, criterion)
     if not selection.best.diagnostics.ok:
         warnings.warn(
             f"The best model, {selection.table.index[0]}: {selection.best.diagnostics}",

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesmix.algebra import NUMPY, Algebra, batched, geometric_mean
 from bayesmix.arrays import Array, Params, Symbolic, diagonal, outer
-from bayesmix.kernels.dense import cholesky, drawn_back, inverse, solve
-from bayesmix.kernels.matrices import CORRELATE
+from bayesmix.kernels.dense import drawn_back, inverse, solve
+from bayesmix.kernels.matrices import CORRELATE, uncorrelate
 from bayesmix.layout import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.diagonal import Diagonal, WithDiagonal
@@ -16,10 +16,7 @@ from bayesmix.structures.diagonal import Diagonal, WithDiagonal
 
 def vine(matrices: Array) -> Array:
     """Canonical partial correlations r, as (1 + r)/2, in the order of the lower triangle's rows."""
-    factor = cholesky(matrices)
-    left = np.sqrt(np.cumsum(factor[..., ::-1] ** 2, axis=-1)[..., ::-1])
-    below = np.tri(matrices.shape[-1], k=-1, dtype=bool)
-    return (1 + factor[..., below] / left[..., below]) / 2
+    return batched(uncorrelate, matrices)[0]
 
 
 def scoring_step(information: Array, score: Array, own: Array, shared: Array) -> Array:
