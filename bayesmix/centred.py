@@ -29,7 +29,7 @@ def assemble(
 
     `values` hold `loc` if the structure ties it, and else `centre`.
     """
-    position, skew = values.get("loc", values.get("centre")), {}
+    position, skew = values["loc" if "loc" in values else "centre"], {}
     mean, variance, size = sizes_of(family, values, position.shape[-1], algebra.xp)
     if family.shift:
         if isinstance(matrix, LowRank):  # to whiten would cost p cubed

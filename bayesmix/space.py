@@ -15,7 +15,7 @@ from bayesmix.families.base import Family
 from bayesmix.kernels.matrices import PRECISIONS
 from bayesmix.layout import Layout, Variable
 from bayesmix.priors.bijections import BIJECTIONS
-from bayesmix.scales import Dense, LowRank, Scale, dense, scale_of
+from bayesmix.scales import Dense, LowRank, Scale, scale_of, with_scale
 from bayesmix.structures.base import Moments, Structure
 from bayesmix.structures.extent import Extent
 
@@ -123,19 +123,20 @@ class Space:
     def parameters(self, values: dict[str, Symbolic], algebra: Algebra) -> dict[str, Symbolic]:
         """From the sampler's variables, expanded.
 
-        The floor is added to a free matrix. That would break a constraint, so other matrices are all
-        multiplied by one number, which is 1 unless the floor is near.
+        The floor is added to a free `scale`, so that no cluster's edge is sharper than the rounding. That
+        would break a constraint, so other matrices are all multiplied by one number, which is 1 unless the
+        floor is near.
         """
         structure, floor, xp = self.structure, values["floor"], algebra.xp
         part = {structure.chart.part: structure.chart.decode(values, algebra)} if structure.chart else {}
         composed = structure.compose(values | part, algebra)
-        scale = scale_of(composed)
-        if structure.free:
-            scale = Dense(scale[0] + floor * xp.eye(floor.shape[0]))
-        else:
-            size = sizes_of(self.family, values, floor.shape[0], xp)[2]
+        scale, size = scale_of(composed), sizes_of(self.family, values, floor.shape[0], xp)[2]
+        if not structure.free:
             scale = scale.scaled((1 + _crowding(scale, size, floor, algebra)) ** (1 / SHARPNESS))
-        return assemble(self.family, structure.free, values | composed, scale, algebra)
+        params = assemble(self.family, structure.free, values | composed, scale, algebra)
+        if structure.free:
+            params["scale"] = params["scale"] + floor * xp.eye(floor.shape[0]) / size[..., None, None]
+        return params
 
     def to_params(self, values: Params) -> Params:
         return self.parameters(self.expanded(self.prior_layout, values), NUMPY)
@@ -158,24 +159,26 @@ class Space:
             params = params | {shape.name: mean[:, None] * np.ones(weight.shape)}
         return params
 
-    def _without_floor(self, matrix: Scale, size: Array) -> Scale:
-        """The inverse of what `parameters` does. A matrix that is too narrow for that is widened."""
-        floor = self.table.floor
+    def _without_floor(self, params: Params) -> Scale:
+        """The inverse of what `parameters` does to `scale`, where there is one."""
+        floor, size, scale = self.table.floor, self.family.size_arrays(params)[2], scale_of(params)
         if self.structure.free:
-            return matrix.raised(-floor * matrix.exceeds(floor)[..., None])
-        room = 1 - _crowding(matrix, size, floor, NUMPY)
-        matrix = matrix.raised(2 * floor / size[..., None] * ~(room > 1e-6)[..., None])
-        return matrix.scaled(np.where(room > 1e-6, room, 1) ** (1 / SHARPNESS))
+            return scale.raised(-floor / size[..., None] * scale.scaled(size).exceeds(floor)[..., None])
+        room = 1 - _crowding(scale, size, floor, NUMPY)
+        scale = scale.raised(2 * floor / size[..., None] * ~(room > 1e-6)[..., None])
+        return scale.scaled(np.where(room > 1e-6, room, 1) ** (1 / SHARPNESS))
 
     def _charted(self, params: Params, longest: float) -> Params:
-        params = self.pooled_shapes(params if self.structure.low_rank else dense(params))
-        if self.structure.low_rank and "uniqueness" not in params:
-            params = (
-                params | Dense(params["scale"]).of_rank(self.prior_layout.sizes.get("factor", 0))._asdict()
+        params, scale = self.pooled_shapes(params), scale_of(params)
+        rank = self.prior_layout.sizes.get("factor", 0)
+        if not self.structure.low_rank or isinstance(scale, Dense):
+            params = with_scale(
+                params, scale.of_rank(rank) if self.structure.low_rank else Dense(scale.matrix)
             )
-        values, matrix = centred_form(self.family, self.structure.free, params, longest)
-        parts = self.parts_near(self._without_floor(matrix, self.family.size_arrays(params)[2]), params)
-        return self.constants | values | parts
+        values = centred_form(self.family, self.structure.free, params, longest)[0]
+        params = with_scale(params, self._without_floor(params))
+        bare, matrix = centred_form(self.family, self.structure.free, params, longest)
+        return self.constants | (bare if self.structure.free else values) | self.parts_near(matrix, params)
 
     def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
         """The sampler's variables at or near a batch of parameters."""

@@ -44,10 +44,14 @@ def chosen_by_bic(path, label, groups):
         )
         score = bm.metrics.adjusted_rand(truth, found.best.labels)
         print(
-            f"{path.stem}: {found.table.index[0]}, BIC {found.best.bic:.1f}, adjusted Rand {score:.3f}, {seconds:.1f} s"
+            f"{path.stem}: {found.table.index[0]}, BIC {found.best.bic:.1f}, "
+            f"adjusted Rand {score:.3f}, {seconds:.1f} s"
         )
     setup = f"library(mclust); d <- read.csv('{path}')"
-    work = f"m <- Mclust(Filter(is.numeric, d), verbose = FALSE); result <- c(m$G, -m$bic, adjustedRandIndex(m$cl, d${label}))"
+    work = (
+        "m <- Mclust(Filter(is.numeric, d), verbose = FALSE);"
+        f"result <- c(m$G, -m$bic, adjustedRandIndex(m$cl, d${label}))"
+    )
     if peer := r_seconds(setup, work):
         print(
             "  mclust: K = {1:.0f}, BIC {2:.1f}, adjusted Rand {3:.3f}, {0:.1f} s".format(*peer), flush=True

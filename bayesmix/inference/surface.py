@@ -77,7 +77,7 @@ class Surface:
     def _params(self, values: Params) -> Params:
         """From the coordinates' values, expanded, and with no regard to the floor."""
         problem, family = self.problem, self.problem.family
-        params = {name: values[name] for name in ("weight", "loc") if name in values}
+        params: Params = {name: values[name] for name in ("weight", "loc") if name in values}
         params |= problem.structure.compose(values, NUMPY) | (
             {"skew": values["skew"]} if family.skewed else {}
         )

@@ -78,7 +78,7 @@ class Search:
         roughly &= len(self.grid) > max(MOST_SEARCHED, len(groups))
 
         def fit(names: list[str]) -> None:
-            self._fit_roughly(names) if roughly else self._fit(*names)
+            self._fit_roughly(names) if roughly else self._fit(names[0])
             bar.update(len(names))
 
         with self.runtime.bar("Screening", len(self.grid), " models") as bar:

@@ -22,13 +22,13 @@ class Moments(NamedTuple):
     """What an M-step fits, for a batch (S, K)."""
 
     scatter: Any  # the mean one about `loc`: `Dense`, or for a low-rank structure's update a `Sketch`
-    count: Array
+    rows: Array  # how many each component has
     loc: Array  # the best, if it is free
     precision: Array  # the mean of 1/W
 
     def pooled(self, values: Array) -> Array:
         """The mean over the components, for each of them."""
-        share = self.count / self.count.sum(axis=1, keepdims=True)
+        share = self.rows / self.rows.sum(axis=1, keepdims=True)
         return np.einsum("sk,sk...->s...", share, values)[:, None].repeat(share.shape[1], axis=1)
 
     def pooled_if(self, tied: bool, values: Array) -> Array:

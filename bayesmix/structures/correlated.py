@@ -88,7 +88,7 @@ class Correlated(WithDiagonal):
 
     def _variance_score(self, moments: Moments, sd: Array, correlation: Array) -> tuple[Array, Array]:
         """The information and the score of log `sd`. Free correlations follow it, and tied ones stay."""
-        scatter, count = moments.scatter.scale / outer(sd, sd), moments.count[..., None]
+        scatter, count = moments.scatter.scale / outer(sd, sd), moments.rows[..., None]
         if self.tied:
             precision = inverse(correlation)
             information, score = (
@@ -183,7 +183,7 @@ class Standardised(Correlated):
         (sd, correlation), p = self._standardised(values), values["location"].shape[2]
         mean, eye = values["location"] / geometric_mean(np, sd, 1), np.eye(p)
         moves = np.concatenate(np.broadcast_arrays(mean[..., None] * eye, eye), axis=-1)
-        pulled = (moments.count * moments.precision)[..., None, None] * moves.mT @ inverse(correlation)
+        pulled = (moments.rows * moments.precision)[..., None, None] * moves.mT @ inverse(correlation)
         information, score = pulled @ moves, np.matvec(pulled, moments.loc / sd - mean)
         of_sd = self._variance_score(moments.about(mean * sd), sd, correlation)
         information[..., :p, :p] += of_sd[0]

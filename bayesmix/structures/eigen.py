@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.algebra import Algebra, eigen, orthonormal
-from bayesmix.arrays import Params, diagonal
+from bayesmix.arrays import Array, Params, diagonal
 from bayesmix.layout import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.charts import Orientation
@@ -52,10 +52,10 @@ class Eigen(WithDiagonal):
         by_axes = 2 * by["scale"] @ values["axes"] * self.diagonal.compose(values, np)[..., None, :]
         return self.diagonal.pullback(values, (values["axes"] * by_axes).sum(axis=-2) / 2) | {"axes": by_axes}
 
-    def _along(self, axes: np.ndarray, moments: Moments, values: Params) -> Params:
-        return self.diagonal.fitted(
-            np.vecdot(axes, moments.scatter.times(axes), axis=-2), moments, values
-        ) | {"axes": axes}
+    def _along(self, axes: Array, moments: Moments, values: Params) -> Params:
+        return self.diagonal.fitted(np.vecdot(axes.mT, moments.scatter.times(axes).mT), moments, values) | {
+            "axes": axes
+        }
 
     def guess(self, moments: Moments, constants: Params) -> Params:
         scatter = moments.scatter.scale

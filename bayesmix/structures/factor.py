@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesmix.algebra import NUMPY, Algebra, batched, eigen, inverse_root, orthonormal
-from bayesmix.arrays import Array, Params, diagonal, outer
+from bayesmix.arrays import Array, Params, Symbolic, diagonal, outer
 from bayesmix.errors import InputError
 from bayesmix.kernels.dense import cholesky, inverse, solve
 from bayesmix.kernels.matrices import TRAPEZOID
@@ -31,7 +31,7 @@ def _second_moment(scatter: Sketch, loadings: Array) -> Array:
 def _leading(moments: Moments, columns: Array, rank: int) -> Array:
     """A root of the leading part of the pooled ``columns columns'``, for each component."""
     sets, components, p, _ = columns.shape
-    share = moments.count / moments.count.sum(axis=1, keepdims=True)
+    share = moments.rows / moments.rows.sum(axis=1, keepdims=True)
     joined = (columns * np.sqrt(share)[..., None, None]).transpose(0, 2, 1, 3).reshape(sets, p, -1)
     return (joined @ eigen(joined.mT @ joined)[1][..., :rank])[:, None].repeat(components, axis=1)
 
@@ -83,7 +83,7 @@ class Factors(WithDiagonal):
         scatter, unit = moments.scatter, values["unit"][:, None]
         second = _second_moment(scatter, unit * values["root"])
         if self.tied:  # each column weighs the components by its own precisions
-            weight = moments.count[..., None] / self.diagonal.compose(values, np)
+            weight = moments.rows[..., None] / self.diagonal.compose(values, np)
             sums = (
                 np.einsum("skp,skij->spij", weight, second),
                 (weight[..., None] * scatter.crossed).sum(axis=1),
@@ -141,7 +141,7 @@ class CommonFactors(WithDiagonal):
     def regular_at(self, values: Params) -> bool:
         return bool(values["pivot"].min() > 1e-7)
 
-    def _inner_root(self, values: Values, algebra: Algebra) -> Values:
+    def _inner_root(self, values: Values, algebra: Algebra) -> Symbolic:
         return algebra.apply(TRAPEZOID, None, values["loading"], values["pivot"] ** 0.5)[0]
 
     def compose(self, values: Values, algebra: Algebra) -> Values:

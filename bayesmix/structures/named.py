@@ -13,7 +13,7 @@ from bayesmix.structures.shared_loc import SharedLoc
 
 def _eigen(name: str) -> Structure:
     """Volume, shape and orientation. Those that are the same in any units are stated without axes."""
-    volume, shape, orientation = name
+    volume, shape, orientation = tuple(name)
     if orientation == "I":
         return Axial(Diagonal(volume, shape))
     if shape != orientation:
@@ -23,7 +23,7 @@ def _eigen(name: str) -> Structure:
 
 def _mixtrv(name: str) -> Structure:
     """Weights, deviations, correlations and standardised means: free, proportional or homogeneous."""
-    _, deviations, correlations, means = name
+    _, deviations, correlations, means = tuple(name)
     parts = Diagonal(*{"F": "VV", "P": "VE", "H": "EE"}[deviations]), correlations == "H"
     if means == "F":
         return Correlated(*parts)

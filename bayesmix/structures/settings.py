@@ -144,5 +144,5 @@ class Cholesky(Stated):
 
     @property
     def structure(self) -> Structure:
-        lags, volume, shape = self.name
+        lags, volume, shape = tuple(self.name)
         return Autoregressive(Diagonal(volume, "I" if shape == "I" else volume), lags == "E", self.band)

@@ -83,7 +83,7 @@ class Spiked(WithDiagonal):
 
     def pullback(self, values: Params, by: Params) -> Params:
         sd, b = np.sqrt(self._heights(values, np)), values["variance"]
-        by_height = np.vecdot(by["loadings"], values["axes"], axis=-2) / (2 * sd)
+        by_height = np.vecdot(by["loadings"].mT, values["axes"].mT) / (2 * sd)
         by_b, by_all = by["uniqueness"].sum(axis=-1), by_height.sum(axis=-1)
         if self.tied_a:
             by_b -= by_all
@@ -93,7 +93,7 @@ class Spiked(WithDiagonal):
 
     def _fitted(self, axes: Array, along: Array, moments: Moments, kept: Array) -> Params:
         """For axes along which the scatters have these mean squares."""
-        along, ranks = along * kept, np.broadcast_to(kept.sum(axis=1), moments.count.shape)
+        along, ranks = along * kept, np.broadcast_to(kept.sum(axis=1), moments.rows.shape)
         left, tied_b = moments.scatter.diagonal.sum(axis=-1) - along.sum(axis=-1), self.diagonal.volume == "E"
         b = moments.pooled_if(tied_b, left) / moments.pooled_if(tied_b, axes.shape[-2] - ranks)
         base = (b.max(axis=1, keepdims=True) if self.tied_a else b)[..., None]
