@@ -1,11 +1,13 @@
 """The sweep, for NumPy callers: sums over the rows, or results for each row, for batches of parameters."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from bayesmix.arrays import Array, Params, group_weights, take
 from bayesmix.data.rows import Rows
+from bayesmix.data.whole import Whole, each_block
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels.lanes import WIDTH
@@ -38,7 +40,7 @@ def _sweep(
     )
 
 
-def cost(family: Family, rows: Rows, components: int) -> float:
+def cost(family: Family, rows: Rows | Whole, components: int) -> float:
     """Roughly the nanoseconds of one sweep."""
     return 1 + components * sum(
         count * family.cost(rows.p, cells) for cells, count in enumerate(rows.censored_counts.tolist())
@@ -50,16 +52,13 @@ def is_numerical(family: Family, rows: Rows) -> bool:
     return family.most_shifts > 1 or rows.limited
 
 
-def sums(family: Family, rows: Rows, params: Params) -> Sums:
+def sums(family: Family, rows: Rows | Whole, params: Params) -> Sums:
     """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
     count, components = params["weight"].shape
     each = cost(family, rows, components)
-    pieces = int(min(each / CHUNK, len(rows) / 256, MOST_CHUNKS))
-    if pieces > 1:
-        chunks = [
-            rows[len(rows) * piece // pieces : len(rows) * (piece + 1) // pieces] for piece in range(pieces)
-        ]
-        results = in_threads(lambda chunk: _sweep(family, chunk, params), chunks)
+    pieces = int(min(each / CHUNK, len(rows) / 256, MOST_CHUNKS)) // 2 * 2
+    if pieces or isinstance(rows, Whole):
+        results = each_block(rows, partial(_sweep, family, params=params), pieces)
         return Sums(*(np.sum(parts, axis=0) for parts in zip(*results)))
     results = in_threads(lambda sets: _sweep(family, rows, take(params, sets)), shares(count, each))
     return Sums(*(results[0] if len(results) == 1 else map(np.concatenate, zip(*results))))
@@ -121,15 +120,15 @@ def log_sum_exp(terms: Array) -> Array:
         return shift + np.log(np.exp(terms - shift).sum(axis=0))
 
 
-def integration_error(family: Family, rows: Rows, differences: Array) -> float:
-    """Of a total by the finer rule, from each row's difference between the two rules.
+def integration_error(family: Family, rows: Rows | Whole, total: float, squares: float) -> float:
+    """Of a total by the finer rule, from the rows' differences between the rules, summed and squared.
 
     Both a shared bias and independent errors are allowed for. A finer lattice has 32 times the points, and
     is taken to be sqrt(32) times as accurate. The other rules are taken to gain nothing.
     """
     entries = min(family.most_shifts, rows.p) + len(rows.censored_counts) - 1
     gain = np.sqrt(32) if entries > 3 and family.shift is not BY_MIXING else 1
-    return float((abs(differences.sum()) + np.linalg.norm(differences)) / gain)
+    return float((abs(total) + np.sqrt(squares)) / gain)
 
 
 def all_draws(family: Family, rows: Rows, params: Params) -> Iterator[tuple[Array, Array]]:

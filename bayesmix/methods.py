@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix import likelihood
 from bayesmix.arrays import Params, take
 from bayesmix.data.checks import check_no_wild_rows
-from bayesmix.data.table import Table
+from bayesmix.data.table import Table, is_dask
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import OptimiserDiagnostics
 from bayesmix.inference.em import Maximum, maximise
@@ -18,12 +17,12 @@ from bayesmix.inference.modes import Mode, approximate_modes, sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.peaks import find_peaks
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.surface import kept_share
+from bayesmix.inference.starts import relaxed
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
-from bayesmix.results.clusters import merged, owners
-from bayesmix.results.fit import Fit, MaximumLikelihood
+from bayesmix.results.fit import Fit
 from bayesmix.results.laplace import Laplace
+from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.posterior import Posterior
 from bayesmix.scales import reported, scale_of
 from bayesmix.statement import Statement
@@ -40,25 +39,9 @@ class Start(NamedTuple):
     candidates: Params  # its best fits, the winner first
 
 
-def _criteria_terms(problem: Problem, best: Params, trim: float, degenerate: bool) -> MaximumLikelihood:
-    """Where the density is a numerical integral, by its finer rule."""
-    family, rows = problem.family, problem.table.fitted
-    density, membership = likelihood.averaged(family.finer, rows, best)
-    usual = likelihood.averaged(family, rows, best)[0] if likelihood.is_numerical(family, rows) else density
-    count, least = rows.frequency, -np.inf
-    if trim:
-        typical = usual + problem.table.stand_in(rows)
-        count = count * kept_share(typical, count, trim)
-        least = float(typical[count > 0].min() + typical[count == 0].max(initial=-np.inf)) / 2
-    membership = merged(membership, owners(problem, membership, rows.frequency))
-    return MaximumLikelihood(
-        float(count @ density),
-        likelihood.integration_error(family, rows, count * (density - usual)),
-        -float(count @ np.log(membership.max(axis=1))),
-        float(count.sum()),
-        least,
-        degenerate,
-    )
+def check_suits(X: Any, method: str, options: Any) -> None:
+    if is_dask(X) and (method == "nuts" or getattr(options, "trim", 0)):
+        raise InputError("A Dask collection takes method='em', 'map' or 'advi', and no trim.")
 
 
 def _with_dimensions(
@@ -90,12 +73,14 @@ def maximum_likelihood(
     found = engine(problem, runtime.rng, options, hints)
     best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
-    maximum = _criteria_terms(problem, best, options.trim, found.degenerate)
+    maximum = MaximumLikelihood.at(problem, best, options.trim, found.degenerate)
     return Start(Fit(model, problem, "em", take(reported(best), 0), maximum, diagnostics), found.candidates)
 
 
+@np.errstate(all="ignore")
 def _target(start: Start) -> Target:
-    return Target(start.fit.problem.centred_on(take(start.candidates, 0)))
+    problem = start.fit.problem
+    return Target(problem.centred_on(take(relaxed(problem, take(start.candidates, slice(1))), 0)))
 
 
 def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmix import parallel
 from bayesmix.arrays import Seed
-from bayesmix.data.settings import with_marks
-from bayesmix.data.table import as_table
+from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import maximum_likelihood, method_options, refine
+from bayesmix.methods import check_suits, maximum_likelihood, method_options, refine
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit
 from bayesmix.statement import Statement
+from bayesmix.structures.settings import Subspace
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -78,7 +78,7 @@ class Mixture(Statement):
         Parameters
         ----------
         X
-            A DataFrame or an array (n, p), or one column (n,).
+            A DataFrame or an array (n, p), or one column (n,). But for NUTS, it may be a Dask collection.
         method
             ``"nuts"`` samples the posterior, ``"advi"`` approximates it, ``"map"`` finds its mode, and
             ``"em"`` maximises the likelihood.
@@ -107,7 +107,8 @@ class Mixture(Statement):
             If ``fit.diagnostics.ok`` is false.
         """
         settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
-        problem = self._problem(X, weights, labels, label_weight)
+        check_suits(X, method, settings)
+        problem = self.checked(self.table(X, weights, labels, label_weight))
         if options.get("latent"):
             _check_latent_size(_latent(problem))
         with parallel.using(runtime.cores):
@@ -128,19 +129,23 @@ class Mixture(Statement):
         """
         from bayesmix.graph.model import build_model
 
-        problem = self._problem(X, **marks)
+        problem = self._in_memory(X, **marks)
         return build_model(_latent(problem) if latent else problem)
 
     def declare_parameters(self, X: Any) -> dict[str, Any]:
         """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
         from bayesmix.graph.model import declare_parameters
 
-        return declare_parameters(self._problem(X))
+        return declare_parameters(self._in_memory(X))
 
-    def _problem(
-        self, X: Any, weights: Any = None, labels: Any = None, label_weight: float | None = None
-    ) -> Problem:
-        return self.checked(self.settled(with_marks(as_table(X), weights, labels, label_weight)))
+    def _in_memory(self, X: Any, **marks: Any) -> Problem:
+        if is_dask(X):
+            raise InputError("A PyMC model holds its rows in memory, so it cannot take a Dask collection.")
+        if isinstance(self.covariance, Subspace) and self.covariance.undecided:
+            raise InputError(
+                "Give n_dimensions for each component, or use fit.model, which has those that were chosen."
+            )
+        return self.checked(self.table(X, **marks))
 
 
 def _latent(problem: Problem) -> Problem:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 
@@ -25,6 +26,12 @@ def using(count: int) -> Iterator[None]:
         _cores.reset(token)
 
 
+def alone[R](function: Callable[..., R], *arguments: object) -> R:
+    """On one core, for the workers of a pool that shares out the cores already."""
+    with using(1):
+        return function(*arguments)
+
+
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Results in order. The workers share out the cores, and none outlives the call, so a fork is safe."""
     items = list(items)
@@ -36,6 +43,24 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def run_all[R](jobs: list[Callable[[], R]], executor: Any, done: Callable[[], object]) -> list[R]:
+    """Results in order, from a Dask client or a `concurrent.futures` executor, or else from threads."""
+
+    def reported(result: R) -> R:
+        done()
+        return result
+
+    if executor is None:
+        return in_threads(lambda job: reported(job()), jobs)
+    executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+    futures = [executor.submit(alone, job) for job in jobs]
+    try:
+        return [reported(future.result()) for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def shares(count: int, nanoseconds_each: float) -> list[slice]:

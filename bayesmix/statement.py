@@ -5,8 +5,8 @@ from typing import Any
 
 from bayesmix.arguments import check_flag, check_whole
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
-from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
-from bayesmix.data.table import Table
+from bayesmix.data.settings import plain_limits, plain_resolution, with_marks, with_settings
+from bayesmix.data.table import Table, as_table, is_dask
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.kernels.sweep import MOST_CENSORED
@@ -87,7 +87,17 @@ class Statement:
             given_priors=self.priors,
         )
 
-    def settled(self, table: Table) -> Table:
+    def table(
+        self, X: Any, weights: Any = None, labels: Any = None, label_weight: float | None = None
+    ) -> Table:
+        """Checked, and with its limits and resolution settled."""
+        if not is_dask(X):
+            return self._settled(with_marks(as_table(X), weights, labels, label_weight))
+        from bayesmix.data import scattered  # Dask is an extra
+
+        return scattered.distributed(self._settled(scattered.sampled(X, weights, labels, label_weight)))
+
+    def _settled(self, table: Table) -> Table:
         check_fittable(table)
         return with_settings(table, self.limits, self.resolution).changed(
             framed=self.noise, span=self.n_subcomponents

@@ -6,19 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesmix.arrays import Params
 from bayesmix.data.table import Heap, Table
+from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 from bayesmix.inference.diagnostics import Diagnostics
 from bayesmix.inference.evidence import Mass
 from bayesmix.mixture import Mixture
 from bayesmix.priors.laws import Law
 from bayesmix.priors.priors import Priors
-from bayesmix.results.fit import Fit, MaximumLikelihood
+from bayesmix.results.fit import Fit
 from bayesmix.results.laplace import Laplace
+from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.posterior import Posterior
 from bayesmix.results.writing import FORMAT, GROUP, TABLE_ARRAYS, digest
 
@@ -66,6 +69,8 @@ def _restored(arrays: Params) -> Fit:
         "classes": tuple(names["classes"]),
     }
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
+    if whole := names.get("whole"):
+        given["whole"] = Whole(whole["n"], whole["size"], np.array(whole["box"]))
     # The priors that were used, and not today's defaults.
     problem = replace(
         model.problem(Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)),

@@ -192,7 +192,9 @@ def test_the_stated_integration_error_holds(p, skew):
         likelihood.by_row(family, Rows(X), params)[0][0]
         for family in (FAMILIES["unrestricted_skew_normal"], FAMILIES["unrestricted_skew_normal"].finer)
     )
-    stated = likelihood.integration_error(FAMILIES["unrestricted_skew_normal"], Rows(X), finer - usual)
+    stated = likelihood.integration_error(
+        FAMILIES["unrestricted_skew_normal"], Rows(X), (finer - usual).sum(), ((finer - usual) ** 2).sum()
+    )
     assert abs((finer - exact).sum()) <= stated + 1e-6
 
 

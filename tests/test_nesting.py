@@ -25,6 +25,12 @@ def fitted(X, family="normal", components=2, covariance="VVV", **settings):
         ({"covariance": "EII"}, {"covariance": "EEV"}, "bootstrap"),
         ({"covariance": "VVI"}, {"covariance": "factor:UUU:1"}, "bootstrap"),
         ({"covariance": "factor:UUC:1"}, {"covariance": "factor:UUC:2"}, "bootstrap"),
+        ({"covariance": "factor:CCU:2"}, {"covariance": "factor:UUU:2"}, "bootstrap"),
+        (
+            {"components": 1, "covariance": "subspace:AkjBkQkD:1"},
+            {"covariance": "subspace:AkjBkQkDk:1,2"},
+            "bootstrap",
+        ),
         ({"components": 1}, {}, "bootstrap"),
         ({}, {"family": "t"}, "bootstrap"),
         ({"components": 1}, {"components": 1, "family": "skew_normal"}, "bootstrap"),
@@ -35,9 +41,10 @@ def test_the_law_suits_the_nesting(null, alternative, method, ais, monkeypatch):
     monkeypatch.setattr("bayesmix.selection.likelihood_ratio.REPLICATES", 2)
     small, large = fitted(ais, **null), fitted(ais, **alternative)
     test = bm.likelihood_ratio_test(small, large, seed=0)
-    assert (test.method, test.df) == (method, large.n_parameters - small.n_parameters)
+    assert test.method == method
     assert test.statistic == pytest.approx(2 * (large.log_likelihood - small.log_likelihood))
     if method == "chi-squared":
+        assert test.df == large.n_parameters - small.n_parameters
         assert test.p_value == pytest.approx(stats.chi2(test.df).sf(test.statistic))
     else:
         assert np.isfinite(test.replicates).all()

@@ -122,3 +122,12 @@ def test_a_large_grid_of_structures_is_screened_roughly(faithful):
     assert table.index[0] == whole.index[0] == "normal EEE K=3"
     pairs = whole.index[whole["n_components"] == 2]
     np.testing.assert_allclose(table["bic"][pairs], whole["bic"][pairs], atol=0.3)
+
+
+def test_structures_that_coincide_contend_once():
+    X = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 0.8], [0, 0.6]]
+    X[:100] += [2.4, 1.92]
+    table = bm.select(
+        X, "normal", range(1, 5), covariances="eigen", method="em", criterion="bic", seed=1
+    ).table
+    assert table.loc["normal EEE K=2", "status"] == "ranked"

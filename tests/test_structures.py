@@ -13,7 +13,6 @@ import bayesmix as bm
 from bayesmix import likelihood
 from bayesmix.arrays import take
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import as_table
 from bayesmix.families import FAMILIES
 from bayesmix.inference import starts
 from bayesmix.inference.surface import Surface
@@ -42,7 +41,7 @@ def athletes():
 
 def problem_of(X, covariance, family="normal", components=3, **settings):
     model = bm.Mixture(family, components, covariance=covariance, **settings)
-    return model.checked(model.settled(as_table(X)))
+    return model.checked(model.table(X))
 
 
 def prior_draws(problem, count, rng):
@@ -181,7 +180,9 @@ def test_the_other_methods(covariance, method, ais):
     model = bm.Mixture("skew_t", 2, covariance=covariance)
     fit = model.fit(ais, method=method, seed=1, fallback=False)
     assert judged(model.covariance, fit.params)[0]
-    assert fit.log_likelihood - fit.n_parameters < fit.score_samples(ais).sum() < fit.log_likelihood + 1
+    assert (
+        fit.log_likelihood - fit.n_parameters < fit.modes[0].score_samples(ais).sum() < fit.log_likelihood + 1
+    )
     assert np.isfinite(fit.summary()["sd"]).all()
 
 

@@ -1,10 +1,13 @@
 """Tables that no mixture can be fitted to."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from bayesmix.data.columns import is_identifier
 from bayesmix.data.table import LARGEST, Table, quote
+from bayesmix.data.whole import each_block
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median
@@ -26,7 +29,7 @@ def check_more_rows_than(table: Table, least: int, hint: str = "") -> None:
 def check_fittable(table: Table) -> None:
     check_more_rows_than(table, min(table.p, 2))
     for count, fault in enumerate(["has no values", "is constant"]):
-        if (flat := np.array([len(levels.values) == count for levels in table.levels])).any():
+        if (flat := np.array([column.distinct == count for column in table.summaries])).any():
             raise InputError(f"Column {quote(table.columns[flat])} {fault}. Leave it out.")
     for name in table.whole_columns:
         if is_identifier(name, pd.Series(table.values[:, table.columns.get_loc(name)]), has_names=False):
@@ -37,17 +40,22 @@ def check_fittable(table: Table) -> None:
         raise InputError(
             f"Column {quote(table.columns[tiny])} varies by less than {1 / LARGEST:g}. Rescale it."
         )
-    if (dependent := _dependent_columns(table)).any():
+    values = table.values[table.scored]
+    # A relation in all the rows is one in some of them too, and those are quicker to search.
+    if (
+        _dependent_columns(table, values[:: len(values) // 5000 + 1], 0).any()
+        and (dependent := _dependent_columns(table, values, 5 * table.p)).any()
+    ):
         raise InputError(
             f"Columns {quote(table.columns[dependent])} are linearly dependent: one is a weighted sum of "
             "the others. Leave one out."
         )
 
 
-def _dependent_columns(table: Table) -> np.ndarray:
-    """A mask of the columns in a linear relation that holds for every row."""
+def _dependent_columns(table: Table, values: np.ndarray, fewest: int) -> np.ndarray:
+    """A mask of the columns in a linear relation that holds for every row, if enough are complete to tell."""
     gram = np.zeros((table.p + 1, table.p + 1))
-    values, complete = table.values[table.scored], 0
+    complete = 0
     for start in range(0, len(values), 2**16):
         rows = (values[start : start + 2**16] - table.origin) / table.unit
         rows = rows[~np.isnan(rows).any(axis=1)]
@@ -55,23 +63,29 @@ def _dependent_columns(table: Table) -> np.ndarray:
         rows = np.column_stack([rows, np.ones(len(rows))])
         rows /= np.abs(rows).max(axis=1, keepdims=True)  # keeps a relation, and tames an outlier
         gram += rows.T @ rows
-    if complete < min(len(values), 5 * table.p) or complete <= table.p:  # too few to tell
+    if fewest and (complete < min(len(values), fewest) or complete <= table.p):
         return np.zeros(table.p, dtype=bool)
     size = np.sqrt(np.diag(gram)) + 1e-300
     variances, directions = np.linalg.eigh(gram / np.outer(size, size))
     return np.linalg.norm(directions[:-1, variances < 1e-12], axis=1) > 1e-4
 
 
+def _wild(values: np.ndarray, origin: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    return np.abs(values - origin) > WILD * unit
+
+
 def check_no_wild_rows(table: Table, family: str) -> None:
     """For light tails. Rows that are enough to form a component of their own are not wild."""
-    if (np.abs(table.box - table.origin) <= WILD * table.unit).all():
+    if not _wild(table.box, table.origin, table.unit).any():
         return
-    rows, columns = np.nonzero(np.abs(table.values[table.scored] - table.origin) > WILD * table.unit)
-    if len(np.unique(rows)) <= table.p:
-        value, row = table.values[table.scored][rows[0], columns[0]], table.index[table.scored][rows[:1]]
+    far = partial(_wild, origin=table.origin, unit=table.unit)
+    if sum(each_block(table.every_row, lambda rows: far(rows.values).any(axis=1).sum())) <= table.p:
+        end, column = np.argwhere(far(table.box))[0]
+        row = table.index[table.values[:, column] == table.box[end, column]][:1]
+        where = f"{table.index.name or 'Row'} {quote(row)}" if len(row) else "A row"
         raise InputError(
-            f"{table.index.name or 'Row'} {quote(row)} has {value:g} in column "
-            f"{quote(table.columns[columns[:1]])}, so far out that it would wreck a {family} fit. "
+            f"{where} has {table.box[end, column]:g} in column {quote(table.columns[[column]])}, so far out "
+            f"that it would wreck a {family} fit. "
             "Correct it, or use a family with heavy tails, such as t or skew_t."
         )
 

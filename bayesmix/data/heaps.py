@@ -16,10 +16,11 @@ NEIGHBOURS, MOST_HEAPS = 10, 20
 
 
 def without_heaps(table: Table) -> Table:
+    least = 1 if table.weight is None else min(table.weight[table.weight > 0].min(), 1)
+    if min(column.commonest for column in table.summaries) < RATIO * least:
+        return table
     frequency = table.rows.frequency
     copies = np.ones(table.n) if (frequency % 1).any() else frequency  # a fraction is not a number of copies
-    if min(levels.counts.max() for levels in table.levels) < RATIO * min(frequency[frequency > 0].min(), 1):
-        return table
     plain = np.flatnonzero(
         ~np.isnan(table.values).any(axis=1) & ~table.rows.side.any(axis=1) & (frequency > 0)
     )

@@ -21,14 +21,21 @@ class Levels(NamedTuple):
     def of(cls, column: Array, frequency: Array | None) -> "Levels":
         present = ~np.isnan(column)
         if frequency is None:
-            return cls(*np.unique(column[present], return_counts=True))
+            (ordered := column[present]).sort()
+            first = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+            ordered, count = ordered[first], len(ordered)
+            return cls(ordered, np.diff(first, append=count))
         values, which = np.unique(column[present], return_inverse=True)
         return cls(values, np.bincount(which, frequency[present]))
+
+    def _reach(self, skipped: float) -> int | None:
+        """Levels that are sure to hold this many values."""
+        return int(skipped) + 1 if self.counts.dtype.kind == "i" else None
 
     def _inner(self, skipped: float) -> tuple[float, float]:
         """The lowest and highest values that are left when this many are skipped at each end."""
         low, high = (
-            int(np.searchsorted(np.cumsum(counts), skipped, side="right"))
+            int(np.searchsorted(np.cumsum(counts[: self._reach(skipped)]), skipped, side="right"))
             for counts in (self.counts, self.counts[::-1])
         )
         return self.values[min(low, len(self.values) - 1)], self.values[-1 - min(high, len(self.values) - 1)]
@@ -59,3 +66,31 @@ class Levels(NamedTuple):
         count, beside = self.counts[end], self.counts[1:6] if end == 0 else self.counts[-6:-1]
         usual, least = beside.mean(), max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
         return bool(count >= max(least, PILE_RATIO * usual, usual + 4 * np.sqrt(usual), 1.5 * beside.max()))
+
+
+class Column(NamedTuple):
+    """All that is kept of a column's levels, which can take twice its memory."""
+
+    distinct: int
+    commonest: float  # how often the commonest value occurs
+    median: float = np.nan
+    unit: float = np.nan
+    resolution: float = 0.0
+    ends: tuple[float, float] = (np.nan, np.nan)
+    piled_up: tuple[bool, bool] = (False, False)
+
+    @classmethod
+    def of(cls, column: Array, frequency: Array | None) -> "Column":
+        levels = Levels.of(column, frequency)
+        if not len(levels.values):
+            return cls(0, 0)
+        ends, piles = (levels.values[0], levels.values[-1]), (levels.piled_up(0), levels.piled_up(-1))
+        return cls(
+            len(levels.values),
+            levels.counts.max(),
+            levels.median,
+            levels.unit,
+            levels.resolution,
+            ends,
+            piles,
+        )

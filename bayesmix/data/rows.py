@@ -1,5 +1,6 @@
 """Rows as the sweep takes them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -67,12 +68,17 @@ class Rows:
         """The order that brings rows of one pattern together, or None if they are together already."""
         if not len(self.frame):
             return None
-        order = np.lexsort((self.side + 2 * np.isnan(self.values).astype(np.int8)).T)
+        kinds = self.side + 2 * np.isnan(self.values).view(np.int8)
+        order = np.lexsort(kinds.T[kinds.any(axis=0)]) if kinds.any() else np.arange(1)
         return None if (np.diff(order) > 0).all() else order
 
     @property
     def grouped(self) -> "Rows":
         return self if self.by_pattern is None else self[self.by_pattern]
+
+    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
+        while True:
+            yield self[np.sort(rng.integers(len(self), size=size))]
 
     def reweighted(self, factor: Array) -> "Rows":
         return replace(self, weight=self.frequency * factor)

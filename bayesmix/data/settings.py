@@ -65,14 +65,12 @@ def _by_column(table: Table, given: Any, name: str, absent: Any) -> list[Any]:
 
 
 def _detected_limit(table: Table, j: int, end: int) -> float | None:
-    levels = table.levels[j]
-    if not levels.piled_up(end):
+    limit = table.summaries[j].ends[end]
+    if not table.summaries[j].piled_up[end] or limit != table.box[end, j]:
         return None
     # Copies of one row are ties, even if that row happens to be the most extreme.
-    rows = np.nan_to_num(table.values[table.values[:, j] == levels.values[end]][:1000])
-    return (
-        levels.values[end] if table.p == 1 or len(np.unique(rows, axis=0)) >= min(3, len(rows) + 1) else None
-    )
+    rows = np.nan_to_num(table.values[table.values[:, j] == limit][:1000])
+    return limit if table.p == 1 or len(np.unique(rows, axis=0)) >= min(3, len(rows) + 1) else None
 
 
 def with_settings(table: Table, limits: Any, resolution: Any) -> Table:
@@ -84,7 +82,7 @@ def with_settings(table: Table, limits: Any, resolution: Any) -> Table:
         [[-np.inf if low is None else low, np.inf if high is None else high] for low, high in pairs]
     ).T
     steps = _by_column(table, resolution, "resolution", "auto" if resolution else 0.0)
-    steps = [levels.resolution if step == "auto" else step for levels, step in zip(table.levels, steps)]
+    steps = [column.resolution if step == "auto" else step for column, step in zip(table.summaries, steps)]
     table = table.changed(limits=ends, resolution=np.array(steps))
     return without_heaps(table) if resolution else table
 

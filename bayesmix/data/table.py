@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.arrays import Array
-from bayesmix.data.robust import Levels
+from bayesmix.data.robust import Column
 from bayesmix.data.rows import Rows
+from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 
 MOST_COLUMNS = 1000
@@ -43,6 +44,7 @@ class Table:
     whole_columns: tuple[str, ...] = ()  # those that were given as integers
     framed: bool = False  # whether the sweep needs the frame even if all cells are plain
     span: int = 1  # components for each cluster
+    whole: Whole | None = None  # if these rows are only a sample of a Dask collection
 
     @property
     def n(self) -> int:
@@ -53,39 +55,47 @@ class Table:
         return self.values.shape[1]
 
     def changed(self, **settings: Any) -> "Table":
-        """With other settings for the same rows, so that their levels need not be counted again."""
+        """With other settings for the same rows, so that their columns need not be sorted again."""
         table = replace(self, **settings)
-        table.__dict__["levels"] = self.levels
+        table.__dict__["summaries"] = self.summaries
         return table
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values.sum()))
 
     @cached_property
     def scored(self) -> Array | slice:
         """The rows that the likelihood has a term for: those with a value and a weight."""
-        counted = ~np.isnan(self.values).all(axis=1) & (True if self.weight is None else self.weight > 0)
+        counted = np.ones(self.n, dtype=bool) if self.weight is None else self.weight > 0
+        if self.has_gaps:
+            counted &= ~np.isnan(self.values).all(axis=1)
         return slice(None) if counted.all() else np.flatnonzero(counted)
 
     @cached_property
     def size(self) -> float:
         """How many observations there are."""
+        if self.whole:
+            return self.whole.size
         return len(self.index[self.scored]) if self.weight is None else float(self.weight[self.scored].sum())
 
     @cached_property
-    def levels(self) -> list[Levels]:
+    def summaries(self) -> list[Column]:
         weight = None if self.weight is None else self.weight[self.scored]
-        return [Levels.of(column[self.scored], weight) for column in self.values.T]
+        return [Column.of(column[self.scored], weight) for column in self.values.T]
 
     @cached_property
     def origin(self) -> Array:
-        return np.array([levels.median for levels in self.levels])
+        return np.array([column.median for column in self.summaries])
 
     @cached_property
     def unit(self) -> Array:
-        return np.array([levels.unit for levels in self.levels])
+        return np.array([column.unit for column in self.summaries])
 
     @property
     def box(self) -> Array:
         """(2, p): the least and the greatest value of each column."""
-        return np.array([levels.values[[0, -1]] for levels in self.levels]).T
+        return self.whole.box if self.whole else np.array([column.ends for column in self.summaries]).T
 
     @property
     def ends(self) -> Array:
@@ -105,9 +115,12 @@ class Table:
 
     def as_rows(self, values: Array) -> Rows:
         """Any rows of these columns, under this table's limits."""
-        if not (self.framed or np.isfinite(self.ends).any() or np.isnan(values).any()):
-            return Rows(values)
-        return Rows(values, frame=np.vstack([self.ends, -np.log(np.ptp(self.box, axis=0))]))
+        framed = self.framed or np.isfinite(self.ends).any() or np.isnan(values.sum())
+        return Rows(values, frame=self.frame) if framed else Rows(values)
+
+    @property
+    def frame(self) -> Array:
+        return np.vstack([self.ends, -np.log(np.ptp(self.box, axis=0))])
 
     @cached_property
     def rows(self) -> Rows:
@@ -123,6 +136,19 @@ class Table:
         """The scored rows, in the order that is quickest to sweep."""
         return self.rows[self.scored].grouped
 
+    @property
+    def every_row(self) -> Rows | Whole:
+        """`fitted`, or the rows that it is a sample of."""
+        return self.whole or self.fitted
+
+    def in_memory(self, purpose: str) -> "Table":
+        if self.whole:
+            raise InputError(
+                f"{purpose} needs every fitted row in memory, and this fit is of a Dask collection. "
+                "Give the rows to predict, predict_proba or score_samples."
+            )
+        return self
+
     def difference(self, other: "Table") -> str | None:
         """What makes likelihoods of the two tables incomparable, if anything does."""
         named = self.form == other.form == "frame" and set(self.columns) == set(other.columns)
@@ -133,6 +159,8 @@ class Table:
             "weights": (self.rows.frequency, other.rows.frequency),
             "labels": (self.rows.label, other.rows.label),
         }
+        if self.size != other.size and (self.whole or other.whole):
+            return "data"
         return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
 
     def like_input(self, values: Array, index: pd.Index | None = None) -> Any:
@@ -159,7 +187,13 @@ class Table:
         return table
 
 
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith("dask")
+
+
 def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
+    if is_dask(data):
+        raise InputError("This takes rows that are in memory, and not a Dask collection. Give it a part.")
     if isinstance(data, pd.DataFrame):
         return data, "frame"
     if isinstance(data, pd.Series):
@@ -203,12 +237,13 @@ def as_table(data: Any) -> Table:
     ]:
         raise InputError(f"Column {quote(other)} does not hold numbers. Choose the numeric columns to fit.")
     values = np.empty(frame.shape)
-    for j in range(frame.shape[1]):
-        values[:, j] = frame.iloc[:, j].to_numpy(dtype=float, na_value=np.nan)
-        if (bad := np.flatnonzero(np.abs(values[:, j]) > LARGEST)).size:
-            cell = values[bad[0], j]
-            what = "an infinite value" if np.isinf(cell) else f"{cell:g}, past {LARGEST:g},"
-            row = f"{frame.index.name or 'row'} {quote(frame.index[bad[:1]])}"
+    for start in range(0, len(frame), step := 2**20 // frame.shape[1]):  # in pieces that fit in a cache
+        piece = values[start : start + step]
+        piece[:] = frame.iloc[start : start + step].to_numpy(dtype=float, na_value=np.nan)
+        if max(np.fmax.reduce(piece, None), -np.fmin.reduce(piece, None)) > LARGEST:
+            i, j = np.argwhere(np.abs(piece) > LARGEST)[0]
+            what = "an infinite value" if np.isinf(piece[i, j]) else f"{piece[i, j]:g}, past {LARGEST:g},"
+            row = f"{frame.index.name or 'row'} {quote(frame.index[[start + i]])}"
             raise InputError(f"Column {quote([frame.columns[j]])} has {what} in {row}.")
     values.flags.writeable = False
     whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]

@@ -1,6 +1,7 @@
 """What every family states: ``Y = loc + skew * T + sqrt(W) * N(0, scale)``."""
 
 import math
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -97,6 +98,10 @@ class Family:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name, so that another process has its own parts."""
+        return _named, (self.name, self.rule)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -225,3 +230,8 @@ class Family:
         return (
             scale_of(params).scaled(size).plus(np.sqrt(variance)[..., None, None] * self.skew_matrix(params))
         )
+
+
+def _named(name: str, rule: int) -> Family:
+    family: Family = pkgutil.resolve_name("bayesmix.families:WITH_EXACT_FORMS")[name]
+    return family.finer if rule else family

@@ -26,14 +26,14 @@ def _minibatch_gradient(
     target: Target, mode: Array, size: int, rng: np.random.Generator
 ) -> Callable[[Array], Array]:
     """An unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
-    rows = target.problem.table.fitted
-    prior, at_mode = target.on_rows(rows[:0]), target(mode[None])[1]
+    rows, prior, at_mode = target.rows, target.prior, target(mode[None])[1]
+    batches = rows.minibatches(size, rng)
 
     def gradient(positions: Array) -> Array:
         points = np.vstack([positions, mode])
         of_prior, of_batch = (
             prior(points)[1],
-            target.on_rows(rows[np.sort(rng.integers(len(rows), size=size))])(points)[1],
+            target.on_rows(next(batches))(points)[1],
         )
         estimate = of_prior + (of_batch - of_prior) * len(rows) / size
         return estimate[:-1] - estimate[-1] + at_mode

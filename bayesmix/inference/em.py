@@ -18,6 +18,7 @@ from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
 SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
+SWEEP_BUDGET = 2e7  # nanoseconds
 HEATS = ((20, 1 / 4), (45, 1 / 8))  # evaluations so far, and the share of the starts that goes on
 GENERATIONS = 8
 WORTHWHILE = 0.1  # a gain in log-likelihood that earns another generation
@@ -107,6 +108,17 @@ def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator
     return rows[np.unique(np.concatenate([rng.choice(len(rows), size, replace=False), *classes]))]
 
 
+def _affordable(problem: Problem) -> int:
+    """The rows for a race's later heats: fewer where the density is slow."""
+    rows = problem.table.fitted
+    return int(
+        np.clip(
+            SWEEP_BUDGET * len(rows) / likelihood.cost(problem.family, rows, problem.n_components),
+            *SAMPLE_SIZES,
+        )
+    )
+
+
 def _search(
     problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None
 ) -> tuple[Params, Array]:
@@ -140,7 +152,11 @@ def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Op
         ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed
         final = Optima.of(surface, ascent, Optima.of(surface, ascent, every).order)
         best = take(surface.params(final.position), 0)
-        if (fence := wider_fence(surface.problem.family, surface.rows.values, best, surface.fence)) is None:
+        if (
+            fence := wider_fence(
+                surface.problem.family, surface.problem.table.fitted.values, best, surface.fence
+            )
+        ) is None:
             break
         surface, positions = replace(surface, fence=fence), final.position[:1]
     return final
@@ -163,13 +179,13 @@ def maximise(
         options.tol,
         replace(options, n_starts=options.n_starts or default_starts(problem)),
     )
-    rows = _subsample(problem.table.fitted, SAMPLE_SIZES[1], problem, rng)
+    rows = _subsample(problem.table.fitted, _affordable(problem), problem, rng)
     sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
     searched = replace(problem, table=sample)
     found, evaluations = _search(searched, rng, options, hints and in_units(hints, -origin / unit, 1 / unit))
-    if sample.n < len(problem.table.fitted):  # the rest is on all the rows, as they are
+    if sample.n < len(problem.table.every_row):  # the rest is on all the rows, as they are
         searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
-    whole = Surface(searched, searched.table.fitted, options.trim)
+    whole = Surface(searched, searched.table.every_row, options.trim)
     finalists = take(found, slice(FINALISTS))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
         finalists = starts.relaxed(problem, finalists)
@@ -186,8 +202,10 @@ def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
 @np.errstate(all="ignore")
 def glance(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
     """A rough fit, for screening many models: one short race of the `hints`, to a loose tolerance."""
-    rows = problem.table.fitted
-    surface = Surface(problem, _subsample(rows, SAMPLE_SIZES[1], problem, rng), options.trim)
+    rows = problem.table.every_row
+    surface = Surface(
+        problem, _subsample(problem.table.fitted, _affordable(problem), problem, rng), options.trim
+    )
     ascent = surface.ascent(surface.position(hints))
     chosen, tolerance = np.arange(len(ascent.position)), GLANCE_TOLERANCE * problem.table.size
     for evaluations, kept in GLANCE_HEATS:

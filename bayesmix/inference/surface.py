@@ -9,6 +9,7 @@ from bayesmix import likelihood
 from bayesmix.algebra import NUMPY
 from bayesmix.arrays import Array, Params, shared, take
 from bayesmix.data.rows import Rows
+from bayesmix.data.whole import Whole
 from bayesmix.inference.ascent import Ascent, Point
 from bayesmix.inference.fence import Fence
 from bayesmix.inference.floor import floored, widened
@@ -52,7 +53,7 @@ class Surface:
     """The log-likelihood of some rows, over the free coordinates that EM is accelerated in."""
 
     problem: Problem
-    rows: Rows
+    rows: Rows | Whole
     trim: float = 0.0
     fence: Fence | None = None
 
@@ -121,7 +122,7 @@ class Surface:
     def _sums(self, params: Params) -> Sums:
         """With trimming, each set of parameters leaves out the rows that it finds least likely."""
         family = self.problem.family
-        if not self.trim:
+        if not self.trim or isinstance(self.rows, Whole):
             return likelihood.sums(family, self.rows, params)
         stand_in, each = self.problem.table.stand_in(self.rows), []
         for s, density in enumerate(likelihood.pointwise(family, self.rows, params)):

@@ -14,6 +14,8 @@ import numpy as np
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params
 from bayesmix.data.rows import Rows
+from bayesmix.data.whole import Whole
+from bayesmix.inference.m_step import gradient
 from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
 from bayesmix.kernels.density import DENSITY, evaluate
 from bayesmix.parallel import in_threads, shares
@@ -33,6 +35,7 @@ MODEL_SOURCES = (
     "space.py",
     "structures",
 )
+STEP = 1e-5
 _densities: dict[str, Routine] = {}
 
 
@@ -66,10 +69,11 @@ class Target:
     def __init__(self, problem: Problem, rows: Rows | None = None) -> None:
         self.problem, self.layout = problem, problem.sampler_layout
         self.size, self.density = self.layout.size, _density(problem).address
-        self.rows = problem.table.fitted if rows is None else rows
+        self.rows = problem.table.every_row if rows is None else rows
+        here = problem.table.fitted[:0] if isinstance(self.rows, Whole) else self.rows
         self._inputs = [
             np.require(value, requirements="C")
-            for value in (problem.model_inputs | problem.row_inputs(self.rows)).values()
+            for value in (problem.model_inputs | problem.row_inputs(here)).values()
         ]
         entries = [(slot.start, *shape) for slot, shape in self.layout.slots.values()]
         entries += [(value.ctypes.data, *value.shape) for value in self._inputs]
@@ -77,6 +81,8 @@ class Target:
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """The log density (S,), Jacobians included, and its gradient (S, size)."""
+        if isinstance(self.rows, Whole):
+            return self._from_workers(positions)
         parts = shares(
             len(positions), 5000 + likelihood.cost(self.problem.family, self.rows, self.problem.n_components)
         )
@@ -84,6 +90,19 @@ class Target:
             *in_threads(lambda part: evaluate(self.density, self.table.ctypes.data, positions[part]), parts)
         )
         return np.concatenate(values), np.concatenate(gradients)
+
+    def _from_workers(self, positions: Array) -> tuple[Array, Array]:
+        """They send the gradient in the parameters, and central differences of `params` carry it back."""
+        (values, gradients), params = self.prior(positions), self.params(positions)
+        sums = likelihood.sums(self.problem.family, self.rows, params)
+        by, steps = gradient(self.problem.family, params, sums), STEP * np.eye(self.size)
+        for s, position in enumerate(positions):
+            ahead, behind = self.params(position + steps), self.params(position - steps)
+            for name, value in ahead.items():
+                gradients[s] += (
+                    (value - behind[name]).reshape(self.size, -1) @ by[name][s].ravel() / (2 * STEP)
+                )
+        return values + sums.log_likelihood, gradients
 
     def on_rows(self, rows: Rows) -> "Target":
         """The same priors, with the likelihood of other rows."""
@@ -101,12 +120,12 @@ class Target:
 
     def prior_curvature(self, positions: Array) -> Array:
         """About the prior's precision in each coordinate. They barely interact, so one step moves all."""
-        ahead, here = np.split(self._prior(np.vstack([positions + 1e-4, positions]))[1], 2)
+        ahead, here = np.split(self.prior(np.vstack([positions + 1e-4, positions]))[1], 2)
         return np.abs(np.nan_to_num(here - ahead)) / 1e-4
 
     @cached_property
-    def _prior(self) -> "Target":
-        return self.on_rows(self.rows[:0])
+    def prior(self) -> "Target":
+        return self.on_rows(self.problem.table.fitted[:0])
 
     def position(self, values: Params) -> Array:
         return self.layout.pack(

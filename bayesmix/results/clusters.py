@@ -6,17 +6,22 @@ others are joined where they overlap most.
 
 import numpy as np
 
-from bayesmix.arrays import Array
+from bayesmix import likelihood
+from bayesmix.arrays import Array, Params
 from bayesmix.problem import Problem
 
 
-def owners(problem: Problem, membership: Array, frequency: Array) -> Array:
-    """The cluster of each column of the components' memberships (n, groups). The noise is the last."""
+def owners(problem: Problem, draws: Params) -> Array:
+    """The cluster of each component, and last that of any noise."""
     span, first = problem.table.span, len(problem.table.classes) * problem.table.span
-    owner = np.arange(membership.shape[1]) // span
+    owner = np.arange(problem.n_components + problem.noise) // span
     if span == 1:
         return owner
-    free = membership[:, first : problem.n_components]
+    rows = problem.table.fitted[:: len(problem.table.fitted) // 20_000 + 1]
+    free, frequency = (
+        likelihood.averaged(problem.family, rows, draws)[1][:, first : problem.n_components],
+        rows.frequency,
+    )
     together, count, parts = free.T * frequency @ free, frequency @ free + 1e-300, np.eye(free.shape[1])
     while len(parts) > free.shape[1] // span:
         # The share of the smaller one's rows that the other could have had.

@@ -76,12 +76,12 @@ def sum_error(terms: Array, frequency: Array) -> float:
 
 
 def _scored(problem: Problem) -> Rows:
-    return problem.table.rows[problem.table.scored]
+    return problem.table.in_memory("WAIC or LOO").rows[problem.table.scored]
 
 
-def _integration_gaps(problem: Problem, draws: Params) -> Array:
+def _integration_gaps(problem: Problem, draws: Params, rows: Rows) -> Array:
     """(a few draws, n): how far the finer rule's log density is above the usual one's, if there is one."""
-    family, rows = problem.family, _scored(problem)
+    family = problem.family
     if not likelihood.is_numerical(family, rows):
         return np.zeros((2, len(rows)))
     few = take(draws, np.linspace(0, len(draws["weight"]) - 1, CORRECTING_DRAWS).astype(int))
@@ -102,7 +102,9 @@ def waic_of(blocks: Iterable[Array], frequency: Array, correction: Array | float
 
 def waic(problem: Problem, draws: Params) -> Elpd:
     blocks = (block for block, _ in likelihood.all_draws(problem.family, _scored(problem), draws))
-    return waic_of(blocks, _scored(problem).frequency, _integration_gaps(problem, draws).mean(axis=0))
+    return waic_of(
+        blocks, _scored(problem).frequency, _integration_gaps(problem, draws, _scored(problem)).mean(axis=0)
+    )
 
 
 def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
@@ -118,7 +120,7 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")  # the flag says it
         found = az.loo(az.from_dict(by_chain), pointwise=True, reff=1.0 if chains == 1 else None)
-    density, correction = _log_mean(terms), _integration_gaps(problem, draws).mean(axis=0)
+    density, correction = _log_mean(terms), _integration_gaps(problem, draws, _scored(problem)).mean(axis=0)
     return Elpd.of(
         density + correction,
         density - found.elpd_i.to_numpy(),
@@ -140,14 +142,17 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, 
             ]
         else:
             masses = [evidence.importance(target, Region(), positions, 4000, rng)]
-    total, gaps = (
-        evidence.combined(masses)[0],
-        _integration_gaps(problem, leader.params) * _scored(problem).frequency,
+    total, rows = evidence.combined(masses)[0], problem.table.rows[problem.table.scored]
+    gaps = (
+        _integration_gaps(problem, leader.params, rows)
+        * rows.frequency
+        * problem.table.size
+        / rows.frequency.sum()
     )
     error = math.hypot(
         total.error,
         gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),
-        likelihood.integration_error(problem.family, _scored(problem), gaps[0]),
+        likelihood.integration_error(problem.family, rows, gaps[0].sum(), gaps[0] @ gaps[0]),
     )
     method = (
         "Laplace approximation"

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
 from bayesmix.results import criteria, report
 from bayesmix.results.laplace import Laplace, standard_error
+from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
 from bayesmix.results.predictive import Predictive, evenly
 from bayesmix.scales import reported
@@ -26,15 +27,6 @@ from bayesmix.statement import Statement
 
 if TYPE_CHECKING:
     import xarray as xr
-
-
-class MaximumLikelihood(NamedTuple):
-    log_likelihood: float
-    error: float  # from numerical integration
-    doubt: float  # minus the log probability of the most probable labels
-    size: float  # the number of observations that it counts
-    least_density: float  # in logs; rows below it were trimmed
-    degenerate: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -239,27 +231,31 @@ class Fit(Predictive):
         """The posterior for ArviZ. It lacks `log_likelihood` if that is large: see `with_log_likelihood`."""
         posterior = self._needing_draws()
         return posterior.tree(
-            self.holds_log_likelihood or posterior.size * self.problem.table.n <= MOST_POINTWISE
+            self.holds_log_likelihood
+            or (posterior.size * self.problem.table.n <= MOST_POINTWISE and not self.problem.table.whole)
         )
 
     def with_log_likelihood(self) -> "Fit":
         """The same fit, whose `idata` has the `log_likelihood` group even if it is large."""
-        if (terms := self._needing_draws().size * self.problem.table.n) > LARGEST_POINTWISE:
+        if (
+            terms := self._needing_draws().size
+            * self.problem.table.in_memory("The pointwise log-likelihood").n
+        ) > LARGEST_POINTWISE:
             raise InputError(
                 f"The pointwise log-likelihood would take {8e-9 * terms:.0f} GB. Fit with fewer draws."
             )
         return replace(self, holds_log_likelihood=True)
 
     def __repr__(self) -> str:
-        problem, draws, names = self.problem, self._own_draws, self.cluster_of
+        problem, table, draws, names = self.problem, self.problem.table, self._own_draws, self.cluster_of
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         error += " (degenerate)" * self.maximum.degenerate
         return (
             f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
-            f"{self.method.upper()} to {problem.table.n} rows and {problem.table.p} columns\n\n"
-            f"{report.clusters(problem, draws, names, self._of_fitted_rows[1], self.membership)}\n"
-            f"{report.data_notes(problem, draws, names, int((self._codes(None) < 0).sum()))}"
-            f"{report.rivals([(mode.probability, mode.labels) for mode in self.several_modes])}"
+            f"{self.method.upper()} to {(table.whole or table).n} rows and {table.p} columns\n\n"
+            f"{report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])}\n"
+            f"{report.data_notes(problem, draws, names, int((self._own_codes < 0).sum()))}"
+            f"{report.rivals([(mode.probability, mode._own_codes) for mode in self.several_modes])}"
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"
             f"{self.diagnostics}" + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")

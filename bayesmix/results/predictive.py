@@ -1,9 +1,9 @@
 """What follows from a batch of equally probable parameters: labels, densities and their uncertainty."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from bayesmix import likelihood
 from bayesmix.arguments import check_between, check_whole
 from bayesmix.arrays import Array, Params, Seed, take
 from bayesmix.data.rows import Rows
+from bayesmix.data.table import is_dask
 from bayesmix.errors import InputError
 from bayesmix.inference.latents import conditional_draws, draw_labels, simulate
 from bayesmix.inference.runtime import generator
@@ -32,6 +33,21 @@ REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked am
 
 def evenly(params: Params, count: int) -> Params:
     return take(params, np.arange(count) * len(params["weight"]) // count)
+
+
+def _lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
+    """Without rows, a fit of a Dask collection predicts for that."""
+
+    @wraps(method)
+    def predict(self: "Predictive", X: Any = None) -> Any:
+        rows = self.problem.table.whole.source if X is None and self.problem.table.whole else X
+        if not is_dask(rows):
+            return method(self, X)
+        from bayesmix.results.lazy import lazily  # Dask is an extra
+
+        return lazily(getattr(self, method.__name__), rows, self.problem.table)
+
+    return cast(F, predict)
 
 
 class Predictive(ABC):
@@ -57,30 +73,32 @@ class Predictive(ABC):
     def _rows(self, X: Any) -> Rows:
         table = self.problem.table
         if X is None:
-            return table.rows
+            return table.in_memory("This").rows
         self.problem.family.check_rows(rows := table.as_rows(table.matching(X).values))
         return rows
 
-    def _averaged(self, X: Any) -> tuple[Array, Array]:
-        family = self.problem.family
-        density, membership = (
-            self._of_fitted_rows if X is None else likelihood.averaged(family, self._rows(X), self._thinned)
-        )
-        return density, merged(membership, self._owners)
+    def _averaged(self, X: Any) -> tuple[Rows, Array, Array]:
+        """The rows, their log densities and their memberships of the clusters."""
+        rows = self._rows(X)
+        if X is None:
+            return rows, *self._of_own_rows
+        density, membership = likelihood.averaged(self.problem.family, rows, self._thinned)
+        return rows, density, merged(membership, self._owners)
+
+    @property
+    def _of_own_rows(self) -> tuple[Array, Array]:
+        return self._of_fitted_rows[0], merged(self._of_fitted_rows[1], self._owners)
 
     @cached_property
     def _of_fitted_rows(self) -> tuple[Array, Array]:
         """The log densities, and the memberships of the components."""
-        density, membership = likelihood.averaged(self.problem.family, self._rows(None), self._thinned)
+        density, membership = likelihood.averaged(self.problem.family, self.problem.table.rows, self._thinned)
         membership.flags.writeable = False
         return density, membership
 
     @cached_property
     def _owners(self) -> Array:
-        problem = self.problem
-        if problem.table.span == 1:
-            return np.arange(len(problem.classes))
-        return owners(problem, self._of_fitted_rows[1], problem.table.rows.frequency)
+        return owners(self.problem, self._thinned)
 
     @property
     def cluster_of(self) -> Array:
@@ -95,16 +113,19 @@ class Predictive(ABC):
     @property
     def membership(self) -> Array:
         """(n, K): each row's posterior probability of each component. Noise adds a last column."""
-        return self._averaged(None)[1]
+        return self.predict_proba(None)
 
-    def _codes(self, X: Any) -> Array:
-        density, membership = self._averaged(X)
+    def _codes(self, rows: Rows, density: Array, membership: Array) -> Array:
         codes = membership.argmax(axis=1)
         if self._least_density > -np.inf:
-            rows = self._rows(X)
             trimmed = density + self.problem.table.stand_in(rows) < self._least_density
             codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = self.problem.n_clusters
-        return np.where(codes == self.problem.n_clusters, -1, codes)
+        codes[codes == self.problem.n_clusters] = -1
+        return codes
+
+    @property
+    def _own_codes(self) -> Array:
+        return self._codes(self.problem.table.rows, *self._of_own_rows)
 
     @property
     def classes(self) -> Array:
@@ -117,27 +138,30 @@ class Predictive(ABC):
     @property
     def labels(self) -> Array:
         """(n,): each row's likeliest component, from 0 or by its class. Noise and trimmed rows get -1."""
-        return self._named(self._codes(None))
+        return self.predict(None)
 
+    @_lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
         """`membership` for new rows. Columns that have names are matched by name."""
-        return self._averaged(X)[1]
+        return self._averaged(X)[2]
 
+    @_lazy_for_dask
     def predict(self, X: Any) -> Array:
         """(rows,): `labels` for new rows."""
-        return self._named(self._codes(X))
+        return self._named(self._codes(*self._averaged(X)))
 
+    @_lazy_for_dask
     def score_samples(self, X: Any) -> Array:
         """(rows,): the log of the predictive density, in the data's units."""
-        return self._averaged(X)[0]
+        return self._averaged(X)[1]
 
+    @_lazy_for_dask
     def to_frame(self, X: Any = None) -> pd.DataFrame:
         """The label and the probabilities of new rows, or of the fitted ones, under the rows' own names."""
         index = (self.problem.table if X is None else self.problem.table.matching(X)).index
-        frame = pd.DataFrame(
-            self._averaged(X)[1], index, [f"probability_{name}" for name in self.classes], copy=True
-        )
-        frame.insert(0, "label", self._named(self._codes(X)))
+        found = self._averaged(X)
+        frame = pd.DataFrame(found[2], index, [f"probability_{name}" for name in self.classes], copy=True)
+        frame.insert(0, "label", self._named(self._codes(*found)))
         return frame
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
@@ -163,7 +187,7 @@ class Predictive(ABC):
         import xarray as xr
 
         check_whole("draws", draws, 1)
-        table, dims = self.problem.table, ("draw", "observation", "feature")
+        table, dims = self.problem.table.in_memory("latents()"), ("draw", "observation", "feature")
         if draws * table.values.size > MOST_LATENTS:
             raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
         found = conditional_draws(self.problem, evenly(self.draws, draws), table.rows, generator(seed))
@@ -182,9 +206,10 @@ class Predictive(ABC):
             [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for block in blocks]
         )
 
+    @_lazy_for_dask
     def entropy(self, X: Any = None) -> Array:
         """(rows,): of each row's membership, in nats. It is 0 for a sure label, and at most log K."""
-        membership = self.membership if X is None else self.predict_proba(X)
+        membership = self.predict_proba(X)
         return np.maximum(-np.vecdot(membership, np.log(membership + 1e-300)), 0)
 
     def outlier_score(self, X: Any = None) -> Array:
@@ -231,7 +256,7 @@ class Predictive(ABC):
     @cached_property
     def _label_draws(self) -> Array:
         """(draws, n). Their seed is fixed, so that what follows from them is a property of the fit."""
-        table, rng = self.problem.table, generator(0)
+        table, rng = self.problem.table.in_memory("A partition"), generator(0)
         params = evenly(self.draws, int(np.clip(2_000_000 // table.n, 50, 2000)))
         blocks = self._each_draw(table.rows, params)
         return np.concatenate([draw_labels(block, rng).astype(np.int16) for block in blocks], axis=1)

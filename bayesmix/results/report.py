@@ -98,7 +98,12 @@ def clusters(problem: Problem, draws: Params, names: Array, membership: Array, m
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
     few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), problem.rows_each)
-    if (empty := np.flatnonzero((table.rows.frequency @ membership)[: len(sizes)] < few)).size:
+    if (
+        empty := np.flatnonzero(
+            (table.rows.frequency @ membership)[: len(sizes)] * (table.size / table.fitted.frequency.sum())
+            < few
+        )
+    ).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
     return f"{text}\n\n{' '.join(notes)}"
 
@@ -117,6 +122,8 @@ def rivals(modes: list[tuple[float, Array]]) -> str:
 def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> str:
     """A line on each thing in the data that the fit had to allow for. `outside` rows have the label -1."""
     table, notes = problem.table, []
+    if table.whole:
+        notes.append(f"The counts of rows and cells are those in a sample of {table.n} rows.")
     if missing := np.isnan(table.values).sum():
         notes.append(f"Missing cells, integrated out: {missing}.")
     if table.rows.limited:

@@ -86,6 +86,7 @@ def write(fit: Any, path: Path) -> None:
             "form": table.form,
             "classes": table.classes,
             "heaps": table.heaps,
+            "whole": table.whole and {"n": table.whole.n, "size": table.size, "box": table.box.tolist()},
         },
         "method": fit.method,
         "latent": bool(fit.posterior and fit.posterior.problem.latent),

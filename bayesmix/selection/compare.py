@@ -113,7 +113,9 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
         [(each.value, each.error) for each in evidences]
     ).T
     reliable, scores = [each.reliable for each in evidences], list[Elpd]()
-    if all(fit.posterior for fit in fits.values()):
+    if criterion in NEEDING_DRAWS or all(
+        fit.posterior and not fit.problem.table.whole for fit in fits.values()
+    ):
         scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
         table["elpd_loo" if criterion == "loo" else "elpd_waic"] = [score.elpd for score in scores]
         table["elpd_se"] = [score.se for score in scores]

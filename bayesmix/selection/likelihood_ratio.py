@@ -39,6 +39,7 @@ WITHIN = {
     "gh_skew_t": ("gh",),
 }
 REPLICATES = 199
+SHORTFALL = 0.5  # in log-likelihood, that the bounds on shapes can cost an alternative
 TOLERANCE = 1e-3  # in standard deviations, to which a structure must reproduce a fit that it contains
 
 
@@ -65,14 +66,10 @@ def _is_within(family: str, other: str) -> bool:
 
 def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
     """The alternative structure's parts for the null's fit, or None if it cannot have that fit."""
-    problem, params = (
-        replace(alternative.problem, n_components=null.problem.n_components),
-        take(null.params, None),
-    )
-    if len(set(alternative.problem.structure.kinds(alternative.problem.n_components))) > 1:
-        problem = alternative.problem
-    if problem.n_components != null.problem.n_components:
-        return None
+    problem, params = alternative.problem, take(null.params, None)
+    if (components := null.problem.n_components) != problem.n_components:
+        structure = problem.structure.for_fewer(components)
+        problem = replace(problem, structure=structure, n_components=components)
     parts = problem.constants | problem.parts_near(scale_of(params), params)
     found, matrix = problem.structure.compose(parts, NUMPY), scale_of(params).matrix
     sd = np.sqrt(diagonal(matrix))
@@ -86,7 +83,7 @@ def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
 def _is_regular(null: Fit, alternative: Fit) -> bool:
     """Whether the null is inside the alternative's space, at a point where that is identified."""
     small, large = null.problem, alternative.problem
-    parts = _parts_of_null(null, alternative)
+    parts = _parts_of_null(null, alternative) if small.n_components <= large.n_components else None
     faults = {
         "the alternative has no more parameters; give the smaller model first": small.dimension
         >= large.dimension,
@@ -95,6 +92,8 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         ),
         "the alternative has fewer components": small.n_components > large.n_components,
         f"{alternative.model.covariance} does not contain {null.model.covariance}": parts is None,
+        "the null's known classes have other components": bool(small.table.classes)
+        and (small.table.span > large.table.span or small.n_clusters > large.n_clusters),
         "only the null has noise": small.noise and not large.noise,
         "the alternative's equal weights cannot be the null's": large.equal_weights
         and not (small.equal_weights and large.n_components % small.n_components == 0),
@@ -106,7 +105,13 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise InputError(f"The fits are not nested: {fault}. Use bayes_factor or compare.")
     alike = all(getattr(small, name) == getattr(large, name) for name in ("family", "n_components", "noise"))
-    return alike and parts is not None and large.structure.regular_at(parts)
+    shapes = ((null.params[shape.name], *shape.bounds) for shape in small.family.shapes)
+    # A shape that runs off to a limit, as `df` does for normal data, never quite reaches its bound.
+    inside = all(
+        ((value > low + 0.01 * abs(low)) & (value < min(0.99 * high, 200))).all()
+        for value, low, high in shapes
+    )
+    return alike and inside and parts is not None and large.structure.regular_at(parts)
 
 
 def _replicate(null: Fit, rng: np.random.Generator) -> Table:
@@ -164,6 +169,10 @@ def likelihood_ratio_test(
         raise FitError("A fit is degenerate, so its likelihood is no guide. Try fewer components.")
     if null.maximum.least_density > -np.inf:
         raise InputError("Trimmed fits leave out different rows, so their likelihood ratio has no known law.")
+    if alternative.log_likelihood < null.log_likelihood - SHORTFALL:
+        raise FitError(
+            "The alternative's fit is worse than the null's, which it contains. Fit it with more n_starts."
+        )
     statistic = max(2 * (alternative.log_likelihood - null.log_likelihood), 0)
     df = alternative.problem.dimension - null.problem.dimension
     if regular and n_bootstrap is None:

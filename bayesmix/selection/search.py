@@ -1,7 +1,9 @@
 """The work of `select`: every model by EM, and then the contenders by the method that was asked for."""
 
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from bayesmix import parallel
 from bayesmix.arrays import Params, concatenate, take
 from bayesmix.data.table import Table
-from bayesmix.errors import BayesmixError, FitError
+from bayesmix.errors import BayesmixError, FitError, InputError
 from bayesmix.inference.em import glance, maximise, rough_starts
 from bayesmix.inference.runtime import Runtime
 from bayesmix.methods import Start, maximum_likelihood, refine
@@ -23,6 +25,65 @@ CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a r
 MOST_CONTENDERS = 8
 MOST_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
 
+type Outcomes[T] = dict[str, T | str]
+
+
+def _same_model(one: Fit, other: Fit) -> bool:
+    """As many structures are with one component."""
+    alike = all(
+        getattr(one.problem, name) == getattr(other.problem, name)
+        for name in ("family", "n_components", "n_parameters")
+    )
+    return alike and abs(one.log_likelihood - other.log_likelihood) < 0.01
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """The work on single models. It can go to another process, and a model that fails gives the reason."""
+
+    table: Table
+    entropy: int
+
+    def _runtime(self, name: str, stage: int) -> Runtime:
+        """Each model's randomness depends on its name, and not on what else is in the grid."""
+        return Runtime(np.random.default_rng([self.entropy, zlib.crc32(name.encode()), stage]), 1, False)
+
+    def start(
+        self, name: str, model: Mixture, options: Any, hints: Params | None, rough: bool = False
+    ) -> Start | str:
+        runtime = self._runtime(name, 2 * rough)
+        try:
+            problem = model.problem(self.table)
+            problem.check_enough_rows()
+            model = replace(model, priors=problem.applicable_priors)
+            problem, engine = model.checked(self.table), glance if rough else maximise
+            hints = hints or (rough_starts(problem, runtime.rng) if rough else None)
+            return maximum_likelihood(model, problem, options, runtime, hints, engine)
+        except BayesmixError as error:
+            return f"failed: {error}"
+
+    def searched(
+        self, name: str, model: Mixture, options: Any, hints: Params | None = None
+    ) -> Outcomes[Start]:
+        return {name: self.start(name, model, options, hints)}
+
+    def glanced(self, models: dict[str, Mixture], options: Any) -> Outcomes[Start]:
+        """Models that differ only in structure. The richest goes first, and each starts from the others."""
+        found: list[Params] = []
+        outcomes: Outcomes[Start] = {}
+        for name in sorted(models, key=lambda name: -models[name].problem(self.table).prior_layout.size):
+            hints = concatenate(found[:2] + found[2:][-2:]) if len(found) > 1 else None
+            outcomes[name] = start = self.start(name, models[name], options, hints, rough=True)
+            if not isinstance(start, str):
+                found.append(dense(take(start.candidates, slice(1))))
+        return outcomes
+
+    def refined(self, name: str, start: Start, method: str, options: Any) -> Outcomes[Fit]:
+        try:
+            return {name: refine(start, method, options, self._runtime(name, 1), False)}
+        except (FitError, InputError) as error:
+            return {name: f"failed: {error}"}
+
 
 class Search:
     def __init__(
@@ -33,61 +94,47 @@ class Search:
         options: Any,
         runtime: Runtime,
         criterion: str,
+        executor: Any,
     ) -> None:
-        self.table, self.grid, self.method, self.options, self.runtime = table, grid, method, options, runtime
-        self.entropy = int(runtime.rng.integers(2**62))
+        self.grid, self.method, self.options, self.runtime = grid, method, options, runtime
+        self.criterion, self.executor = criterion, executor
+        self.tasks = Tasks(table, int(runtime.rng.integers(2**62)))
         self.starts: dict[str, Start] = {}
         self.refined: dict[str, Fit] = {}
         self.failures: dict[str, str] = {}
-        self.criterion, self.rough = criterion, set[str]()
+        self.rough: set[str] = set()
 
-    def _runtime(self, name: str, stage: int) -> Runtime:
-        """Each model's randomness depends on its name, and not on what else is in the grid."""
-        return replace(
-            self.runtime,
-            rng=np.random.default_rng([self.entropy, zlib.crc32(name.encode()), stage]),
-            progress=False,
-        )
-
-    def _fit(self, name: str, hints: Params | None = None, rough: bool = False) -> None:
-        model, runtime = self.grid[name], self._runtime(name, 2 * rough)
-        try:
-            problem = model.problem(self.table)
-            problem.check_enough_rows()
-            model = replace(model, priors=problem.applicable_priors)
-            problem, engine = model.checked(self.table), glance if rough else maximise
-            hints = hints or (rough_starts(problem, runtime.rng) if rough else None)
-            self.starts[name] = maximum_likelihood(model, problem, self.options, runtime, hints, engine)
-        except BayesmixError as error:
-            self.failures[name] = f"failed: {error}"
-        (self.rough.add if rough else self.rough.discard)(name)
-
-    def _fit_roughly(self, names: list[str]) -> None:
-        """Models that differ only in structure. The richest goes first, and each starts from the others."""
-        found: list[Params] = []
-        for name in sorted(names, key=lambda name: -self.grid[name].problem(self.table).n_parameters):
-            self._fit(name, concatenate(found[:2] + found[2:][-2:]) if len(found) > 1 else None, rough=True)
-            if name in self.starts:
-                found.append(dense(take(self.starts[name].candidates, slice(1))))
+    def _run(self, title: str, jobs: list[Callable[[], Outcomes[Any]]], results: dict[str, Any]) -> None:
+        with self.runtime.bar(title, len(jobs), " jobs") as bar:
+            for outcomes in parallel.run_all(jobs, self.executor, bar.update):
+                for name, outcome in outcomes.items():
+                    (self.failures if isinstance(outcome, str) else results)[name] = outcome
 
     def screen(self, roughly: bool) -> None:
         def kin(name: str) -> tuple[int, str]:
             return -self.grid[name].n_components, self.grid[name].family
 
-        groups = [list(group) for _, group in groupby(sorted(self.grid, key=kin), kin)]
-        roughly &= len(self.grid) > max(MOST_SEARCHED, len(groups))
-
-        def fit(names: list[str]) -> None:
-            self._fit_roughly(names) if roughly else self._fit(names[0])
-            bar.update(len(names))
-
-        with self.runtime.bar("Screening", len(self.grid), " models") as bar:
-            parallel.in_threads(fit, groups if roughly else ([name] for group in groups for name in group))
+        names, tasks, options = sorted(self.grid, key=kin), self.tasks, self.options
+        groups = [{name: self.grid[name] for name in group} for _, group in groupby(names, kin)]
+        if roughly and len(names) > max(MOST_SEARCHED, len(groups)):
+            self.rough = set(names)
+            self._run("Screening", [partial(tasks.glanced, group, options) for group in groups], self.starts)
+        else:
+            self._run(
+                "Screening",
+                [partial(tasks.searched, name, self.grid[name], options) for name in names],
+                self.starts,
+            )
         if not self.starts:
             raise FitError(f"Every model {self.failures[next(iter(self.grid))]}")
         gain = 0.0  # the most that the whole search has added to a rough fit, which any other may gain too
         while leaders := {name: self.starts[name] for name in self._leaders(gain) if name in self.rough}:
-            parallel.in_threads(lambda name: self._fit(name, self.starts[name].candidates), leaders)
+            jobs: list[Any] = [
+                partial(tasks.searched, name, self.grid[name], options, start.candidates)
+                for name, start in leaders.items()
+            ]
+            self._run("Searching", jobs, self.starts)
+            self.rough -= set(leaders)
             gain = max(gain, *(start.fit.bic - self.starts[name].fit.bic for name, start in leaders.items()))
         self.starts = {name: self.starts[name] for name in self.grid if name in self.starts}
 
@@ -102,7 +149,12 @@ class Search:
         )
         fits = {name: self.starts[name].fit for name in self.grid if name in self.starts}
         score = {name: (fit.collapsed, getattr(fit, guide)) for name, fit in fits.items()}
-        names = sorted(score, key=score.__getitem__)[:MOST_CONTENDERS]
+        names: list[str] = []
+        for name in sorted(score, key=score.__getitem__):
+            if len(names) < MOST_CONTENDERS and not any(
+                _same_model(fits[name], fits[kept]) for kept in names
+            ):
+                names.append(name)
         collapsed, least = score[names[0]]
         return [
             name
@@ -114,18 +166,13 @@ class Search:
         return self._leaders()[: 1 if self.criterion in FROM_EM else None]
 
     def refine(self, names: list[str], options: Any) -> None:
-        def one(name: str) -> None:
-            try:
-                self.refined[name] = refine(
-                    self.starts[name], self.method, options, self._runtime(name, 1), False
-                )
-            except FitError as error:
-                self.failures[name] = f"failed: {error}"
-
-        with self.runtime.bar(self.method.upper(), len(names), " models") as bar:
-            for name in names:
-                one(name)
-                bar.update()
+        jobs: list[Any] = [
+            partial(self.tasks.refined, name, self.starts[name], self.method, options) for name in names
+        ]
+        for batch in (
+            [jobs] if self.executor else ([job] for job in jobs)
+        ):  # here, each model's chains use the cores
+            self._run(self.method.upper(), batch, self.refined)
 
     def sample(self, names: list[str]) -> None:
         """A model with a component to spare is slow to converge, and seldom wins.

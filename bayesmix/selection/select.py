@@ -11,11 +11,10 @@ import pandas as pd
 
 from bayesmix import likelihood, parallel
 from bayesmix.arrays import Array, Seed
-from bayesmix.data.settings import with_marks
-from bayesmix.data.table import as_table
+from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import method_options
+from bayesmix.methods import check_suits, method_options
 from bayesmix.mixture import Mixture
 from bayesmix.priors.priors import Priors
 from bayesmix.results.fit import Fit
@@ -147,6 +146,7 @@ def select(
     labels: Any = None,
     label_weight: float | None = None,
     screen: bool = True,
+    executor: Any = None,
     seed: Seed = None,
     progress: bool | None = None,
     cores: int | None = None,
@@ -166,6 +166,8 @@ def select(
     screen
         Whether to fit only the contenders by `method`, and in a large grid of structures only the leaders
         by EM's whole search.
+    executor
+        A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
     weights, labels, label_weight, method, seed, progress, cores, **options
@@ -182,6 +184,11 @@ def select(
         "tied_shape": tied_shape,
         "n_subcomponents": n_subcomponents,
     }
+    check_suits(X, method, settings)
+    if executor is not None and (is_dask(X) or not hasattr(executor, "submit")):
+        raise InputError(
+            "executor must be a Dask client or a concurrent.futures executor, for rows in memory."
+        )
     if criterion in NEEDING_DRAWS and method in ("em", "map"):
         raise InputError(f"{criterion} needs draws, so use method='nuts' or 'advi'.")
     axes = (
@@ -197,8 +204,8 @@ def select(
         )
         for family, covariance, k in itertools.product(*axes)
     }
-    table = next(iter(grid.values())).settled(with_marks(as_table(X), weights, labels, label_weight))
-    search = Search(table, grid, method, settings, runtime, criterion)
+    table = next(iter(grid.values())).table(X, weights, labels, label_weight)
+    search = Search(table, grid, method, settings, runtime, criterion, executor)
     with parallel.using(runtime.cores):
         search.screen(roughly=screen)
         if method != "em":

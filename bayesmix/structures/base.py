@@ -108,6 +108,10 @@ class Structure(ABC):
         """Components of one kind can swap places."""
         return np.zeros(n_components, dtype=int)
 
+    def for_fewer(self, n_components: int) -> "Structure":
+        """The widest that some of its components have."""
+        return self
+
     def uncounted(self, extent: Extent) -> tuple[int, int]:
         """How many of the sampler's coordinates have no effect, and how many parameters convention adds."""
         return 0, 0

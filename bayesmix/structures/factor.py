@@ -62,7 +62,10 @@ class Factors(WithDiagonal):
         check_rank("n_factors", self.rank, p)
 
     def regular_at(self, values: Params) -> bool:
-        return bool(np.linalg.svd(values["root"], compute_uv=False).min() > 1e-4)
+        """Past Ledermann's bound, many loadings and uniquenesses give each matrix."""
+        p, q = values["root"].shape[-2:]
+        few_enough = self.diagonal.shape == "I" or (p - q) ** 2 >= p + q
+        return few_enough and bool(np.linalg.svd(values["root"], compute_uv=False).min() > 1e-4)
 
     def compose(self, values: Values, algebra: Algebra) -> Values:
         loadings = values["unit"][:, None] * values["root"]

@@ -106,7 +106,7 @@ class Subspace(Stated):
 
     def __post_init__(self) -> None:
         self._check_name(self.name)
-        if self.name.endswith("Dk") and np.ndim(self.n_dimensions) == 1:
+        if self.name.endswith("Dk") and np.ndim(self.n_dimensions) == 1 and np.size(self.n_dimensions):
             given: Any = self.n_dimensions
             for rank in given:
                 check_whole("Each of n_dimensions", rank, 1)

@@ -3,7 +3,7 @@
 `variance` is b, and `excess` holds the steps by which each a is above the next, and the last above b.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,13 @@ class Spiked(WithDiagonal):
 
     def kinds(self, n_components: int) -> Array:
         return np.broadcast_to(self.ranks, n_components)
+
+    def for_fewer(self, n_components: int) -> "Spiked":
+        return (
+            self
+            if isinstance(self.ranks, int)
+            else replace(self, ranks=tuple(sorted(self.ranks)[-n_components:]))
+        )
 
     def sizes(self, p: int) -> dict[str, int]:
         rank = int(np.max(self.ranks))

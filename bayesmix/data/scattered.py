@@ -1,0 +1,147 @@
+"""From a Dask collection to a table: a sample that stays here, and the `Whole` that stays on the workers."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from bayesmix.arrays import Array
+from bayesmix.data.rows import Rows
+from bayesmix.data.settings import with_marks
+from bayesmix.data.table import Table, as_table, is_dask
+from bayesmix.data.whole import Whole
+from bayesmix.errors import InputError
+
+SAMPLE_SIZES = 5000, 50_000  # the least and the most; between them, a quarter of the rows
+EACH_CLASS = 50  # rows that the sample has of every known class
+
+
+def blocks_of(data: Any) -> list[Any]:
+    """Delayed runs of whole rows."""
+    if not isinstance(data, da.Array):
+        return list(data.to_delayed())
+    if data.ndim not in (1, 2):
+        raise InputError(f"The data must be a table of shape (n,) or (n, p), not {data.shape}.")
+    return list(
+        (data.rechunk({1: -1}) if data.ndim == 2 and data.numblocks[1] > 1 else data).to_delayed().ravel()
+    )
+
+
+def _aligned(marks: Any, name: str, lengths: Array) -> list[Any]:
+    """Weights or labels, cut as the rows are."""
+    if marks is None:
+        return [None] * len(lengths)
+    if not is_dask(marks):
+        marks = da.from_array(np.asarray(marks), chunks=-1, name=False)
+    elif not isinstance(marks, da.Array):
+        marks = marks.astype(object).to_dask_array()
+    marks = marks.compute_chunk_sizes() if np.isnan(marks.shape).any() else marks
+    if marks.shape != (lengths.sum(),):
+        raise InputError(
+            f"{name} must have one entry for each of the {lengths.sum()} rows, not the shape {marks.shape}."
+        )
+    return list(marks.rechunk((tuple(lengths.tolist()),)).to_delayed())
+
+
+def _table(block: Any, weights: Any, labels: Any, first: int, label_weight: float | None) -> Table:
+    if isinstance(block, np.ndarray):  # so that an error names the row by its place in the whole
+        table = replace(
+            as_table(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
+        )
+        table = replace(table, form="vector") if block.ndim == 1 else table
+    else:
+        table = as_table(block)
+    return with_marks(table, weights, labels, label_weight)
+
+
+def _survey(table: Table, share: float) -> tuple[Table, Array]:
+    """A sample of a block, which is the same each time; and the block's least and greatest values."""
+    rng, scored = np.random.default_rng(table.n), table.values[table.scored]
+    chosen = [np.flatnonzero(rng.random(table.n) < share)]
+    chosen += [np.flatnonzero(table.label == k)[:EACH_CLASS] for k in range(len(table.classes))]
+    rows = np.unique(np.concatenate(chosen))
+    marks: dict[str, Any] = {
+        name: mark[rows]
+        for name in ("values", "index", "weight", "label")
+        if (mark := getattr(table, name)) is not None
+    }
+    box = [function.reduce(scored, initial=np.nan) for function in (np.fmin, np.fmax)]
+    return replace(table, **marks), np.array(box)
+
+
+def _codes(table: Table, classes: tuple[Any, ...]) -> Array | None:
+    """Each block has numbered its own classes."""
+    if not classes:
+        return None
+    return np.array([*map(classes.index, table.classes), -1])[
+        np.full(table.n, -1) if table.label is None else table.label
+    ]
+
+
+def sampled(data: Any, weights: Any, labels: Any, label_weight: float | None) -> Table:
+    """Its `whole` has blocks that are tables, until `distributed` makes rows of them."""
+    blocks = blocks_of(data)
+    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
+    lengths = np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
+    if not (n := int(lengths.sum())):
+        raise InputError("The data have no rows.")
+    marks = _aligned(weights, "weights", lengths), _aligned(labels, "labels", lengths)
+    parts = zip(blocks, *marks, (np.cumsum(lengths) - lengths).tolist())
+    tables = [dask.delayed(_table)(*part, label_weight) for part, length in zip(parts, lengths) if length]
+    share = np.clip(n / 4, *SAMPLE_SIZES) / n
+    samples, boxes = zip(*dask.compute(*(dask.delayed(_survey)(table, share) for table in tables)))
+    classes = tuple(
+        pd.factorize(pd.Series([name for sample in samples for name in sample.classes]), sort=True)[
+            1
+        ].tolist()
+    )
+    return replace(
+        samples[0],
+        values=np.concatenate([sample.values for sample in samples]),
+        index=samples[0].index.append([sample.index for sample in samples[1:]]),
+        weight=None if samples[0].weight is None else np.concatenate([sample.weight for sample in samples]),
+        label=np.concatenate([_codes(sample, classes) for sample in samples]) if classes else None,
+        classes=classes,
+        whole=Whole(n, n, np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]), data, tables),
+    )
+
+
+def _rows(block: Table, settled: Table) -> Rows:
+    """`settled` has no rows of its own."""
+    weight = block.rows.frequency if settled.heaps else block.weight
+    for row, copies, counted in settled.heaps:
+        weight = weight * np.where((block.values == row).all(axis=1), counted / copies, 1)
+    marked: dict[str, Any] = {
+        "values": block.values,
+        "index": block.index,
+        "weight": weight,
+        "label": _codes(block, settled.classes),
+    }
+    return replace(settled, **marked).fitted
+
+
+def _counts(rows: Rows) -> tuple[int, float, Array]:
+    return (
+        len(rows),
+        rows.frequency.sum(),
+        np.pad(rows.censored_counts, (0, rows.p + 1 - len(rows.censored_counts))),
+    )
+
+
+def distributed(table: Table) -> Table:
+    """For a table whose settings are settled. A cluster's workers keep the rows, and remake lost ones."""
+    assert table.whole
+    settings = replace(table, values=table.values[:0], index=table.index[:0], weight=None, label=None)
+    settings = replace(settings, whole=Whole(table.whole.n, table.whole.size, table.whole.box))
+    blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.whole.blocks]
+    on_a_cluster = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
+    whole = replace(table.whole, blocks=list(dask.persist(*blocks)) if on_a_cluster else blocks)
+    lengths, sizes, censored = map(np.array, zip(*whole.each(_counts)))
+    counts = np.trim_zeros(censored.sum(axis=0), "b")
+    return table.changed(
+        whole=replace(whole, size=float(sizes.sum()), lengths=lengths, censored_counts=counts)
+    )
