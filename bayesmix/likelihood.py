@@ -42,9 +42,10 @@ def _sweep(
 
 def cost(family: Family, rows: Rows | Whole, components: int) -> float:
     """Roughly the nanoseconds of one sweep."""
-    return 1 + components * sum(
+    of_rows = sum(
         count * family.cost(rows.p, cells) for cells, count in enumerate(rows.censored_counts.tolist())
     )
+    return 1 + components * (of_rows + (rows.patterns - 1) * (rows.p**3 + WIDTH * family.cost(rows.p)))
 
 
 def is_numerical(family: Family, rows: Rows) -> bool:

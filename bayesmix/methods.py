@@ -40,7 +40,7 @@ class Start(NamedTuple):
 
 
 def check_suits(X: Any, method: str, options: Any) -> None:
-    if is_dask(X) and (method == "nuts" or getattr(options, "trim", 0)):
+    if is_dask(X) and (method == "nuts" or getattr(options, "trim", None)):
         raise InputError("A Dask collection takes method='em', 'map' or 'advi', and no trim.")
 
 

@@ -2,7 +2,7 @@
 
 python wide.py [WORD ...]
 
-With words, only the jobs whose names hold one of them. Where scikit-learn has the like, its time is beside ours.
+With words, only the jobs whose names hold one of them.
 """
 
 import subprocess

@@ -63,12 +63,26 @@ class Rows:
             np.bincount(np.abs(self.side).sum(axis=1), minlength=1) if self.limited else np.array([len(self)])
         )
 
+    @property
+    def _kinds(self) -> Array:
+        return self.side + 2 * np.isnan(self.values).view(np.int8)
+
+    @cached_property
+    def patterns(self) -> int:
+        """About how many there are of missing and censored cells."""
+        some = self[:: len(self) // 5000 + 1]
+        return (
+            max(len(np.unique(some._kinds @ np.sqrt(np.arange(2.1, 2 + self.p)))), 1)
+            if len(self.frame)
+            else 1
+        )
+
     @cached_property
     def by_pattern(self) -> Array | None:
         """The order that brings rows of one pattern together, or None if they are together already."""
         if not len(self.frame):
             return None
-        kinds = self.side + 2 * np.isnan(self.values).view(np.int8)
+        kinds = self._kinds
         order = np.lexsort(kinds.T[kinds.any(axis=0)]) if kinds.any() else np.arange(1)
         return None if (np.diff(order) > 0).all() else order
 

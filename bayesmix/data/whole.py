@@ -26,6 +26,7 @@ class Whole:
     blocks: list[Any] = field(default_factory=list)  # delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     censored_counts: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+    patterns = 1
 
     def __len__(self) -> int:
         return int(self.lengths.sum())

@@ -58,8 +58,10 @@ def _step(
     metric = law.root if laplace is None else laplace
     move = rate * metric @ slopes.mean(axis=0)
     if laplace is None:
-        stretch = rate * (surprise.T @ z + z.T @ surprise) / (4 * len(z))
-        root = law.root + stretch @ law.root / max(1, np.linalg.norm(stretch) / 0.7)
+        # The stretch is ``left' right``, which is of low rank and so is never written out.
+        left, right = np.vstack([surprise, z]) * rate / (4 * len(z)), np.vstack([z, surprise])
+        length = np.sqrt(np.sum((left @ left.T) * (right @ right.T)))
+        root = law.root + left.T @ (right @ law.root) / max(1, length / 0.7)
     else:
         root = law.root * np.exp(np.clip(rate * (surprise * z).mean(axis=0) / 2, -0.3, 0.3))
     return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / 2), root)
@@ -76,7 +78,8 @@ def approximate(
     )
     root = np.diag(1 / np.linalg.norm(np.linalg.inv(laplace), axis=1)) if options.mean_field else laplace
     law = average = Gaussian(mode, root)
-    rate, length, steps, change = min(0.4, 8 * PAIRS / target.size), FIRST_ROUND, 0, np.inf
+    rate = min(0.4, 3 * PAIRS / target.size)  # from about 8 PAIRS/size, noise in the root feeds on itself
+    length, steps, change = max(FIRST_ROUND, int(2 / rate)), 0, np.inf
 
     with runtime.bar("ADVI", None, " steps") as bar:
         while change > options.tol and steps < options.max_iter:

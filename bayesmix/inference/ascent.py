@@ -85,6 +85,13 @@ class Ascent:
         self.recent = np.full((sets, WINDOW), -np.inf)
         self.converged = np.zeros(sets, dtype=bool)
 
+    def knowing(self, other: "Ascent", chosen: Array, ratio: float) -> "Ascent":
+        """With the curvature that another's starts have learnt, on an objective `ratio` times smaller."""
+        self.history = other.history[chosen] * np.array([[1], [ratio], [1]])
+        self.stored, self.forgotten = other.stored[chosen], other.forgotten[chosen]
+        self.steps += PLAIN_STEPS
+        return self
+
     def objective(self, position: Array) -> Point:
         """A coordinate that presses against its bound stays there, and must not steer the others."""
         point, (low, high) = self._objective(position), self.bounds

@@ -18,6 +18,7 @@ from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
 SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
+APPROACH_SIZE = 150_000  # rows
 SWEEP_BUDGET = 2e7  # nanoseconds
 HEATS = ((20, 1 / 4), (45, 1 / 8))  # evaluations so far, and the share of the starts that goes on
 GENERATIONS = 8
@@ -101,7 +102,7 @@ def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) 
 
 def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
     """With a few rows of every known class, however rare."""
-    size = max(size, 10 * problem.n_parameters)
+    size = max(size, 10 * problem.n_components * max(problem.rows_each, 10))
     if 1.5 * size >= len(rows):
         return rows
     classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]
@@ -144,22 +145,36 @@ def _search(
     return surface.params(pool.position), pool.evaluations
 
 
-def _finish(surface: Surface, positions: Array, max_iter: int, tol: float) -> Optima:
+def _finish(surface: Surface, ascent: Ascent, max_iter: int, tol: float) -> Optima:
     """Run the finalists to the end, behind a fence if the best needs one. Best first."""
-    for _ in range(FENCES_EACH * surface.problem.n_components + 1):
-        ascent, every = surface.ascent(positions), np.arange(len(positions))
+    problem = surface.problem
+    for _ in range(FENCES_EACH * problem.n_components + 1):
+        every = np.arange(len(ascent.position))
         ascent.run(every, max_iter, tol, Optima.of(surface, ascent, every).to_beat)
         ascent.run(Optima.of(surface, ascent, every).order[:1], max_iter, tol)  # in case the leader collapsed
         final = Optima.of(surface, ascent, Optima.of(surface, ascent, every).order)
         best = take(surface.params(final.position), 0)
-        if (
-            fence := wider_fence(
-                surface.problem.family, surface.problem.table.fitted.values, best, surface.fence
-            )
-        ) is None:
+        if (fence := wider_fence(problem.family, problem.table.fitted, best, surface.fence)) is None:
             break
-        surface, positions = replace(surface, fence=fence), final.position[:1]
+        surface = replace(surface, fence=fence)
+        ascent = surface.ascent(final.position[:1])
     return final
+
+
+def _approach(whole: Surface, finalists: Params, rng: np.random.Generator, max_iter: int) -> Ascent:
+    """An ascent of all the rows. On a large table it has learnt the way and the curvature on fewer."""
+    problem, position = whole.problem, whole.position(finalists)
+    if len(whole.rows) < APPROACH_SIZE:
+        return whole.ascent(position)
+    rows = _subsample(problem.table.fitted, min(APPROACH_SIZE, len(whole.rows) // 4), problem, rng)
+    part = replace(whole, rows=rows)
+    ascent, every = part.ascent(position), np.arange(len(position))
+    ascent.run(every, max_iter, RACE_TOLERANCE)
+    found = Optima.of(part, ascent, every)
+    behind = -np.diff(found.log_likelihood[found.order], prepend=np.inf)
+    near = found.log_likelihood[found.order] > found.to_beat - np.sqrt(len(rows))
+    kept = found.order[(behind > 1) & near | (every == 0)]
+    return whole.ascent(ascent.position[kept]).knowing(ascent, kept, len(whole.rows) / len(rows))
 
 
 def default_starts(problem: Problem) -> int:
@@ -188,8 +203,10 @@ def maximise(
     whole = Surface(searched, searched.table.every_row, options.trim)
     finalists = take(found, slice(FINALISTS))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
-        finalists = starts.relaxed(problem, finalists)
-    final = _finish(whole, whole.position(finalists), max_iter, tol)
+        ascent = _approach(whole, starts.relaxed(problem, finalists), rng, max_iter)
+    else:
+        ascent = whole.ascent(whole.position(finalists))
+    final = _finish(whole, ascent, max_iter, tol)
     candidates = concatenate([whole.params(final.position), take(found, slice(FINALISTS, None))])
     return Maximum.of(problem, in_units(candidates, origin, unit), final, evaluations[0])
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.arrays import Array, Params
+from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.dense import whitener
 
 LOCKED = 5  # `loc` is this many times nearer to one row than to any other: by chance, 1 in 5^p
+MOST_ROWS = 100_000  # past which one row has no pull
 FENCES_EACH = 4  # tries for each component: once freed from one row, a fit may lock on to another
 
 
@@ -33,11 +35,11 @@ class Fence(NamedTuple):
         return value, gradient
 
 
-def wider_fence(family: Family, rows: Array, params: Params, fence: Fence | None) -> Fence | None:
+def wider_fence(family: Family, given: Rows, params: Params, fence: Fence | None) -> Fence | None:
     """A fence that also frees the locked components of this fit, or None if there are none."""
-    if not family.peaked or rows.shape[1] < 3:
+    if not family.peaked or given.p < 3 or len(given) > MOST_ROWS:
         return None
-    rows = rows[~np.isnan(rows).any(axis=1)]
+    rows = given.values[~np.isnan(given.values).any(axis=1)]
     whiteners, radius = whitener(family.spread(params).matrix), np.zeros(len(params["weight"]))
     for k, loc in enumerate(params["loc"]):
         white = (rows - loc) @ whiteners[k].T

@@ -28,15 +28,24 @@ STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is b
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
 
 
-def _refined(metric: Metric, positions: Array) -> Metric:
-    """The draws' covariance, shrunk towards the present metric as far as their number requires."""
+def _refined(target: Target, metric: Metric, positions: Array) -> Metric:
+    """The geometric mean of the draws' covariance and the inverse of their gradients'.
+
+    Both are the same for a normal law; where the width varies, the second minds the narrow parts.
+    Each is shrunk towards the present metric as far as the number of draws requires.
+    """
     if metric.root is None:
         return metric
-    white = metric.white(positions.reshape(-1, positions.shape[-1]))
-    count, size = white.shape
-    trust = count / (count + 3 * size)
-    covariance = trust * np.cov(white.T) + (1 - trust) * np.diag(0.1 + 0.9 * white.var(axis=0))
-    return Metric(metric.centre, np.linalg.cholesky(covariance).T @ metric.root)
+    positions = positions.reshape(-1, target.size)
+    positions = positions[:: len(positions) // max(1000, 10 * target.size) + 1]
+    trust = len(positions) / (len(positions) + 3 * target.size)
+    of_draws, of_slopes = (
+        trust * np.cov(white.T) + (1 - trust) * np.diag(0.1 + 0.9 * white.var(axis=0))
+        for white in (metric.white(positions), target(positions)[1] @ metric.root.T)
+    )
+    factor = np.linalg.cholesky(of_draws)
+    sizes, directions = np.linalg.eigh(factor.T @ of_slopes @ factor)
+    return Metric(metric.centre, (factor @ directions * sizes**-0.25).T @ metric.root)
 
 
 def dispersed(target: Target, metric: Metric, chains: int, rng: np.random.Generator) -> Array:
@@ -159,7 +168,9 @@ class Chains:
         for stuck in np.flatnonzero(level < level.max() - 10 - 2 * np.sqrt(self.target.size)):
             starts[stuck], inside[stuck] = starts[level.argmax()], False
         seen = self.kept.positions if self.kept else recent[inside]
-        metric = _refined(self.metric, seen) if seen.size > 10 * self.target.size else self.metric
+        metric = (
+            _refined(self.target, self.metric, seen) if seen.size > 10 * self.target.size else self.metric
+        )
         run = Run(
             self.target,
             metric,

@@ -79,7 +79,8 @@ def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: fl
     values = likelihood.sums(
         family, target.rows, candidates := take(candidates, slice(4 * most))
     ).log_likelihood
-    near = np.flatnonzero((values > values[0] - 15 - target.size / 2) | (np.arange(len(values)) < 2))
+    spare = np.arange(len(values)) < (2 if each < 4e6 else 1)
+    near = np.flatnonzero((values > values[0] - 15 - target.size / 2) | spare)
     # The best few, then a spread of the rest: neighbours in the ranking are often one mode.
     spread = np.linspace(FEWEST_STARTS, len(near) - 1, most - FEWEST_STARTS).astype(int)
     chosen = near[np.union1d(np.arange(FEWEST_STARTS), spread)] if len(near) > most else near
@@ -96,7 +97,7 @@ def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: floa
         ascent, s, fence = found, start, None
         for _ in range(FENCES_EACH * problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
-            if (fence := wider_fence(problem.family, problem.table.fitted.values, params, fence)) is None:
+            if (fence := wider_fence(problem.family, problem.table.fitted, params, fence)) is None:
                 break
             ascent, s = _climb(target, ascent.position[[s]], fence, max_iter, tol), 0
         position = ascent.position[[s]]

@@ -21,9 +21,11 @@ from bayesmix.kernels.lanes import (
     floats_in,
     floor,
     get,
+    load,
     put,
     sqrt,
     stack_lanes,
+    total,
     where,
 )
 from bayesmix.kernels.polynomials import powers_from_values
@@ -33,33 +35,50 @@ CELLS = 8  # that a table remembers
 CELL_SIZE = 1 + 3 * WIDTH
 NODES, _TO_SERIES, _TO_POWERS = powers_from_values(WIDTH)
 TRANSFORMS = np.ascontiguousarray([_TO_SERIES.T, _TO_POWERS.T])
+COUNTING = np.arange(1.0, WIDTH + 1)
 EXPM1_SERIES = EXP_SERIES[1:].copy()
 
 
+@inline
+def _expm1(x: Lanes) -> Lanes:
+    return where(abs(x) < 0.3, x * polynomial(x, EXPM1_SERIES, 12), exp(x) - 1.0)
+
+
 @helper
-def bessel_k(order: float, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """For order >= 0: ``log K + x``, its derivative in the order, and the ratio of ``K_{order - 1}`` to K."""
+def _trapezoid(order: float, x: Lanes, first: Lanes, stride: float) -> tuple[Lanes, Lanes, Lanes]:
+    """Each lane takes every `stride`-th node on both sides of the peak, from its `first`."""
     radius = sqrt(x * x + order * order)
     rising = 0.5 * (radius + order)
     falling, peak = 0.25 * x * x / rising, log(2.0 * rising / x)
     step = 0.75 / sqrt(radius + 8.0)
-    mass, first_moment, below = fill(1.0), fill(0.0), fill(1.0)
+    mass, first_moment, below = fill(1 / stride), fill(0.0), fill(1 / stride)
     for side in range(2):
         signed = step * (1.0 - 2 * side)
-        growth, decay = (
-            signed * polynomial(signed, EXPM1_SERIES, 12),
-            -signed * polynomial(-signed, EXPM1_SERIES, 12),
-        )
+        growth, decay = _expm1(signed * stride), _expm1(-signed * stride)
         # u is the distance from the peak; up and down are expm1(u) and expm1(-u), which do not cancel.
-        u, up, down = signed, growth, decay
+        u, up, down = signed * first, _expm1(signed * first), _expm1(-signed * first)
         for _ in range(4000):
             term = exp(order * u - rising * up - falling * down)
             mass, first_moment, below = mass + term, first_moment + term * u, below + term * (1.0 + down)
-            if not any_lane((term > 1e-17 * mass) | (term * down > 1e-17 * below)):
+            if not any_lane((term > 1e-16 * mass) | (term * down > 1e-16 * below)):
                 break
-            u, up, down = u + signed, up + growth * (1.0 + up), down + decay * (1.0 + down)
+            u, up, down = u + signed * stride, up + growth * (1.0 + up), down + decay * (1.0 + down)
+    if stride > 1:
+        mass, first_moment, below = fill(total(mass)), fill(total(first_moment)), fill(total(below))
     scaled = log(0.5 * step * mass) + order * peak - order * order / (radius + x)
     return scaled, peak + first_moment / mass, 0.5 * x / rising * below / mass
+
+
+@inline
+def bessel_k(order: float, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For order >= 0: ``log K + x``, its derivative in the order, and the ratio of ``K_{order - 1}`` to K."""
+    return _trapezoid(order, x, fill(1.0), 1.0)
+
+
+@inline
+def one_bessel_k(order: float, x: float) -> tuple[Lanes, Lanes, Lanes]:
+    """The same in every lane, for which the lanes share out the nodes."""
+    return _trapezoid(order, fill(x), load(COUNTING), float(WIDTH))
 
 
 @inline
@@ -76,17 +95,18 @@ def _cell(table: Pointer, number: float) -> Pointer:
     order, log_least = get(table, 2)
     cell = after(table, 2 + int(number) % CELLS * CELL_SIZE)
     if cell[0] != number:
-        cell[0], work = number, stack_lanes(4)
-        values, out = floats_in(work), floats_in(after(work, 3))
-        for j in range(WIDTH):
-            values[j] = log_least + CELL_WIDTH * (number + (NODES[j] + 1) / 2)
-        work[0], work[1], work[2] = bessel_k(order, exp(work[0]))
-        for step in range(6):
-            work[3] = fill(0.0)
+        cell[0], work = number, stack_lanes(3)
+        values = floats_in(work)
+        work[0], work[1], work[2] = bessel_k(
+            order, exp(log_least + CELL_WIDTH * (number + 0.5 + 0.5 * load(NODES)))
+        )
+        for stage in range(2):
+            value, by_order, ratio = fill(0.0), fill(0.0), fill(0.0)
             for j in range(WIDTH):
-                for i in range(WIDTH):
-                    out[i] += TRANSFORMS[step // 3, j, i] * values[step % 3 * WIDTH + j]
-            work[step % 3] = work[3]
+                row = load(TRANSFORMS[stage, j])
+                value, by_order = value + row * values[j], by_order + row * values[WIDTH + j]
+                ratio += row * values[2 * WIDTH + j]
+            work[0], work[1], work[2] = value, by_order, ratio
         for i in range(3 * WIDTH):
             cell[1 + i] = values[i]
     return after(cell, 1)

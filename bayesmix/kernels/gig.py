@@ -10,7 +10,7 @@ import numpy as np
 from numba import typeof
 
 from bayesmix.arrays import Array
-from bayesmix.kernels.bessel import bessel_k, prepare_bessel_table, tabled_bessel_k
+from bayesmix.kernels.bessel import one_bessel_k, prepare_bessel_table, tabled_bessel_k
 from bayesmix.kernels.compiler import array, arrays, helper, inline, reads, routine
 from bayesmix.kernels.component import (
     DISTANCE,
@@ -47,8 +47,9 @@ def _normaliser(
 @helper
 def log_normaliser(index: float, chi: float, psi: float) -> tuple[float, float, float, float]:
     """log Z, and the means of log W, 1/W and W."""
-    x = fill(math.sqrt(chi * psi))
-    log_z, log_w, inverse, mean = _normaliser(index, fill(chi), psi, x, log(x), bessel_k(abs(index), x))
+    x = math.sqrt(chi * psi)
+    bessel = one_bessel_k(abs(index), x)
+    log_z, log_w, inverse, mean = _normaliser(index, fill(chi), psi, fill(x), fill(math.log(x)), bessel)
     return total(log_z) / WIDTH, total(log_w) / WIDTH, total(inverse) / WIDTH, total(mean) / WIDTH
 
 

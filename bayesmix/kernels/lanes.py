@@ -173,6 +173,46 @@ def floats_in(_: Any, source: Any) -> Any:
 
 
 @intrinsic
+def load(_: Any, source: Any) -> Any:
+    """The first `WIDTH` floats of a contiguous array."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(source)(context, builder, values[0]).data
+        return builder.load(builder.bitcast(start, DOUBLES.as_pointer()), align=8)
+
+    return lanes(source), emit
+
+
+@intrinsic
+def add_totals(_: Any, pointer: Any, terms: Any) -> Any:
+    """Add the `total` of each of four `Lanes` to four floats, in fewer steps than one at a time."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        def pick(left: Any, right: Any, places: Any) -> Any:
+            return builder.shuffle_vector(
+                left, right, ir.VectorType(cgutils.int32_t, len(places))(list(places))
+            )
+
+        parts = cgutils.unpack_tuple(builder, values[1])
+        while (count := parts[0].type.count) > 8:
+            parts = [
+                builder.fadd(pick(x, x, range(count // 2)), pick(x, x, range(count // 2, count)))
+                for x in parts
+            ]
+        for even, odd in (
+            ((0, 8, 2, 10, 4, 12, 6, 14), (1, 9, 3, 11, 5, 13, 7, 15)),
+            ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
+        ):
+            parts = [builder.fadd(pick(a, b, even), pick(a, b, odd)) for a, b in zip(parts[::2], parts[1::2])]
+        four = builder.fadd(pick(parts[0], parts[0], range(4)), pick(parts[0], parts[0], range(4, 8)))
+        target = builder.bitcast(values[0], four.type.as_pointer())
+        builder.store(builder.fadd(builder.load(target, align=8), four), target, align=8)
+        return values[0]
+
+    return pointer(pointer, terms), emit
+
+
+@intrinsic
 def after(_: Any, pointer: Any, count: Any) -> Any:
     """The pointer, moved on by `count` items."""
     return pointer(pointer, types.intp), lambda _, builder, __, values: builder.gep(values[0], [values[1]])

@@ -24,11 +24,12 @@ def invert_factor(matrix: Pointer, p: int) -> float:
             matrix[i * p + j] = entry
             pivot -= entry * entry
         inverse = 1 / math.sqrt(pivot) if pivot > 0 else math.nan
-        for j in range(i):
-            entry = 0.0
-            for m in range(j, i):
-                entry += matrix[i * p + m] * matrix[m * p + j]
-            matrix[i * p + j], matrix[j * p + i] = -entry * inverse, 0.0
+        row = after(matrix, i * p)
+        for m in range(i):  # in place, for entry m is not needed after its turn
+            factor, above = -inverse * row[m], after(matrix, m * p)
+            row[m], above[i] = 0.0, 0.0
+            for j in range(m + 1):
+                row[j] += factor * above[j]
         matrix[i * p + i] = inverse
         log_det += math.log(inverse)
     return log_det

@@ -15,7 +15,7 @@ from bayesmix.kernels.component import (
     residual_product,
     whitened,
 )
-from bayesmix.kernels.lanes import WIDTH, Lanes, Pointer, after, fill, floats_in, total
+from bayesmix.kernels.lanes import WIDTH, Lanes, Pointer, add_totals, after, fill, floats_in, get, total
 from bayesmix.kernels.linalg import invert_factor, multiply
 
 
@@ -49,9 +49,12 @@ def whiten(pattern: Pattern, state: State, z: Pointer) -> None:
 def add_squares(pattern: Pattern, state: State, z: Pointer, weight: Pointer) -> None:
     t, side = 1 + pattern.q, gram_width(pattern)
     for i in range(pattern.p):
-        weighted = weight[0] * z[i]
-        for j in range(i + 1):
-            state.gram[(t + i) * side + t + j] += total(weighted * z[j])
+        weighted, sums, fours = weight[0] * z[i], after(state.gram, (t + i) * side + t), (i + 1) // 4 * 4
+        for j in range(0, fours, 4):
+            a, b, c, d = get(after(z, j), 4)
+            add_totals(after(sums, j), (weighted * a, weighted * b, weighted * c, weighted * d))
+        for j in range(fours, i + 1):
+            sums[j] += total(weighted * z[j])
 
 
 @routine(UNWHITEN)

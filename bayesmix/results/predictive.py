@@ -58,12 +58,15 @@ class Predictive(ABC):
     def draws(self) -> Params:
         """Equally probable parameters from every mode, the draw first. A single point is a batch of one."""
 
-    @cached_property
-    def _thinned(self) -> Params:
-        each = likelihood.cost(self.problem.family, self.problem.table.rows, self.problem.n_components)
+    def _thinned_for(self, rows: Rows) -> Params:
+        each = likelihood.cost(self.problem.family, rows, self.problem.n_components)
         return evenly(
             self.draws, min(max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED), len(self.draws["weight"]))
         )
+
+    @cached_property
+    def _thinned(self) -> Params:
+        return self._thinned_for(self.problem.table.rows)
 
     @property
     @abstractmethod
@@ -82,7 +85,8 @@ class Predictive(ABC):
         rows = self._rows(X)
         if X is None:
             return rows, *self._of_own_rows
-        density, membership = likelihood.averaged(self.problem.family, rows, self._thinned)
+        draws = self._thinned_for(rows) if len(rows) > self.problem.table.n else self._thinned
+        density, membership = likelihood.averaged(self.problem.family, rows, draws)
         return rows, density, merged(membership, self._owners)
 
     @property
