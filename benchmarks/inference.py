@@ -1,4 +1,4 @@
-"""ADVI against NUTS, the evidence against the sampling that fed it, and `select`. Caches are warm.
+"""ADVI against NUTS, the evidence against its sampling, `select`, and censored cells. Caches are warm.
 
 python inference.py
 """
@@ -44,6 +44,13 @@ def evidence():
     print(f"AIS: sampling {sampling:.2f} s, evidence {timed(fit.log_evidence)[1]:.2f} s")
 
 
+def censored():
+    for subject in "09", "12":
+        cells = bm.datasets.load(f"hsct_subject{subject}").drop(columns="label")
+        fit, seconds = timed(lambda cells=cells: bm.Mixture("skew_t", 4).fit(cells, seed=1))
+        print(f"HSCT subject {subject} by NUTS: {seconds:.0f} s. {fit.diagnostics}", flush=True)
+
+
 def selection():
     found, seconds = timed(lambda: bm.select(AIS, FAMILIES, range(1, 5), seed=1))
     print(f"select over 8 families and K = 1 to 4: {seconds:.1f} s. {found.verdict}")
@@ -55,3 +62,4 @@ if __name__ == "__main__":
     advi()
     evidence()
     selection()
+    censored()

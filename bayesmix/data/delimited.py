@@ -1,13 +1,13 @@
 """CSV and TSV files as people save them: any common separator, titles, padding and decimal commas."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.errors import InputError
@@ -15,15 +15,18 @@ from bayesmix.errors import InputError
 SEPARATORS = "\t;|,"  # a comma comes last, because it may be a decimal mark
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
 NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")  # noqa: RUF001
+FLOAT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 GROUPED = {mark: rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+" for mark in ".,"}
 OTHER_MARK = {".": ",", ",": "."}
 FIRST_ROWS = 200  # enough to tell the layout
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, separator: str) -> Iterator[tuple[int, tuple[str, ...]]]:
     """The rows that are not empty, each with the number of its last line."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if "".join(row).strip())
+    reader = csv.reader(
+        (line[0] for line in re.finditer(r".+\n?|\n", text)), delimiter=separator, skipinitialspace=True
+    )
+    return ((reader.line_num, tuple(row)) for row in reader if "".join(row).strip())
 
 
 def _first_rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -79,7 +82,10 @@ def _decimal_mark(cells: pd.DataFrame) -> str:
         if 2 * len(numbers) < column.count():
             continue
         for mark in ".,":
-            marked = numbers[numbers.str.contains(rf"\{mark}[^.,]*$")]
+            if mark in evidence:
+                continue
+            marked = numbers[numbers.str.contains(mark, regex=False)]
+            marked = marked[marked.str.contains(rf"\{mark}[^.,]*$")]
             clear = marked[~marked.str.fullmatch(GROUPED[mark]) & (marked.str.count(rf"\{mark}") == 1)]
             if len(clear):
                 evidence.setdefault(mark, f"{clear.iloc[0]!r} on line {clear.index[0]}")
@@ -100,7 +106,8 @@ def _as_numbers(column: pd.Series, decimal: str) -> pd.Series:
     grouped = text.str.fullmatch(GROUPED[OTHER_MARK[decimal]] + rf"(?:\{decimal}\d*)?", na=False)
     text = text.mask(grouped, text.str.replace(OTHER_MARK[decimal], ""))
     readable = text.mask(text.str.contains(OTHER_MARK[decimal], regex=False, na=False))
-    numbers = pd.to_numeric(readable.str.replace(decimal, "."), errors="coerce").astype(float)
+    readable = readable.str.replace(decimal, ".")
+    numbers = readable.where(readable.str.fullmatch(FLOAT, na=False)).astype("float64[pyarrow]").astype(float)
     unread = numbers.isna() & column.notna()
     return numbers.astype(object).mask(unread, column) if unread.any() else numbers
 
@@ -127,8 +134,8 @@ def from_text(text: str, path: Path, header: int | None, decimal: str | None) ->
         raise InputError(f"Line {header} is empty, so it cannot be the header.")
     names = [name.strip() for name in rows.pop(header, [])]
     width = max(map(len, [names, *rows.values()]))
-    padded = [row + [""] * (width - len(row)) for row in rows.values()]
-    cells = pd.DataFrame(padded, columns=range(width), index=pd.Index(rows, name="line"), dtype="str")
+    columns = {j: [row[j] if j < len(row) else "" for row in rows.values()] for j in range(width)}
+    cells = pd.DataFrame(columns, index=pd.Index(np.fromiter(rows, int), name="line"), dtype="str")
     cells = cells.apply(lambda column: (text := column.str.strip()).mask(text.str.lower().isin(MISSING)))
     if header and (extra := cells.iloc[:, len(names) :].notna().any(axis=1)).any():
         raise InputError(f"Line {extra.idxmax()} has more cells than the header on line {header} has names.")
