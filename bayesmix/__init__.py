@@ -21,12 +21,17 @@ _MODULES = {
     "priors.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
     "selection.likelihood_ratio": ["likelihood_ratio_test"],
+    "plots.clusters": ["plot_clusters"],
+    "plots.densities": ["plot_density", "plot_predictive"],
+    "plots.memberships": ["plot_coclustering", "plot_membership"],
+    "plots.selection": ["plot_selection"],
+    "data.readers": ["read_table"],
     "storage": ["load"],
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],
     "selection.select": ["Selection", "select"],
 }
-_SUBMODULES = ["datasets", "distributions", "metrics"]
+_SUBMODULES = ["datasets", "distributions", "metrics", "risk", "sklearn"]
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [*_HOMES, *_SUBMODULES]
 

@@ -3,6 +3,9 @@
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
+import pandas as pd
+
+from bayesmix import display
 from bayesmix.arguments import check_flag, check_whole
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
 from bayesmix.data.settings import plain_limits, plain_resolution, with_marks, with_settings
@@ -65,6 +68,16 @@ class Statement:
             f"{name}={getattr(self, name)!r}" for name in ("n_components", "covariance", *stated)
         )
         return f"Mixture({self.family!r}, {settings})"
+
+    def _repr_html_(self) -> str:
+        parameters = ", ".join(["weight", *find_family(self.family).parameter_names])
+        settings = {"parameters": parameters} | {
+            name: getattr(self, name) for name in ("limits", "resolution", "noise")
+        }
+        priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
+        title = f"Mixture of {self.n_components * self.n_subcomponents} {self.family} ({self.constraints}), not fitted"
+        note = f"{'The other priors' if priors else 'The priors'} are the defaults, which are scaled to the data."
+        return display.card(title, pd.DataFrame({"": settings | priors}), [note])
 
     @property
     def constraints(self) -> str:

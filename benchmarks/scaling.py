@@ -75,9 +75,7 @@ def cytometry():
             (model.fit(X, method="em", seed=seed, cores=1).log_likelihood, time.process_time() - start)
         )
     worst, seconds = min(value for value, _ in costs), median(cost for _, cost in costs)
-    print(
-        f"GvHD, five seeds: at least {worst:.1f}, in a median of {seconds / iteration:.0f} iterations"
-    )
+    print(f"GvHD, five seeds: at least {worst:.1f}, in a median of {seconds / iteration:.0f} iterations")
 
 
 def imports():

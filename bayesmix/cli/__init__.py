@@ -33,6 +33,7 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     add("--tied-shape", action="store_true", help="give all components the same shape parameters")
     add("--subcomponents", type=int, default=1, metavar="M", help="components for each cluster (default: 1)")
     add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
+    add("--plot", type=Path, metavar="FILE", help="draw the clusters here, as PNG, PDF or SVG")
     add("--save", type=Path, metavar="FIT.nc", help="save the fit here")
     _add_layout_arguments(command)
 

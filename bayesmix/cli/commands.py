@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
 from bayesmix.data.columns import choose_columns
-from bayesmix.data.readers import read_table
+from bayesmix.data.readers import read_cells
 from bayesmix.data.table import as_table, quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
@@ -21,6 +22,8 @@ from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
 from bayesmix.selection.select import Selection
 from bayesmix.selection.select import select as select_model
+
+PICTURES = ".png", ".pdf", ".svg"
 
 
 def _as_typed(column: pd.Series) -> pd.Series:
@@ -31,7 +34,7 @@ def _as_typed(column: pd.Series) -> pd.Series:
 
 
 def _read(options: Namespace) -> pd.DataFrame:
-    frame = read_table(options.file, options.header, options.decimal)
+    frame = read_cells(options.file, options.header, options.decimal)
     if skipped := frame.attrs.pop("empty_lines", None):
         print(f"Skipped, and given no label: the empty line {quote(skipped)}.", file=sys.stderr)
     return frame
@@ -80,6 +83,16 @@ def _write_labels(frame: pd.DataFrame, path: Path | None) -> None:
         frame.to_csv(target, index=False, float_format="%.8g")
 
 
+def _write_plot(fit: Fit, path: Path) -> None:
+    import matplotlib  # slow to import
+
+    matplotlib.use("agg")
+    from bayesmix.plots.clusters import plot_clusters
+
+    with replacing(path) as draft:
+        np.ravel(plot_clusters(fit))[0].figure.savefig(draft, dpi=150)
+
+
 def _settings(options: Namespace) -> dict[str, Any]:
     flags = {name: getattr(options, name) for name in ("noise", "equal_weights", "tied_shape")}
     return flags | {
@@ -89,7 +102,9 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 
 def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
-    _check_outputs([options.labels, options.save], [options.file])
+    _check_outputs([options.labels, options.save, options.plot], [options.file])
+    if options.plot and options.plot.suffix.lower() not in PICTURES:
+        raise InputError(f"The name of the plot must end in {', '.join(PICTURES)}; it is {options.plot}.")
     table, marks = _table(options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
         result = work(table, method=options.method, seed=options.seed, cores=options.cores, **marks)
@@ -98,6 +113,8 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
         best.save(options.save)
     if options.labels:
         _write_labels(best.to_frame(), options.labels)
+    if options.plot:
+        _write_plot(best, options.plot)
     print(best if best is result else f"{result}\n\n{best}")
     return best.diagnostics.ok and not best.fallback
 

@@ -1,5 +1,7 @@
 """A table from a file of any of the formats that the command line reads."""
 
+import os
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.columns import choose_columns
 from bayesmix.data.delimited import from_text, read_delimited
 from bayesmix.errors import InputError
 
@@ -37,7 +40,7 @@ def _sheet_as_text(path: Path) -> str:
     return pd.read_excel(path, header=None, dtype=object).to_csv(sep="\t", header=False, index=False)
 
 
-def read_table(path: Path, header: int | None = None, decimal: str | None = None) -> pd.DataFrame:
+def read_cells(path: Path, header: int | None = None, decimal: str | None = None) -> pd.DataFrame:
     """By the file's suffix; any other is delimited text."""
     reader = {".parquet": _parquet, ".pq": _parquet, ".fcs": _fcs, ".xlsx": _sheet_as_text}.get(
         path.suffix.lower()
@@ -53,3 +56,21 @@ def read_table(path: Path, header: int | None = None, decimal: str | None = None
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} cannot be read as a {path.suffix} file: {cause}") from error
     return from_text(table, path, header, decimal) if isinstance(table, str) else table
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] | None = None,
+    *,
+    header: int | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """The measurements in a CSV, TSV, Parquet, xlsx or FCS file, read as the command line reads them.
+
+    Without `columns`, text and identifiers are left out, and named in ``attrs["left_out"]``.
+    """
+    wanted = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
+    chosen, left_out = choose_columns(read_cells(Path(path), header, decimal), wanted)
+    chosen = chosen.astype(float)
+    chosen.attrs = {"left_out": left_out}
+    return chosen

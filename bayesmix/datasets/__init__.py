@@ -14,6 +14,7 @@ _HSCT = (
 CREDITS = {
     "ais": "Collected by R. Telford and R. Cunningham, Australian Institute of Sport; Cook & Weisberg "
     "(1994), An Introduction to Regression Graphics; from the R package sn.",
+    "eustock_prices": "Provided to R by Erste Bank AG, Vienna; from R's datasets.",
     "faithful": "Azzalini & Bowman (1990), Appl. Statist. 39, 357-365; Härdle (1991); from R's datasets.",
     "galaxies": "Postman, Huchra & Geller (1986), Astron. J. 92, 1238-1247; Roeder (1990), JASA 85, "
     "617-624; from the R package MASS.",

@@ -12,7 +12,7 @@ from bayesmix.arrays import Array, Params, Symbolic
 from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
-from bayesmix.families.shifts import Shift
+from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
 from bayesmix.kernels import whiten_dense, whiten_low_rank
 from bayesmix.kernels.compiler import Routine
@@ -75,8 +75,8 @@ class Family:
         Whether the density can have a sharp peak at `loc`, which may draw `loc` on to a row.
     exact
         The family's definition, where fits use a guarded form of it.
-    construct
-        Draws rows from the parameters and a `Source`, where `compose` does not.
+    construct, own_moments
+        Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
     lacks
         What the family cannot do exactly, as the keys of `INSTEAD`.
     rule
@@ -93,6 +93,7 @@ class Family:
     peaked: bool = False
     exact: "Family | None" = None
     construct: Callable[[dict[str, Symbolic], Source], Symbolic] | None = None
+    own_moments: Callable[[Params], tuple[Array, Array]] | None = None
     lacks: tuple[str, ...] = ()
     rule: int = 0
 
@@ -222,6 +223,19 @@ class Family:
         if not self.skewed:
             return params["loc"]
         return params["loc"] + self.size_arrays(params)[0][..., None] * params["skew"]
+
+    @np.errstate(all="ignore")
+    def moments(self, params: Params) -> tuple[Array, Array]:
+        """Each column's mean and variance, which are not finite where they do not exist."""
+        if self.own_moments:
+            return self.own_moments(params)
+        law, skew = self.mixing(**self.shape_values(params)) if self.mixing else None, params.get("skew", 0)
+        root, mean, square = (law.moment(power)[..., None] if law else 1.0 for power in (0.5, 1.0, 2.0))
+        of_t, of_squared_t = (mean, square) if self.shift is BY_MIXING else (HALF_NORMAL_MEAN * root, mean)
+        variance = mean * scale_of(params).diagonal + (
+            skew**2 * (of_squared_t - of_t**2) if self.skewed else 0
+        )
+        return params["loc"] + skew * of_t, variance
 
     def spread(self, params: Params) -> Scale:
         if not self.skewed and not self.sized:

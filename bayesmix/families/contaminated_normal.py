@@ -95,6 +95,9 @@ class TwoPoints(NamedTuple):
         good_odds = np.exp((p * np.log(w) - distance * self.inflation / w) / 2) * (1 / self.contamination - 1)
         return TwoPoints(1 / (1 + good_odds), self.inflation)
 
+    def moment(self, power: float) -> Array:
+        return 1 + self.contamination * ((1 + self.inflation) ** power - 1)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return 1 + self.inflation * Bernoulli(self.contamination).draw(rng, size)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic
+from bayesmix.arrays import Array, Params, Symbolic
 from bayesmix.families.base import INSTEAD, Family, Shape
 from bayesmix.families.mixing import Gamma
 from bayesmix.families.source import Source
@@ -18,6 +18,7 @@ from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE
 from bayesmix.kernels.elementary import LOG_2, exp, log
 from bayesmix.kernels.lanes import Pointer, get, maximum, minimum, put
 from bayesmix.priors.laws import LogNormal
+from bayesmix.scales import scale_of
 
 
 @inline
@@ -54,6 +55,13 @@ def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
     return params["loc"] + noise * (distance / (noise * source.solve(noise)).sum(axis=-1)[..., None]) ** 0.5
 
 
+def moments(params: Params) -> tuple[Array, Array]:
+    from scipy.special import poch  # slow to import
+
+    p, power = params["loc"].shape[-1], params["power"][..., None]
+    return params["loc"], 2 ** (1 / power) * poch(p / (2 * power), 1 / power) / p * scale_of(params).diagonal
+
+
 def sizes(_: Any, p: Symbolic, power: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
     """A typical squared distance, over p."""
     return 0.0, 0.0, (p / power) ** (1 / power) / p
@@ -71,5 +79,6 @@ POWER_EXPONENTIAL = Family(
     sizes=sizes,
     peaked=True,
     construct=construct,
+    own_moments=moments,
     lacks=tuple(INSTEAD),
 )

@@ -7,8 +7,10 @@ conditional means would be. Its margins are not of the family.
 
 import math
 
-from bayesmix.arrays import Symbolic
-from bayesmix.families.base import DF, INSTEAD, Family
+import numpy as np
+
+from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix.families.base import DF, HALF_NORMAL_MEAN, INSTEAD, Family
 from bayesmix.families.mixing import student_mixing
 from bayesmix.families.shifts import RESTRICTED
 from bayesmix.families.source import Source
@@ -27,6 +29,7 @@ from bayesmix.kernels.component import (
 from bayesmix.kernels.elementary import LOG_2
 from bayesmix.kernels.lanes import Pointer, get, maximum, put
 from bayesmix.kernels.student import log_normal_cdf, log_t_constant, log_t_kernel
+from bayesmix.scales import scale_of
 
 
 @routine(PREPARE)
@@ -56,6 +59,20 @@ def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
     return params["loc"] + offset * source.xp.sign(b[..., None] - source.normal(1))
 
 
+def moments(params: Params) -> tuple[Array, Array]:
+    """Even moments are the t law's. Given W, the mean is ``skew W sqrt(2/pi (1 + a'a)/(1 + W a'a))``."""
+    scale, skew, df = scale_of(params), params["skew"], params["df"][..., None]
+    squared_skew, law = np.vecdot(skew, scale.solve(skew[..., None])[..., 0])[..., None], student_mixing(df)
+    # A mean of sqrt(W) times a bounded function is one under another inverse gamma law.
+    log_w = np.sinh(np.linspace(-6, 6, 1201)) / np.sqrt(df)
+    mass = np.exp(-(df - 1) / 2 * log_w - df / 2 * np.expm1(-log_w)) * np.cosh(np.linspace(-6, 6, 1201))
+    bounded = np.sqrt((1 + squared_skew) / (np.exp(-log_w) + squared_skew))
+    shift = (
+        HALF_NORMAL_MEAN * skew * law.moment(0.5) * (np.vecdot(mass, bounded) / mass.sum(axis=-1))[..., None]
+    )
+    return params["loc"] + shift, law.moment(1.0) * (scale.diagonal + skew**2) - shift**2
+
+
 SKEW_T_NORMAL = Family(
     "skew_t_normal",
     (prepare, terms),
@@ -63,5 +80,6 @@ SKEW_T_NORMAL = Family(
     shapes=(DF,),
     shift=RESTRICTED,
     construct=construct,
+    own_moments=moments,
     lacks=tuple(INSTEAD),
 )

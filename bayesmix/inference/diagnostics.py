@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ MOST_PARETO_K = 0.7
 @dataclass(frozen=True)
 class Diagnostics(ABC):
     elsewhere: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # what failed in rival modes
+
+    in_plain_words: ClassVar[str]  # what it means that they pass
 
     @property
     @abstractmethod
@@ -43,6 +46,7 @@ class OptimiserDiagnostics(Diagnostics):
     converged: bool
     degenerate: bool
     iterations: int
+    in_plain_words = "The search settled on this fit. It is one point, with no intervals."
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -68,6 +72,7 @@ class SamplerDiagnostics(Diagnostics):
     draws: int  # in each chain
     target_accept: float
     minor: bool = False  # a rival mode with little mass, which needs less precision
+    in_plain_words = "The chains agree, and there are enough draws for these intervals."
 
     @property
     def limits(self) -> tuple[float, int]:
@@ -108,6 +113,7 @@ class VariationalDiagnostics(Diagnostics):
     iterations: int
     elbo: float
     pareto_k: float
+    in_plain_words = "The approximation settled, and is close enough to the posterior for these intervals."
 
     @property
     def problems(self) -> tuple[str, ...]:

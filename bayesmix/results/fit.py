@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmix import display
 from bayesmix.arguments import check_between
 from bayesmix.arrays import Params, concatenate, take
 from bayesmix.centred import LONGEST_SLANT
@@ -20,6 +21,8 @@ from bayesmix.problem import Problem
 from bayesmix.results import criteria, report
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.moments import moments_table
+from bayesmix.results.palette import colour
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
 from bayesmix.results.predictive import Predictive, evenly
 from bayesmix.scales import reported
@@ -246,17 +249,44 @@ class Fit(Predictive):
             )
         return replace(self, holds_log_likelihood=True)
 
-    def __repr__(self) -> str:
+    def moments(self, prob: float = 0.9) -> pd.DataFrame:
+        """The true `mean` and `sd` of each component and of the whole mixture, as medians with central intervals.
+
+        One that does not exist is infinite.
+        """
+        check_between("prob", prob, 0, 1)
+        return moments_table(
+            self.problem, evenly(self._own_draws, min(1000, len(self._own_draws["weight"]))), prob
+        )
+
+    @property
+    def _description(self) -> report.Description:
         problem, table, draws, names = self.problem, self.problem.table, self._own_draws, self.cluster_of
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         error += " (degenerate)" * self.maximum.degenerate
-        return (
-            f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
-            f"{self.method.upper()} to {(table.whole or table).n} rows and {table.p} columns\n\n"
-            f"{report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])}\n"
-            f"{report.data_notes(problem, draws, names, int((self._own_codes < 0).sum()))}"
-            f"{report.rivals([(mode.probability, mode._own_codes) for mode in self.several_modes])}"
+        cells, note = report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])
+        notes = (
+            note,
+            *report.data_notes(problem, draws, names, int((self._own_codes < 0).sum())).splitlines(),
+            *report.rivals([(mode.probability, mode._own_codes) for mode in self.several_modes]).splitlines(),
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
-            f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).\n"
-            f"{self.diagnostics}" + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
+            f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).",
         )
+        title = (
+            f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
+            f"{self.method.upper()} to {(table.whole or table).n} rows and {table.p} columns"
+        )
+        verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
+        return report.Description(title, cells, list(notes), verdict)
+
+    def __repr__(self) -> str:
+        return str(self._description)
+
+    def _repr_html_(self) -> str:
+        title, cells, notes, verdict = self._description
+        good, colours = (
+            self.diagnostics.ok and not self.fallback,
+            [colour(cluster) for cluster in self.owners],
+        )
+        plain = self.diagnostics.in_plain_words if good else "Do not rely on this fit as it stands."
+        return display.card(title, cells, notes, (good, plain, verdict), colours)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,13 @@ FEWEST_AVERAGED = 200
 MOST_LATENTS = 500_000_000
 MOST_COCLUSTERED = 10_000
 REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked among, and averaged over
+
+
+class Glimpse(NamedTuple):
+    positions: Array
+    rows: Rows
+    cluster: Array  # a column of `membership`, or -1
+    membership: Array
 
 
 def evenly(params: Params, count: int) -> Params:
@@ -87,11 +94,11 @@ class Predictive(ABC):
             return rows, *self._of_own_rows
         draws = self._thinned_for(rows) if len(rows) > self.problem.table.n else self._thinned
         density, membership = likelihood.averaged(self.problem.family, rows, draws)
-        return rows, density, merged(membership, self._owners)
+        return rows, density, merged(membership, self.owners)
 
     @property
     def _of_own_rows(self) -> tuple[Array, Array]:
-        return self._of_fitted_rows[0], merged(self._of_fitted_rows[1], self._owners)
+        return self._of_fitted_rows[0], merged(self._of_fitted_rows[1], self.owners)
 
     @cached_property
     def _of_fitted_rows(self) -> tuple[Array, Array]:
@@ -101,18 +108,19 @@ class Predictive(ABC):
         return density, membership
 
     @cached_property
-    def _owners(self) -> Array:
+    def owners(self) -> Array:
+        """For each component, and then any noise, its column of `membership`."""
         return owners(self.problem, self._thinned)
 
     @property
     def cluster_of(self) -> Array:
         """The label that each component's rows get. Only in a two-level mixture do components share one."""
-        return self.classes[self._owners[: self.problem.n_components]]
+        return self.classes[self.owners[: self.problem.n_components]]
 
     def _each_draw(self, rows: Rows, params: Params) -> Iterator[Array]:
         """Memberships (draws, clusters, rows), a block of rows at a time."""
         blocks = likelihood.all_draws(self.problem.family, rows, params)
-        return (merged(membership, self._owners, 1) for _, membership in blocks)
+        return (merged(membership, self.owners, 1) for _, membership in blocks)
 
     @property
     def membership(self) -> Array:
@@ -135,6 +143,15 @@ class Predictive(ABC):
     def classes(self) -> Array:
         """The label of each column of `membership`: the known classes, then numbers for the rest."""
         return self.problem.classes
+
+    def glimpse(self, count: int) -> Glimpse:
+        """At most this many of the fitted rows, chosen at random but always alike, for pictures."""
+        table = self.problem.table
+        chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
+        rows = table.rows[chosen := chosen[table.rows.frequency[chosen] > 0]]
+        density, membership = likelihood.averaged(self.problem.family, rows, self._thinned)
+        membership = merged(membership, self.owners)
+        return Glimpse(chosen, rows, self._codes(rows, density, membership), membership)
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])

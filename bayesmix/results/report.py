@@ -1,6 +1,7 @@
 """A fit as a table of figures and as text."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,15 @@ def _columns(problem: Problem, draws: Params) -> tuple[pd.MultiIndex, Array]:
     entries = list(_entries(problem, draws))
     keys = [(k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries]
     values = np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))
-    return _in_given_order(keys, ["component", "parameter", "feature"]), values
+    return in_given_order(keys, ["component", "parameter", "feature"]), values
+
+
+def intervals(values: Array, prob: float) -> Params:
+    """The median and, if there are draws, a central interval. Each is a draw, so infinite ones do no harm."""
+    levels = {"estimate": 0.5} | (
+        {"lower": (1 - prob) / 2, "upper": (1 + prob) / 2} if len(values) > 1 else {}
+    )
+    return dict(zip(levels, np.quantile(values, list(levels.values()), axis=0, method="inverted_cdf")))
 
 
 def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
@@ -58,7 +67,7 @@ def laplace_summary(problem: Problem, around_mode: Params) -> pd.DataFrame:
     return pd.DataFrame({"estimate": values[0], "sd": standard_error(values)}, index)
 
 
-def _in_given_order(keys: list[tuple[int, str, str]], names: list[str]) -> pd.MultiIndex:
+def in_given_order(keys: list[Any], names: list[str]) -> pd.MultiIndex:
     """Levels in order of appearance, so that pandas can slice the index without a warning."""
     codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*keys)))
     return pd.MultiIndex(levels, codes, names=names)
@@ -72,8 +81,10 @@ def _cell(draws: Array, precision: float) -> str:
     return f"{median:{form}}" + (f" [{lower:{form}}, {upper:{form}}]" if len(draws) > 1 else "")
 
 
-def clusters(problem: Problem, draws: Params, names: Array, membership: Array, merged: Array) -> str:
-    """A column for each component, under its cluster's name. `merged` is the clusters' memberships."""
+def clusters(
+    problem: Problem, draws: Params, names: Array, membership: Array, merged: Array
+) -> tuple[pd.DataFrame, str]:
+    """A column for each component under its cluster's name, and a note. `merged` is by cluster."""
     table, family = problem.table, problem.family
     sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)[: problem.n_components]
     shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
@@ -87,10 +98,10 @@ def clusters(problem: Problem, draws: Params, names: Array, membership: Array, m
             ]
         elif name in ("centre", "width") and feature in shown:
             rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
-    text = pd.DataFrame(
+    cells = pd.DataFrame(
         rows,
         index=[str(name) if name in table.classes else f"cluster {name}" for name in names],
-    ).T.to_string(line_width=110)
+    ).T
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
@@ -105,7 +116,7 @@ def clusters(problem: Problem, draws: Params, names: Array, membership: Array, m
         )
     ).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
-    return f"{text}\n\n{' '.join(notes)}"
+    return cells, " ".join(notes)
 
 
 def rivals(modes: list[tuple[float, Array]]) -> str:
@@ -150,3 +161,17 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
     if outside:
         notes.append(f"Rows with the label -1: {outside}.")
     return "".join(f"{note}\n" for note in notes)
+
+
+class Description(NamedTuple):
+    """A fit in words and cells, to be set as text or as HTML."""
+
+    title: str
+    cells: pd.DataFrame
+    notes: list[str]
+    verdict: str
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [self.title, "", self.cells.to_string(line_width=110), "", *self.notes, self.verdict]
+        )

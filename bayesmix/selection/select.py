@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix import likelihood, parallel
+from bayesmix import display, likelihood, parallel
 from bayesmix.arrays import Array, Seed
 from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
@@ -23,6 +23,7 @@ from bayesmix.selection.search import Search
 from bayesmix.structures import Covariance, members
 
 CLOSE = 0.75  # the best model's probability, below which the choice is called close
+MOST_DISPLAYED = 10
 SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "status"]
 
 
@@ -71,12 +72,25 @@ class Selection:
             f" The choice is close: {others[0]} is {abs(gap):.1f} behind." if close else ""
         )
 
-    def __repr__(self) -> str:
+    @property
+    def _cells(self) -> pd.DataFrame:
         shown = self.table[list(dict.fromkeys([self.table.columns[2], *SHOWN]))].rename_axis(
             index=None, columns=None
         )
-        text = shown.to_string(float_format="{:.2f}".format, na_rep="")
-        return f"{self.verdict}\nModels, {self.table.columns.name}:\n{text}"
+        return shown.map(
+            lambda cell: "" if pd.isna(cell) else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\nModels, {self.table.columns.name}:\n{self._cells.to_string()}"
+
+    def _repr_html_(self) -> str:
+        hidden, diagnostics = len(self.table) - MOST_DISPLAYED, self.best.diagnostics
+        notes = [f"The attribute table has {hidden} more."] if hidden > 0 else []
+        verdict = diagnostics.ok, self.verdict, str(diagnostics)
+        return display.card(
+            f"Models, {self.table.columns.name}", self._cells[:MOST_DISPLAYED], notes, verdict
+        )
 
 
 def _listed(name: str, given: Any) -> list[Any]:

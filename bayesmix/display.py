@@ -1,0 +1,43 @@
+"""The form in which a notebook shows a model, a fit or a selection. All that it is given stays text."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import zip_longest
+
+import pandas as pd
+
+CELL = "padding:2px 10px;white-space:nowrap;text-align:{}"
+
+
+def _row(head: object, cells: Iterable[object]) -> str:
+    parts = "".join(f'<td style="{CELL.format("right")}">{escape(str(cell))}</td>' for cell in cells)
+    return f'<tr><th style="{CELL.format("left")};font-weight:normal">{escape(str(head))}</th>{parts}</tr>'
+
+
+def _heading(name: object, colour: str | None) -> str:
+    dot = f'<span style="color:{colour}">&#9679;</span> ' if colour else ""
+    return f'<th style="{CELL.format("right")}">{dot}{escape(str(name))}</th>'
+
+
+def card(
+    title: str,
+    cells: pd.DataFrame,
+    notes: Sequence[str] = (),
+    verdict: tuple[bool, str, str] | None = None,
+    colours: Sequence[str] = (),
+) -> str:
+    """`verdict` is whether all is well, what that means, and the details. `colours` mark the columns."""
+    headings = "".join(_heading(*pair) for pair in zip_longest(cells.columns, colours[: cells.shape[1]]))
+    body = "".join(_row(head, row) for head, *row in cells.itertuples())
+    parts = [
+        f'<div style="font-weight:bold">{escape(title)}</div>',
+        f'<div style="overflow-x:auto"><table style="margin:6px 0"><thead><tr><th></th>{headings}</tr></thead>',
+        f"<tbody>{body}</tbody></table></div>",
+        *(f'<div style="font-size:90%;opacity:0.8">{escape(note)}</div>' for note in notes),
+    ]
+    if verdict:
+        good, plain, details = verdict
+        style = f"margin-top:6px;padding:2px 8px;border-left:4px solid {'#009E73' if good else '#D55E00'}"
+        parts.append(f'<div style="{style}"><b>{escape(plain)}</b> {escape(details)}</div>')
+    # Without these classes, a notebook would set a name between dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

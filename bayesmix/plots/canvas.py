@@ -1,0 +1,117 @@
+"""What the plots share: panels, names that stay text, legends and ranges."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayesmix.arrays import Array
+from bayesmix.data.table import Table, quote
+from bayesmix.errors import InputError
+from bayesmix.results.fit import Fit
+from bayesmix.results.palette import colour
+
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+MOST_COLUMNS = 6  # that are shown unasked
+REACH = 12  # robust standard deviations from the median, past which a row does not stretch an axis
+
+
+def checked(fit: Any) -> Fit:
+    if not isinstance(fit, Fit):
+        raise InputError(
+            f"This plot takes a fit, such as model.fit(X) or selection.best, not {type(fit).__name__}."
+        )
+    return fit
+
+
+def chosen_columns(table: Table, columns: Any) -> list[int]:
+    if columns is None:
+        return list(range(min(table.p, MOST_COLUMNS)))
+    names = (
+        [columns]
+        if isinstance(columns, str) or not isinstance(columns, Iterable)
+        else list(dict.fromkeys(columns))
+    )
+    if (unknown := [name for name in names if name not in table.columns]) or not names:
+        raise InputError(f"There is no column {quote(unknown)}. The columns are {quote(table.columns, 30)}.")
+    return table.columns.get_indexer(pd.Index(names)).tolist()
+
+
+def column_name(table: Table, j: int) -> str:
+    return f"column {j}" if table.form in ("matrix", "vector") else str(table.columns[j])
+
+
+def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
+    """(rows, columns) of axes."""
+    if ax is not None and rows * columns > 1:
+        raise InputError("ax= is for a plot of one panel. Choose fewer columns with columns=.")
+    if ax is not None:
+        return np.array([[ax]])
+    axes = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
+    for each in axes.flat:
+        each.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def panel_each(count: int, ax: Axes | None) -> Array:
+    """Up to three abreast."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    axes = panels(rows, columns, ax, (5.6, 4.0) if count == 1 else (3.4 * columns, 2.7 * rows + 0.4)).ravel()
+    for spare in axes[count:]:
+        spare.remove()
+    return axes[:count]
+
+
+def one_or_all(axes: Array) -> Any:
+    return axes.item() if axes.size == 1 else axes
+
+
+def view(table: Table, j: int) -> tuple[float, float]:
+    low, high = np.clip(table.box[:, j], *(table.origin[j] + REACH * table.unit[j] * np.array([-1, 1])))
+    return low - 0.05 * (high - low), high + 0.05 * (high - low)
+
+
+def bin_edges(table: Table, j: int) -> Array:
+    """A bin holds a whole number of a rounded column's levels, or the histogram would be a comb."""
+    (low, high), step = view(table, j), np.sqrt(12 * table.floor[j])
+    width = (high - low) / np.clip(1.5 * np.sqrt(table.n), 12, 80)
+    width = step * np.ceil(width / step) if step else width
+    first = table.summaries[j].ends[0] - step / 2
+    return np.arange(first + width * np.floor((low - first) / width), high + width, width)
+
+
+def cluster_name(fit: Fit, cluster: int) -> str:
+    if cluster < 0:
+        return "noise" if fit.problem.noise else "trimmed"
+    name = fit.classes[cluster]
+    return str(name) if cluster < len(fit.problem.table.classes) else f"cluster {name}"
+
+
+def cluster_keys(fit: Fit, shown: Array) -> list[tuple[Any, str]]:
+    clusters = [*range(fit.problem.n_clusters), *[-1] * bool((shown < 0).any())]
+    return [
+        (Line2D([], [], color=colour(k), marker="o", linestyle=""), cluster_name(fit, k)) for k in clusters
+    ]
+
+
+def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> None:
+    """Above the panels, where it hides nothing; inside them if the figure is the user's."""
+    handles, labels = zip(*keys)
+    first, style = (
+        axes.flat[0],
+        {"frameon": False, "fontsize": "small", "handletextpad": 0.4, "columnspacing": 1.2},
+    )
+    if inside:
+        made = first.legend(handles, labels, **style)
+    else:
+        abreast = int(first.figure.get_figwidth() / (0.5 + 0.07 * max(map(len, labels))))
+        made = first.figure.legend(
+            handles, labels, loc="outside upper center", ncols=max(abreast, 1), **style
+        )
+    for text in made.get_texts():
+        text.set(**AS_TEXT)

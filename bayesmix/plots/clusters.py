@@ -1,0 +1,114 @@
+"""The rows in their clusters' colours, under the fitted components."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayesmix.arrays import Array, group_weights, take
+from bayesmix.plots import canvas
+from bayesmix.results.fit import Fit
+from bayesmix.results.margins import marginal_densities
+from bayesmix.results.palette import colour
+from bayesmix.results.predictive import Glimpse
+from bayesmix.results.report import DOUBTFUL
+
+MOST_POINTS = 10_000
+MASSES = 0.9, 0.5  # of a component, inside its contours
+DOUBT: dict[str, Any] = {"facecolors": "none", "edgecolors": "#222222"}
+
+
+def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
+    """The histogram is stacked by cluster; ticks under it are the doubtful rows."""
+    table, params, column = fit.problem.table, take(fit.params, None), shown.rows.values[:, j]
+    edges, x = canvas.bin_edges(table, j), np.linspace(*canvas.view(table, j), 400)
+    share, below = shown.rows.frequency / (shown.rows.frequency @ ~np.isnan(column)), np.zeros(len(edges) - 1)
+    for cluster in np.unique(shown.cluster):
+        height = np.histogram(column, edges, weights=share * (shown.cluster == cluster))[0] / np.diff(edges)
+        ax.stairs(
+            below + height, edges, baseline=below, fill=True, color=colour(cluster), alpha=0.35, linewidth=0
+        )
+        below = below + height
+    densities = marginal_densities(fit.problem.family, params, [j], x[:, None])[0]
+    for density, weight, cluster in zip(densities, group_weights(fit.params), fit.owners):
+        ax.plot(x, weight * density, color=colour(cluster), linewidth=1.5)
+    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:300]
+    ax.plot(doubtful, 0 * doubtful, "|", color=DOUBT["edgecolors"], markersize=9, markeredgewidth=0.6)
+    ax.set(xlim=x[[0, -1]], ylim=(0, None))
+
+
+def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
+    """On a grid of the component's own, so that a small one is as smooth as a large one."""
+    family, one = (
+        fit.problem.family,
+        {name: value[None, [k]] for name, value in fit.params.items() if value.ndim},
+    )
+    root = np.linalg.cholesky(family.spread(one).matrix[0, 0][np.ix_(pair, pair)])
+    steps = np.linspace(-4, 4, 121)
+    white = np.stack(np.meshgrid(np.sinh(steps), np.sinh(steps)), axis=-1)
+    points = family.centre(one)[0, 0, pair] + white @ root.T
+    density = marginal_densities(family, one, pair, points.reshape(-1, 2))[0, 0]
+    area = (
+        np.outer(np.cosh(steps), np.cosh(steps)).ravel() * np.prod(np.diag(root)) * (steps[1] - steps[0]) ** 2
+    )
+    order = np.argsort(-density)
+    levels = np.unique(np.interp(MASSES, np.cumsum((density * area)[order]), density[order]))
+    style: dict[str, Any] = {"colors": colour(fit.owners[k]), "linewidths": [0.9, 1.6][: len(levels)]}
+    ax.contour(*np.moveaxis(points, -1, 0), density.reshape(white.shape[:2]), levels, **style)
+
+
+def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -> None:
+    table, (x, y), many = fit.problem.table, shown.rows.values[:, pair].T, len(shown.cluster) > 1000
+    doubtful, colours = (
+        shown.membership.max(axis=1) < DOUBTFUL,
+        [colour(cluster) for cluster in shown.cluster],
+    )
+    ax.scatter(x, y, size, colours, alpha=0.45 if many else 0.7, linewidths=0, rasterized=many)
+    ax.scatter(x[doubtful], y[doubtful], 2 * size, linewidths=0.3 if many else 0.7, rasterized=many, **DOUBT)
+    for k in range(fit.problem.n_components):
+        _contours(ax, fit, k, pair)
+    ax.set(xlim=canvas.view(table, pair[0]), ylim=canvas.view(table, pair[1]))
+
+
+def _pairs(axes: Array, fit: Fit, shown: Glimpse, columns: list[int], size: float) -> None:
+    table = fit.problem.table
+    for (row, column), ax in np.ndenumerate(axes):
+        if column > row:
+            ax.set_visible(False)
+        elif column == row:
+            _histogram(ax, fit, shown, columns[row])
+            ax.set_yticks([])
+        else:
+            _scatter(ax, fit, shown, [columns[column], columns[row]], size)
+        ax.set_xlabel(canvas.column_name(table, columns[column]), **canvas.AS_TEXT)
+        ax.set_ylabel(canvas.column_name(table, columns[row]) if row else "density", **canvas.AS_TEXT)
+        ax.label_outer()
+
+
+def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> Any:
+    """A histogram of one column, a scatter of two, or a grid of pairs. By default, of the first six.
+
+    The contours hold 50% and 90% of each component's marginal law. A row whose label is less than 90% sure has
+    a ring. At most 10,000 rows are drawn.
+    """
+    table = canvas.checked(fit).problem.table
+    chosen, shown = canvas.chosen_columns(table, columns), fit.glimpse(MOST_POINTS)
+    size = float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))
+    if len(chosen) > 2:
+        axes = canvas.panels(len(chosen), len(chosen), ax, (1.9 * len(chosen) + 1, 1.9 * len(chosen) + 1))
+        _pairs(axes, fit, shown, chosen, 0.6 * size)
+    else:
+        axes, names = canvas.panels(1, 1, ax), [*(canvas.column_name(table, j) for j in chosen), "density"]
+        if len(chosen) == 1:
+            _histogram(axes.item(), fit, shown, chosen[0])
+        else:
+            _scatter(axes.item(), fit, shown, chosen, size)
+        axes.item().set_xlabel(names[0], **canvas.AS_TEXT)
+        axes.item().set_ylabel(names[1], **canvas.AS_TEXT)
+    mark = Line2D(
+        [], [], color=DOUBT["edgecolors"], marker="o" if chosen[1:] else "|", fillstyle="none", linestyle=""
+    )
+    doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool((shown.membership.max(axis=1) < DOUBTFUL).any())
+    canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster) + doubt, inside=ax is not None)
+    return canvas.one_or_all(axes)

@@ -1,0 +1,97 @@
+"""Each column's fitted density, and its posterior predictive check."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmix.arguments import check_between
+from bayesmix.arrays import Array, Seed, group_weights, take
+from bayesmix.inference.latents import simulate
+from bayesmix.inference.runtime import generator
+from bayesmix.plots import canvas
+from bayesmix.results.fit import Fit
+from bayesmix.results.margins import has_formula, marginal_densities
+from bayesmix.results.palette import colour
+from bayesmix.results.predictive import evenly
+
+DRAWS, INTEGRATED_DRAWS = 200, 40
+MOST_ROWS = 10_000  # in each replicate, and of the data that it is compared with
+
+
+def _heights(column: Array, edges: Array, frequency: Array) -> Array:
+    return (
+        np.histogram(column, edges, weights=frequency)[0] / np.diff(edges) / (frequency @ ~np.isnan(column))
+    )
+
+
+def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool) -> Any:
+    for ax, j in zip(axes, columns):
+        ax.set(xlim=canvas.view(fit.problem.table, j), ylim=(0, None), ylabel="density")
+        ax.set_xlabel(canvas.column_name(fit.problem.table, j), **canvas.AS_TEXT)
+    canvas.legend(axes, keys, inside)
+    return canvas.one_or_all(axes)
+
+
+def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes | None = None) -> Any:
+    """The mixture's density in each column and the clusters' parts of it; for a posterior, with a credible band."""
+    check_between("prob", prob, 0, 1)
+    table, family = canvas.checked(fit).problem.table, fit.problem.family
+    chosen = canvas.chosen_columns(table, columns)
+    count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
+    axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, min(count, len(fit.draws["weight"])))
+    for panel, j in zip(axes, chosen):
+        edges, x = canvas.bin_edges(table, j), np.linspace(*canvas.view(table, j), 300)
+        parts = (
+            marginal_densities(family, draws, [j], x[:, None])
+            * group_weights(draws)[:, : fit.problem.n_components, None]
+        )
+        total = parts.sum(axis=1) + draws.get("noise", np.zeros(1))[:, None] / np.ptp(table.box[:, j])
+        lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
+        data = panel.stairs(
+            _heights(table.values[:, j], edges, table.rows.frequency), edges, fill=True, color="#E3E3E3"
+        )
+        keys: list[tuple[Any, str]] = [
+            (data, "data"),
+            (*panel.plot(x, median, color="#222222", zorder=3), "mixture"),
+        ]
+        if len(total) > 1:
+            keys.append(
+                (
+                    panel.fill_between(x, lower, upper, color="#222222", alpha=0.22, linewidth=0),
+                    f"{prob:.0%} band",
+                )
+            )
+        for cluster in range(fit.problem.n_clusters):
+            own = np.median(parts[:, fit.owners[: parts.shape[1]] == cluster].sum(axis=1), axis=0)
+            keys.append(
+                (
+                    *panel.plot(x, own, "--", color=colour(cluster), linewidth=1.3),
+                    canvas.cluster_name(fit, cluster),
+                )
+            )
+    return _finished(axes, fit, chosen, keys, ax is not None)
+
+
+def plot_predictive(
+    fit: Fit, columns: Any = None, *, prob: float = 0.9, seed: Seed = 0, ax: Axes | None = None
+) -> Any:
+    """Each column's histogram, against the central band of those of tables that are simulated from the fit."""
+    check_between("prob", prob, 0, 1)
+    table, rng = canvas.checked(fit).problem.table, generator(seed)
+    chosen, rows = canvas.chosen_columns(table, columns), fit.glimpse(MOST_ROWS).rows
+    axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, DRAWS)
+    edges, heights = [canvas.bin_edges(table, j) for j in chosen], []
+    for draw in range(DRAWS):
+        n = int(np.clip(rows.frequency.sum(), 1, MOST_ROWS))
+        replicate = simulate(fit.problem, take(draws, [draw]), n, rng)
+        heights.append([_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)])
+    for panel, j, own, simulated in zip(axes, chosen, edges, zip(*heights)):
+        lower, upper = np.quantile(simulated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        band = panel.stairs(upper, own, baseline=lower, fill=True, color="#BBBBBB", linewidth=0)
+        data = panel.stairs(
+            _heights(rows.values[:, j], own, rows.frequency), own, color="#222222", linewidth=1.3
+        )
+    return _finished(
+        axes, fit, chosen, [(data, "data"), (band, f"{prob:.0%} of simulated tables")], ax is not None
+    )

@@ -1,0 +1,62 @@
+"""How sure the clustering is, row by row and pair by pair."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmix.arrays import Array
+from bayesmix.plots import canvas
+from bayesmix.results.fit import Fit
+from bayesmix.results.palette import colour
+from bayesmix.results.predictive import Glimpse
+
+MOST_ROWS, MOST_PAIRED = 2000, 500
+
+
+def _in_order(shown: Glimpse) -> Array:
+    """By cluster, with the doubtful rows on the side of the cluster that they lean to."""
+    return np.lexsort(
+        (
+            shown.membership @ np.arange(shown.membership.shape[1]),
+            np.where(shown.cluster < 0, np.inf, shown.cluster),
+        )
+    )
+
+
+def _row_label(fit: Fit, shown: Glimpse) -> str:
+    return (
+        "rows, by cluster"
+        if len(shown.cluster) >= fit.problem.table.n
+        else f"{len(shown.cluster)} random rows, by cluster"
+    )
+
+
+def plot_membership(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """A bar for each row, divided by its probability of each cluster."""
+    shown, axes = canvas.checked(fit).glimpse(MOST_ROWS), canvas.panels(1, 1, ax, (7, 2.8))
+    tops, panel = np.cumsum(shown.membership[_in_order(shown)], axis=1).T, axes.item()
+    for cluster, (top, bottom) in enumerate(zip(tops, [0 * tops[0], *tops])):
+        shade = colour(cluster if cluster < fit.problem.n_clusters else -1)
+        panel.stairs(top, baseline=bottom, fill=True, color=shade, linewidth=0)
+    panel.set(xlim=(0, tops.shape[1]), ylim=(0, 1), xlabel=_row_label(fit, shown), ylabel="probability")
+    canvas.legend(axes, canvas.cluster_keys(fit, -np.ones(int(fit.problem.noise))), inside=ax is not None)
+    return panel
+
+
+def plot_coclustering(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """The probability that two rows share a cluster, for at most 500 rows."""
+    shown, axes = canvas.checked(fit).glimpse(MOST_PAIRED), canvas.panels(1, 1, ax, (5.6, 4.9))
+    order, panel = _in_order(shown), axes.item()
+    count, cluster = len(order), shown.cluster[order]
+    together = fit.coclustering(shown.positions[order])
+    image = panel.imshow(
+        together, cmap="Greys", vmin=0, vmax=1, extent=(0, count, count, 0), interpolation="nearest"
+    )
+    for own in np.unique(cluster):
+        first, length, strip = np.argmax(cluster == own), (cluster == own).sum(), -0.03 * count
+        panel.bar(first, strip, length, align="edge", color=colour(own))
+        panel.barh(first, strip, length, align="edge", color=colour(own))
+    panel.set(xlim=(strip, count), ylim=(count, strip), xlabel=_row_label(fit, shown), yticks=[])
+    panel.figure.colorbar(image, ax=panel, label="probability of the same cluster", shrink=0.8)
+    if ax is None:
+        canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster))
+    return panel

@@ -1,0 +1,60 @@
+"""A selection's criterion against the number of components."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesmix.errors import InputError
+from bayesmix.plots import canvas
+from bayesmix.results.palette import colour
+from bayesmix.selection.compare import CRITERIA, FROM_EM, check_criterion
+from bayesmix.selection.select import Selection
+
+MOST_LINES = 12
+MARKERS = "osD^v<>PXhp*"
+NAMES = {"log_evidence": "log evidence", "elpd_waic": "elpd by WAIC", "elpd_loo": "elpd by LOO"}
+
+
+def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
+    varying = [name for name in ("family", "covariance") if table[name].nunique() > 1] or ["family"]
+    keys, kinds = [], table[varying].agg(" ".join, axis=1)
+    for number, kind in enumerate(kinds.unique()[:MOST_LINES]):
+        own = table[kinds == kind].sort_values("n_components")
+        style: dict[str, Any] = {
+            "color": colour(number),
+            "marker": MARKERS[number],
+            "markersize": 5,
+            "linewidth": 1.2,
+        }
+        keys.append((*ax.plot(own["n_components"], own[column], **style), kind))
+    best = table[column].idxmin() if column in FROM_EM else table[column].idxmax()
+    ax.plot(*table.loc[best, ["n_components", column]], "o", color="#222222", markersize=13, fillstyle="none")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    better = "lower" if column in FROM_EM else "higher"
+    ax.set(xlabel="number of components", ylabel=f"{NAMES.get(column, column.upper())} ({better} is better)")
+    return keys
+
+
+def plot_selection(selection: Selection, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """A line for each of the best twelve kinds of model, with a ring on the best.
+
+    Models that were screened out have only EM's criteria. So if there are any, the default is BIC and not the
+    selection's own criterion.
+    """
+    if not isinstance(selection, Selection):
+        raise InputError(f"plot_selection takes the result of select, not {type(selection).__name__}.")
+    table = selection.table
+    column = table.columns[2] if "screened out" not in set(table["status"]) else "bic"
+    if criterion is not None:
+        check_criterion(criterion)
+        column = CRITERIA[criterion]
+    if column not in table:
+        raise InputError(f"This selection has no {criterion}.")
+    usable = table[
+        table[column].notna()
+        & ((table["status"] != "degenerate") | (table["status"].iloc[0] == "degenerate"))
+    ]
+    axes = canvas.panels(1, 1, ax)
+    canvas.legend(axes, _lines(axes.item(), usable, column), inside=ax is not None)
+    return axes.item()

@@ -1,0 +1,162 @@
+"""The lower tail of a weighted sum of a fit's columns, which are returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from bayesmix import likelihood
+from bayesmix.arguments import check_between
+from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.data.rows import Rows
+from bayesmix.data.table import Table, quote
+from bayesmix.errors import InputError
+from bayesmix.families.shifts import BY_MIXING
+from bayesmix.inference.latents import simulate
+from bayesmix.inference.runtime import generator
+from bayesmix.results.fit import Fit
+from bayesmix.results.margins import apart
+from bayesmix.results.predictive import evenly
+from bayesmix.results.report import intervals
+from bayesmix.scales import Dense, scale_of, with_scale
+
+DRAWS, SIMULATED_DRAWS = 400, 100
+SIMULATED_ROWS = 4_000_000  # over all the draws
+LEAST_IN_TAIL = 100  # simulated rows
+STEPS = np.linspace(-34, 34, 16_001)  # a component's density is integrated over the sinh of these
+
+
+@dataclass(frozen=True)
+class Risk:
+    """A loss, in the data's units. From a posterior it is the median, with a central interval."""
+
+    estimate: float
+    lower: float | None = None
+    upper: float | None = None
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.4g}" + (
+            "" if self.lower is None else f" [{self.lower:.4g}, {self.upper:.4g}]"
+        )
+
+
+def _portfolio(table: Table, weights: Any) -> Array:
+    if weights is None:
+        return np.full(table.p, 1 / table.p)
+    if isinstance(weights, Mapping | pd.Series):
+        if unknown := [name for name in weights.keys() if name not in table.columns]:  # noqa: SIM118
+            raise InputError(f"weights names the column {quote(unknown)}, which the fit lacks.")
+        weights = [weights.get(name, 0) for name in table.columns]
+    try:
+        found = np.atleast_1d(np.array(weights, dtype=float))
+    except (TypeError, ValueError):
+        found = np.empty(0)
+    if found.shape != (table.p,) or not np.isfinite(found).all() or not found.any():
+        raise InputError(f"weights must be {table.p} finite numbers, one for each column, and not all 0.")
+    return found
+
+
+def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> Array:
+    """One draw's portfolio follows a mixture of the same family, in one dimension."""
+    family, each = fit.problem.family, apart(draws)
+    variance = (portfolio @ scale_of(each).times(portfolio[:, None]))[..., None]
+    each = with_scale(each, Dense(variance)) | {
+        name: each[name] @ portfolio[:, None] for name in ("loc", "skew") if name in each
+    }
+    # The nodes crowd about `loc`, where any edge or peak is, unless the bulk is far from that.
+    centre, width = family.centre(each), np.sqrt(family.spread(each).diagonal)
+    middle, unit = np.where(abs(centre - each["loc"]) < 5 * width, each["loc"], centre), 0.02 * width
+    standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
+    standard |= {"skew": each["skew"] / unit} if family.skewed else {}
+    density = np.exp(likelihood.pointwise(family, Rows(np.sinh(STEPS)[:, None]), standard))
+    mass = np.nan_to_num(density) * np.cosh(STEPS)
+    x, mass = (
+        middle[:, 0] + unit[:, 0] * np.sinh(STEPS),
+        mass * (draws["weight"][0] / mass.sum(axis=1))[:, None],
+    )
+    below, sum_below = (np.cumsum(terms, axis=1) - terms / 2 for terms in (mass, mass * x))
+
+    def total(sums: Array, point: float) -> float:
+        return sum(float(np.interp(point, own, running)) for own, running in zip(x, sums))
+
+    own_quantiles = [np.interp(alpha * running[-1], running, own) for own, running in zip(x, below)]
+    low, high = min(own_quantiles) - unit.max(), max(own_quantiles) + unit.max()
+    quantile = brentq(lambda point: total(below, point) - alpha, low, high, xtol=1e-9 * unit.min())
+    return np.array([-quantile, -total(sum_below, quantile) / alpha])
+
+
+def _by_simulation(
+    fit: Fit, draws: Params, portfolio: Array, alpha: float, count: int, rng: np.random.Generator
+) -> Array:
+    returns = np.concatenate(
+        [simulate(fit.problem, draws, 20_000, rng) @ portfolio for _ in range(count // 20_000)]
+    )
+    quantile = np.quantile(returns, alpha)
+    return np.array([-quantile, np.maximum(quantile - returns, 0).mean() / alpha - quantile])
+
+
+def _has_no_mean(fit: Fit, draws: Params, portfolio: Array) -> Array:
+    """Whether each draw's losses have a tail that falls no faster than Cauchy's."""
+    if not fit.problem.family.heavy_tailed:
+        return np.zeros(len(draws["weight"]), dtype=bool)
+    if fit.problem.family.shift is BY_MIXING:
+        return ((draws["df"] <= 2) & (draws["skew"] @ portfolio < 0)).any(axis=1)
+    return (draws["df"] <= 1).any(axis=1)
+
+
+def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tuple[Risk, ...]:
+    if not isinstance(fit, Fit):
+        raise InputError(f"Give a fit of the returns, not {type(fit).__name__}.")
+    check_between("alpha", alpha, 0, 0.5)
+    check_between("prob", prob, 0, 1)
+    family, table, rng = fit.problem.family, fit.problem.table, generator(seed)
+    portfolio = _portfolio(table, weights)
+    closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
+    exact = closed and not (fit.problem.noise or table.rows.limited)
+    count = min(DRAWS if exact else SIMULATED_DRAWS, len(fit.draws["weight"]))
+    draws, rows = evenly(fit.draws, count), min(SIMULATED_ROWS // count, 1_000_000)
+    if not exact and alpha * rows < LEAST_IN_TAIL:
+        raise InputError(
+            f"The risk of this fit is simulated, so alpha must be at least {LEAST_IN_TAIL / rows:g}."
+        )
+    each = (take(draws, [draw]) for draw in range(count))
+    figures = np.array(
+        [
+            _by_integration(fit, one, portfolio, alpha)
+            if exact
+            else _by_simulation(fit, one, portfolio, alpha, rows, rng)
+            for one in each
+        ]
+    )
+    figures[_has_no_mean(fit, draws, portfolio), 1] = np.inf
+    return tuple(Risk(*map(float, intervals(column, prob).values())) for column in figures.T)
+
+
+def value_at_risk(
+    fit: Fit, weights: Any = None, alpha: float = 0.01, *, prob: float = 0.9, seed: Seed = 0
+) -> Risk:
+    """The loss that the portfolio exceeds with probability `alpha`.
+
+    Parameters
+    ----------
+    weights
+        The holding of each column: numbers in order, or a dict or Series by name. By default, 1/p of each.
+    prob
+        Of the credible interval.
+    seed
+        For the fits whose risk is simulated.
+    """
+    return _tail(fit, weights, alpha, prob, seed)[0]
+
+
+def expected_shortfall(
+    fit: Fit, weights: Any = None, alpha: float = 0.01, *, prob: float = 0.9, seed: Seed = 0
+) -> Risk:
+    """The mean of the losses past `value_at_risk`, whose arguments it takes. It may be infinite."""
+    return _tail(fit, weights, alpha, prob, seed)[1]

@@ -1,0 +1,130 @@
+"""Estimators for scikit-learn's pipelines and searches. The `Fit` behind each is its `fit_`."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesmix.arrays import Array
+from bayesmix.families import FAMILIES
+from bayesmix.mixture import Mixture
+
+CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
+
+
+class _Estimator(BaseEstimator):
+    family: str
+    covariance: Any
+    method: str
+    random_state: Any
+    model_options: dict[str, Any] | None
+    fit_options: dict[str, Any] | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags, family = (
+            super().__sklearn_tags__(),
+            FAMILIES.get(self.family) if isinstance(self.family, str) else None,
+        )
+        tags.input_tags.allow_nan = family is None or "missing cells" not in family.lacks
+        return tags
+
+    def _fit(self, X: Array, n_components: int, labels: Array | None = None, **settings: Any) -> None:
+        model = Mixture(
+            self.family, n_components, covariance=self.covariance, **settings, **self.model_options or {}
+        )
+        seed = check_random_state(self.random_state).randint(2**31)
+        table = pd.DataFrame(X, columns=self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
+        self.fit_ = model.fit(table, method=self.method, labels=labels, seed=seed, **self.fit_options or {})
+
+    def _rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **CHECKS)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log density."""
+        rows = self._rows(X)
+        return self.fit_.score_samples(rows)
+
+
+class MixtureClusterer(ClusterMixin, _Estimator):
+    """`bayesmix.Mixture` as a clusterer. `model_options` go to that, and `fit_options` to its `fit`."""
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        family: str = "skew_t",
+        covariance: Any = "VVV",
+        method: str = "em",
+        random_state: Any = None,
+        model_options: dict[str, Any] | None = None,
+        fit_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_components, self.family, self.covariance, self.method = (
+            n_components,
+            family,
+            covariance,
+            method,
+        )
+        self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._fit(validate_data(self, X, ensure_min_samples=2, **CHECKS), self.n_components)
+        self.labels_ = self.fit_.labels
+        return self
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.fit_.predict(rows)
+
+    def predict_proba(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.fit_.predict_proba(rows)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density, which a search maximises."""
+        return float(self.score_samples(X).mean())
+
+
+class MixtureClassifier(ClassifierMixin, _Estimator):
+    """Discriminant analysis, with `n_subcomponents` components for each class."""
+
+    def __init__(
+        self,
+        n_subcomponents: int = 1,
+        *,
+        family: str = "skew_t",
+        covariance: Any = "VVV",
+        method: str = "em",
+        random_state: Any = None,
+        model_options: dict[str, Any] | None = None,
+        fit_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_subcomponents, self.family, self.covariance, self.method = (
+            n_subcomponents,
+            family,
+            covariance,
+            method,
+        )
+        self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **CHECKS)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._fit(X, len(self.classes_), codes, n_subcomponents=self.n_subcomponents)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Given that the row is not noise."""
+        rows = self._rows(X)
+        membership = self.fit_.predict_proba(rows)[:, : len(self.classes_)] + 1e-300
+        return membership / membership.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> Array:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
