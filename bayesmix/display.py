@@ -26,7 +26,7 @@ def card(
     verdict: tuple[bool, str, str] | None = None,
     colours: Sequence[str] = (),
 ) -> str:
-    """`verdict` is whether all is well, what that means, and the details. `colours` mark the columns."""
+    """`verdict` is whether all is well, what that means, and details. `colours` mark the columns."""
     headings = "".join(_heading(*pair) for pair in zip_longest(cells.columns, colours[: cells.shape[1]]))
     body = "".join(_row(head, row) for head, *row in cells.itertuples())
     parts = [

@@ -105,12 +105,26 @@ class Space:
             constants["basis"] = identity if self.basis is None else self.basis
         return constants | {"equal_weight": np.full(self.n_components, 1 / self.n_components)}
 
+    def least_df(self, rows: Array | float) -> Array:
+        """Below it, a component of this many rows gains without limit by shrinking on to a few of them.
+
+        This is Kent and Tyler's condition, for a subspace of the structure's rank.
+        """
+        rank = self.prior_layout.sizes.get("factor", 0)
+        return np.clip(
+            ((rank + 1) * self.table.p - rows * rank) / np.maximum(rows - rank - 1, 1e-9), 1e-9, 100
+        )
+
     def bounds(self, layout: Layout) -> tuple[Array, Array]:
         """The lowest and highest free coordinates that an optimiser may try."""
         limits = {
             shape.name: BIJECTIONS[shape.prior.support].free(np.array(shape.bounds))
             for shape in self.family.shapes
         }
+        if "df" in limits:
+            limits["df"] = np.maximum(
+                limits["df"], np.log(self.least_df(self.table.size / self.n_components / 2))
+            )
         low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
         return layout.filled(-np.inf, low), layout.filled(np.inf, high)
 

@@ -75,8 +75,9 @@ class Statement:
             name: getattr(self, name) for name in ("limits", "resolution", "noise")
         }
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
-        title = f"Mixture of {self.n_components * self.n_subcomponents} {self.family} ({self.constraints}), not fitted"
-        note = f"{'The other priors' if priors else 'The priors'} are the defaults, which are scaled to the data."
+        count = self.n_components * self.n_subcomponents
+        title = f"Mixture of {count} {self.family} ({self.constraints}), not fitted"
+        note = f"The {'other ' * bool(priors)}priors are the defaults, which are scaled to the data."
         return display.card(title, pd.DataFrame({"": settings | priors}), [note])
 
     @property

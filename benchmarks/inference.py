@@ -46,9 +46,14 @@ def evidence():
 
 def censored():
     for subject in "09", "12":
-        cells = bm.datasets.load(f"hsct_subject{subject}").drop(columns="label")
+        cells = bm.datasets.load(f"hsct_subject{subject}")
+        gate = cells.pop("label")
         fit, seconds = timed(lambda cells=cells: bm.Mixture("skew_t", 4).fit(cells, seed=1))
-        print(f"HSCT subject {subject} by NUTS: {seconds:.0f} s. {fit.diagnostics}", flush=True)
+        score = bm.metrics.adjusted_rand(gate[gate > 0], fit.labels[gate > 0])
+        print(
+            f"HSCT {subject} by NUTS: {seconds:.0f} s, adjusted Rand {score:.4f}. {fit.diagnostics}",
+            flush=True,
+        )
 
 
 def selection():

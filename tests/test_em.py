@@ -76,7 +76,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
     surface = Surface(problem, problem.table.fitted)
     position = surface.position(starts.fresh(problem, surface.rows, 4, rng))
     direction = rng.normal(size=position.shape)
-    found = slope(lambda x: surface(x).value, position, direction)
+    found = slope(lambda x: surface(x).value, position, direction, 1e-5)
     np.testing.assert_allclose(found, np.vecdot(surface(position).gradient, direction), rtol=1e-5)
     for _ in range(10 * (row in having("latent=True"))):  # plain EM, with nothing to catch a fall
         before = surface(position)

@@ -80,7 +80,7 @@ def test_the_memory_of_a_large_fit():
     by_em(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2.2 * X.nbytes
+    assert peak < 2 * X.nbytes
 
 
 @pytest.mark.parametrize("method", ["em", "map", "advi"])

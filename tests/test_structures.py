@@ -216,11 +216,15 @@ def test_the_compiled_model_has_the_gradient_of_its_density(ais):
     )
 
 
-@pytest.mark.parametrize("covariance", ["VVI", "factor:UUU:2", "common_factor:2", "subspace:AkjBkQkD:2"])
+@pytest.mark.parametrize("covariance", ["VVI", "factor:UUU:2", "common_factor:3", "subspace:AkjBkQkD:2"])
 def test_more_columns_than_rows(covariance):
     rng, truth = np.random.default_rng(0), np.arange(60) < 25
-    X = (rng.normal(size=(60, 2)) + 5 * truth[:, None]) @ rng.normal(size=(2, 90)) + rng.normal(size=(60, 90))
-    assert errors(bm.Mixture("t", 2, covariance=covariance).fit(X, method="em", seed=0).labels, truth) <= 1
+    X = np.column_stack([rng.normal(size=(60, 2)), 5 * truth]) @ rng.normal(size=(3, 90)) + rng.normal(
+        size=(60, 90)
+    )
+    fit = bm.Mixture("t", 2, covariance=covariance).fit(X, method="em", seed=0)
+    assert errors(fit.labels, truth) <= 1
+    assert np.linalg.eigvalsh(fit.params["scale"]).min() > 0.01  # with a small df it would collapse
     with pytest.raises(bm.InputError, match=r"more rows than columns.*factor"):
         bm.Mixture("t", 2).fit(X)
 

@@ -22,7 +22,9 @@ class Levels(NamedTuple):
         present = ~np.isnan(column)
         if frequency is None:
             (ordered := column[present]).sort()
-            first = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+            if (new := ordered[1:] != ordered[:-1]).all():
+                return cls(ordered, np.broadcast_to(1, len(ordered)))
+            first = np.flatnonzero(np.append(True, new))
             ordered, count = ordered[first], len(ordered)
             return cls(ordered, np.diff(first, append=count))
         values, which = np.unique(column[present], return_inverse=True)

@@ -1,7 +1,6 @@
 """Maximum likelihood by accelerated EM: a race of fresh starts, then races of variations on the best."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,56 +13,18 @@ from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
 from bayesmix.inference.fence import FENCES_EACH, wider_fence
 from bayesmix.inference.options import EMOptions
+from bayesmix.inference.race import RACE_TOLERANCE, Optima, Pace, race
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
 SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
 APPROACH_SIZE = 150_000  # rows
 SWEEP_BUDGET = 2e7  # nanoseconds
-HEATS = ((20, 1 / 4), (45, 1 / 8))  # evaluations so far, and the share of the starts that goes on
 GENERATIONS = 8
-WORTHWHILE = 0.1  # a gain in log-likelihood that earns another generation
-RACE_TOLERANCE = 1e-2
+WORTHWHILE = 10  # times the tolerance: a gain in log-likelihood that earns another generation
 FINALISTS = 3
 GLANCE_HEATS = ((5, 2), (14, 1))  # evaluations so far, and the starts that go on
 GLANCE_TOLERANCE = 5e-5  # of the log-likelihood, for each row
-
-
-class Optima(NamedTuple):
-    """Where a batch of ascents ended."""
-
-    position: Array
-    log_likelihood: Array
-    converged: Array
-    degenerate: Array
-    evaluations: Array
-
-    @classmethod
-    def of(cls, surface: Surface, ascent: Ascent, chosen: Array) -> "Optima":
-        parts = (
-            ascent.position,
-            ascent.point.value,
-            ascent.converged,
-            surface.degenerate(ascent),
-            ascent.evaluations,
-        )
-        return cls(*(part[chosen] for part in parts))
-
-    @property
-    def order(self) -> Array:
-        """Best first. No likelihood, however high, makes up for being degenerate."""
-        return np.lexsort((-self.log_likelihood, self.degenerate))
-
-    @property
-    def to_beat(self) -> float:
-        return float(np.max(self.log_likelihood[~self.degenerate], initial=-np.inf))
-
-    def merged(self, *others: "Optima") -> "Optima":
-        """All of these, best first, without repeats."""
-        every = Optima(*map(np.concatenate, zip(self, *others)))
-        order = every.order[np.isfinite(every.log_likelihood[every.order])]
-        distinct = np.abs(np.diff(every.log_likelihood[order], prepend=np.inf)) > RACE_TOLERANCE
-        return Optima(*(part[order[distinct]] for part in every))
 
 
 @dataclass(frozen=True)
@@ -82,22 +43,6 @@ class Maximum:
         return cls(
             ordered, bool(final.converged[0]), bool(final.degenerate[0]), int(final.evaluations[0] + earlier)
         )
-
-
-def _race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) -> Optima:
-    """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
-    first, second = surfaces
-    ascent = first.ascent(first.position(params))
-    chosen = np.arange(count := len(ascent.position))
-    for surface, (evaluations, share) in zip(surfaces, HEATS):
-        ascent.run(
-            chosen, min(evaluations, max_iter), RACE_TOLERANCE, rival if surface is second else -np.inf
-        )
-        chosen = chosen[Optima.of(surface, ascent, chosen).order[: int(np.ceil(share * count))]]
-        if surface is not second:
-            ascent, chosen = second.ascent(ascent.position[chosen]), np.arange(len(chosen))
-    ascent.run(chosen, max_iter, RACE_TOLERANCE, max(rival, Optima.of(second, ascent, chosen).to_beat))
-    return Optima.of(second, ascent, np.arange(len(ascent.position)))
 
 
 def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
@@ -128,18 +73,19 @@ def _search(
     surface = Surface(problem, rows := problem.table.fitted, trim)
     few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
     surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
-    first = _race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
-    pool = first.merged(*([_race([surface] * 2, hints, max_iter, first.to_beat)] if hints else []))
+    first = race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
+    worthwhile = WORTHWHILE * Pace.on(surface).tolerance
+    pool = first.merged(*([race([surface] * 2, hints, max_iter, first.to_beat)] if hints else []))
     # Where several fresh starts did not agree on the best fit, the search has more patience.
-    patience = left = 1 if (first.log_likelihood > pool.to_beat - WORTHWHILE).sum() >= 3 else 2
+    patience = left = 1 if (first.log_likelihood > pool.to_beat - worthwhile).sum() >= 3 else 2
     if not len(pool.position):
         raise FitError("No start had a finite likelihood.")
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
         variations = starts.varied(problem, surface.params(parents), rng)
-        pool = pool.merged(_race(surfaces, variations, max_iter, best))
-        left = patience if pool.to_beat > best + WORTHWHILE else left - 1
+        pool = pool.merged(race(surfaces, variations, max_iter, best))
+        left = patience if pool.to_beat > best + worthwhile else left - 1
         if not left:
             break
     return surface.params(pool.position), pool.evaluations

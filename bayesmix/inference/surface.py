@@ -160,5 +160,6 @@ class Surface:
     def degenerate(self, ascent: Ascent) -> Array:
         """Which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
         problem, params = self.problem, self.params(ascent.position)
-        too_few = params["weight"].min(axis=1) * problem.table.size < problem.rows_each - 0.5
-        return ascent.failed | too_few | problem.on_ties(params).any(axis=1)
+        rows = params["weight"] * problem.table.size
+        too_few = (rows < problem.rows_each - 0.5) | (params.get("df", np.inf) < problem.least_df(rows))
+        return ascent.failed | (too_few | problem.on_ties(params)).any(axis=1)

@@ -16,11 +16,12 @@ from bayesmix.results.report import DOUBTFUL
 
 MOST_POINTS = 10_000
 MASSES = 0.9, 0.5  # of a component, inside its contours
-DOUBT: dict[str, Any] = {"facecolors": "none", "edgecolors": "#222222"}
+MOST_RINGED = 1000
+INK, FADED = "#222222", "#CCCCCC"
 
 
 def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
-    """The histogram is stacked by cluster; ticks under it are the doubtful rows."""
+    """The histogram is stacked by cluster; ticks under it are doubtful rows."""
     table, params, column = fit.problem.table, take(fit.params, None), shown.rows.values[:, j]
     edges, x = canvas.bin_edges(table, j), np.linspace(*canvas.view(table, j), 400)
     share, below = shown.rows.frequency / (shown.rows.frequency @ ~np.isnan(column)), np.zeros(len(edges) - 1)
@@ -33,8 +34,8 @@ def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
     densities = marginal_densities(fit.problem.family, params, [j], x[:, None])[0]
     for density, weight, cluster in zip(densities, group_weights(fit.params), fit.owners):
         ax.plot(x, weight * density, color=colour(cluster), linewidth=1.5)
-    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:300]
-    ax.plot(doubtful, 0 * doubtful, "|", color=DOUBT["edgecolors"], markersize=9, markeredgewidth=0.6)
+    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:100]
+    ax.plot(doubtful, 0 * doubtful, "|", color=INK, markersize=9, markeredgewidth=0.6)
     ax.set(xlim=x[[0, -1]], ylim=(0, None))
 
 
@@ -59,13 +60,19 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
 
 
 def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -> None:
-    table, (x, y), many = fit.problem.table, shown.rows.values[:, pair].T, len(shown.cluster) > 1000
+    table, (x, y), many = fit.problem.table, shown.rows.values[:, pair].T, len(shown.cluster) > MOST_RINGED
     doubtful, colours = (
         shown.membership.max(axis=1) < DOUBTFUL,
-        [colour(cluster) for cluster in shown.cluster],
+        np.array([colour(cluster) for cluster in shown.cluster]),
     )
-    ax.scatter(x, y, size, colours, alpha=0.45 if many else 0.7, linewidths=0, rasterized=many)
-    ax.scatter(x[doubtful], y[doubtful], 2 * size, linewidths=0.3 if many else 0.7, rasterized=many, **DOUBT)
+    if many:  # rings would hide the rest
+        ax.scatter(x[doubtful], y[doubtful], size, FADED, linewidths=0, rasterized=True)
+        ax.scatter(
+            x[~doubtful], y[~doubtful], size, colours[~doubtful], alpha=0.4, linewidths=0, rasterized=True
+        )
+    else:
+        ax.scatter(x, y, size, colours, alpha=0.7, linewidths=0)
+        ax.scatter(x[doubtful], y[doubtful], 2 * size, facecolors="none", edgecolors=INK, linewidths=0.7)
     for k in range(fit.problem.n_components):
         _contours(ax, fit, k, pair)
     ax.set(xlim=canvas.view(table, pair[0]), ylim=canvas.view(table, pair[1]))
@@ -89,8 +96,8 @@ def _pairs(axes: Array, fit: Fit, shown: Glimpse, columns: list[int], size: floa
 def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> Any:
     """A histogram of one column, a scatter of two, or a grid of pairs. By default, of the first six.
 
-    The contours hold 50% and 90% of each component's marginal law. A row whose label is less than 90% sure has
-    a ring. At most 10,000 rows are drawn.
+    The contours hold 50% and 90% of each component's marginal law. A row whose label is less than 90% sure
+    has a ring, or in a large table is pale grey. At most 10,000 rows are drawn.
     """
     table = canvas.checked(fit).problem.table
     chosen, shown = canvas.chosen_columns(table, columns), fit.glimpse(MOST_POINTS)
@@ -106,9 +113,12 @@ def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> A
             _scatter(axes.item(), fit, shown, chosen, size)
         axes.item().set_xlabel(names[0], **canvas.AS_TEXT)
         axes.item().set_ylabel(names[1], **canvas.AS_TEXT)
-    mark = Line2D(
-        [], [], color=DOUBT["edgecolors"], marker="o" if chosen[1:] else "|", fillstyle="none", linestyle=""
+    style: dict[str, Any] = (
+        {"color": FADED}
+        if chosen[1:] and len(shown.cluster) > MOST_RINGED
+        else {"color": INK, "fillstyle": "none"}
     )
+    mark = Line2D([], [], marker="o" if chosen[1:] else "|", linestyle="", **style)
     doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool((shown.membership.max(axis=1) < DOUBTFUL).any())
     canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster) + doubt, inside=ax is not None)
     return canvas.one_or_all(axes)

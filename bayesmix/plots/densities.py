@@ -34,7 +34,7 @@ def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, s
 
 
 def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes | None = None) -> Any:
-    """The mixture's density in each column and the clusters' parts of it; for a posterior, with a credible band."""
+    """The mixture's density in each column, with any credible band, and the clusters' parts of it."""
     check_between("prob", prob, 0, 1)
     table, family = canvas.checked(fit).problem.table, fit.problem.family
     chosen = canvas.chosen_columns(table, columns)
@@ -53,7 +53,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
         )
         keys: list[tuple[Any, str]] = [
             (data, "data"),
-            (*panel.plot(x, median, color="#222222", zorder=3), "mixture"),
+            (panel.plot(x, median, color="#222222", zorder=3)[0], "mixture"),
         ]
         if len(total) > 1:
             keys.append(
@@ -66,7 +66,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
             own = np.median(parts[:, fit.owners[: parts.shape[1]] == cluster].sum(axis=1), axis=0)
             keys.append(
                 (
-                    *panel.plot(x, own, "--", color=colour(cluster), linewidth=1.3),
+                    panel.plot(x, own, "--", color=colour(cluster), linewidth=1.3)[0],
                     canvas.cluster_name(fit, cluster),
                 )
             )
@@ -76,7 +76,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
 def plot_predictive(
     fit: Fit, columns: Any = None, *, prob: float = 0.9, seed: Seed = 0, ax: Axes | None = None
 ) -> Any:
-    """Each column's histogram, against the central band of those of tables that are simulated from the fit."""
+    """Each column's histogram, against the central band of those of tables simulated from the fit."""
     check_between("prob", prob, 0, 1)
     table, rng = canvas.checked(fit).problem.table, generator(seed)
     chosen, rows = canvas.chosen_columns(table, columns), fit.glimpse(MOST_ROWS).rows

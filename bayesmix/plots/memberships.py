@@ -14,12 +14,9 @@ MOST_ROWS, MOST_PAIRED = 2000, 500
 
 def _in_order(shown: Glimpse) -> Array:
     """By cluster, with the doubtful rows on the side of the cluster that they lean to."""
-    return np.lexsort(
-        (
-            shown.membership @ np.arange(shown.membership.shape[1]),
-            np.where(shown.cluster < 0, np.inf, shown.cluster),
-        )
-    )
+    ranked = np.argsort(shown.membership, axis=1)
+    lean = np.sign(ranked[:, -2:][:, 0] - ranked[:, -1]) * (1 - shown.membership.max(axis=1))
+    return np.lexsort((lean, np.where(shown.cluster < 0, np.inf, shown.cluster)))
 
 
 def _row_label(fit: Fit, shown: Glimpse) -> str:

@@ -27,7 +27,7 @@ def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
             "markersize": 5,
             "linewidth": 1.2,
         }
-        keys.append((*ax.plot(own["n_components"], own[column], **style), kind))
+        keys.append((ax.plot(own["n_components"], own[column], **style)[0], kind))
     best = table[column].idxmin() if column in FROM_EM else table[column].idxmax()
     ax.plot(*table.loc[best, ["n_components", column]], "o", color="#222222", markersize=13, fillstyle="none")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

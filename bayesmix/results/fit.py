@@ -250,7 +250,7 @@ class Fit(Predictive):
         return replace(self, holds_log_likelihood=True)
 
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
-        """The true `mean` and `sd` of each component and of the whole mixture, as medians with central intervals.
+        """The true `mean` and `sd` of each component and of the mixture, as medians with intervals.
 
         One that does not exist is infinite.
         """

@@ -73,7 +73,7 @@ def kupiec(violated: Any, alpha: float = 0.01) -> Test:
     """Whether violations have the probability `alpha`."""
     check_between("alpha", alpha, 0, 0.5)
     counts = np.bincount(_checked(violated), minlength=2)
-    return Test.of(2 * (_best_log_likelihood(counts) - counts @ np.log([1 - alpha, alpha])), 1)
+    return Test.of(2 * (_best_log_likelihood(counts) - float(counts @ np.log([1 - alpha, alpha]))), 1)
 
 
 def christoffersen(violated: Any) -> Test:

@@ -1,0 +1,79 @@
+"""Many ascents at once, of which ever fewer go on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.arrays import Array, Params
+from bayesmix.inference.ascent import Ascent
+from bayesmix.inference.surface import Surface
+
+RACE_TOLERANCE = 1e-2  # in log-likelihood
+
+
+class Pace(NamedTuple):
+    heats: tuple[
+        tuple[int, float], ...
+    ]  # evaluations on each surface, and the share of the starts that goes on
+    tolerance: float
+    patience: int  # as `Ascent.run` takes it
+
+    @classmethod
+    def on(cls, surface: Surface) -> "Pace":
+        """A large table's distinct maxima are far apart, and its ascents do not crawl along an edge."""
+        if (rows := min(len(surface.rows), 10_000)) < 2000:
+            return cls(((20, 1 / 4), (45, 1 / 8)), RACE_TOLERANCE, 10)
+        return cls(((20, 1 / 4), (12, 1 / 8)), 3e-9 * rows**2, 3)
+
+
+class Optima(NamedTuple):
+    """Where a batch of ascents ended."""
+
+    position: Array
+    log_likelihood: Array
+    converged: Array
+    degenerate: Array
+    evaluations: Array
+
+    @classmethod
+    def of(cls, surface: Surface, ascent: Ascent, chosen: Array) -> "Optima":
+        parts = (
+            ascent.position,
+            ascent.point.value,
+            ascent.converged,
+            surface.degenerate(ascent),
+            ascent.evaluations,
+        )
+        return cls(*(part[chosen] for part in parts))
+
+    @property
+    def order(self) -> Array:
+        """Best first. No likelihood, however high, makes up for being degenerate."""
+        return np.lexsort((-self.log_likelihood, self.degenerate))
+
+    @property
+    def to_beat(self) -> float:
+        return float(np.max(self.log_likelihood[~self.degenerate], initial=-np.inf))
+
+    def merged(self, *others: "Optima") -> "Optima":
+        """All of these, best first, without repeats."""
+        every = Optima(*map(np.concatenate, zip(self, *others)))
+        order = every.order[np.isfinite(every.log_likelihood[every.order])]
+        distinct = np.abs(np.diff(every.log_likelihood[order], prepend=np.inf)) > RACE_TOLERANCE
+        return Optima(*(part[order[distinct]] for part in every))
+
+
+def race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) -> Optima:
+    """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
+    (first, second), (heats, tolerance, patience) = surfaces, Pace.on(surfaces[1])
+    ascent = first.ascent(first.position(params))
+    chosen = np.arange(count := len(ascent.position))
+    for surface, (evaluations, share) in zip(surfaces, heats):
+        ascent.run(
+            chosen, min(evaluations, max_iter), tolerance, rival if surface is second else -np.inf, patience
+        )
+        chosen = chosen[Optima.of(surface, ascent, chosen).order[: int(np.ceil(share * count))]]
+        if surface is not second:
+            ascent, chosen = second.ascent(ascent.position[chosen]), np.arange(len(chosen))
+    ascent.run(chosen, max_iter, tolerance, max(rival, Optima.of(second, ascent, chosen).to_beat), patience)
+    return Optima.of(second, ascent, np.arange(len(ascent.position)))

@@ -1,0 +1,140 @@
+"""Plots and the notebook's display."""
+
+from html.parser import HTMLParser
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.contour import ContourSet
+from scipy import stats
+from support import BY_NAME, ROWS, component_of
+
+import bayesmix as bm
+from bayesmix.arrays import take
+from bayesmix.cli import main
+from bayesmix.families import FAMILIES
+from bayesmix.results.margins import marginal_densities
+from bayesmix.results.palette import colour
+
+matplotlib.use("agg")
+pytestmark = pytest.mark.filterwarnings("error")
+PLOTS = bm.plot_clusters, bm.plot_density, bm.plot_predictive, bm.plot_membership, bm.plot_coclustering
+ODD = ["$x^$", "<b>_a&</b>"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def drawn(axes):
+    figure = np.ravel(axes)[0].figure
+    figure.canvas.draw()
+    return figure
+
+
+@pytest.fixture(scope="module")
+def odd(faithful):
+    X = faithful.set_axis(ODD, axis=1).mask(np.eye(272, 2, dtype=bool))
+    labels = ["$a^$", "_<i>"] + [None] * 270
+    return bm.Mixture("t", 2, noise=True).fit(
+        X, labels=labels, weights=np.arange(272) % 3 + 1, method="em", seed=0
+    )
+
+
+@pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
+def test_a_margin_is_that_of_simulated_rows(row):
+    rng, family = np.random.default_rng(0), FAMILIES[row.name].exact or FAMILIES[row.name]
+    params, x = row.mixture(1, 3, rng), 2 * np.sinh(np.linspace(-4.5, 4.5, 600))
+    density = marginal_densities(family, take(params, None), [2], x[:, None])[0, 0]
+    below = np.append(0, np.cumsum(np.diff(x) * (density[1:] + density[:-1]) / 2))
+    rows = row.simulate(component_of(params, 0), 20_000, rng)
+    assert stats.kstest(rows[:, 2], lambda value: np.interp(value, x, below)).statistic < 0.015
+
+
+def test_the_contours_hold_their_mass(ais):
+    fit = bm.Mixture("skew_t", 1).fit(ais, method="em", seed=0, n_starts=4)
+    ax, rows = bm.plot_clusters(fit, ["Bfat", "BMI"]), fit.sample(20_000, seed=0)[["Bfat", "BMI"]]
+    (contours,) = (each for each in ax.collections if isinstance(each, ContourSet))
+    assert [path.contains_points(rows).mean() for path in contours.get_paths()] == pytest.approx(
+        [0.9, 0.5], abs=0.015
+    )
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Bfat", "BMI")
+
+
+def test_points_have_their_clusters_colours_and_doubtful_ones_a_ring(posterior):
+    points, rings = bm.plot_clusters(posterior, ["LBM", "Bfat"]).collections[:2]
+    assert [to_hex(each).upper() for each in points.get_facecolors()] == list(map(colour, posterior.labels))
+    assert len(rings.get_offsets()) == (posterior.membership.max(axis=1) < 0.9).sum()
+
+
+def test_the_band_holds_the_median_density(posterior):
+    ax = bm.plot_density(posterior, "LBM")
+    (x, density), (band,) = ax.lines[0].get_data(), ax.collections
+    assert np.trapezoid(density, x) == pytest.approx(1, abs=0.02)
+    assert band.get_paths()[0].contains_points(np.column_stack([x, density])[1:-1]).all()
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_every_plot_draws(plot, posterior, odd):
+    single = bm.Mixture("normal", 1).fit(np.random.default_rng(0).normal(size=50), method="em", seed=0)
+    for fit in posterior, single:
+        drawn(plot(fit))
+    assert {"$a^$", "_<i>"} <= {
+        text.get_text() for text in drawn(plot(odd)).legends[0].get_texts()
+    } or plot is bm.plot_predictive
+    ax = plt.subplots()[1]
+    assert plot(single, ax=ax) is ax
+    with pytest.raises(bm.InputError, match="takes a fit"):
+        plot(single.model)
+
+
+def test_panels_suit_the_columns(posterior):
+    assert bm.plot_clusters(posterior).shape == (3, 3)
+    with pytest.raises(bm.InputError, match="one panel"):
+        bm.plot_clusters(posterior, ax=plt.subplots()[1])
+    with pytest.raises(bm.InputError, match="no column 'Wt'"):
+        bm.plot_density(posterior, "Wt")
+
+
+def test_a_large_table_draws_only_some_rows():
+    fit = bm.Mixture("normal", 1).fit(np.random.default_rng(0).normal(size=(300_000, 2)), method="em", seed=0)
+    assert sum(len(each.get_offsets()) for each in bm.plot_clusters(fit).collections[:2]) == 10_000
+
+
+def test_a_selection(faithful):
+    found = bm.select(faithful, ["normal", "t"], [1, 2, 3], method="em", criterion="bic", seed=0)
+    ax = bm.plot_selection(found)
+    assert sorted(np.concatenate([line.get_ydata() for line in ax.lines[:2]])) == list(found.table["bic"])
+    assert (ax.lines[2].get_xdata(), ax.lines[2].get_ydata()) == (2, found.best.bic)
+    assert found.verdict in text_of(found)
+
+
+def text_of(shown):
+    """Only the package's own tags may occur."""
+    parser, pieces, tags = HTMLParser(), [], set()
+    parser.handle_data, parser.handle_starttag = pieces.append, lambda tag, _: tags.add(tag)
+    parser.feed(shown._repr_html_())
+    assert tags <= {"div", "table", "thead", "tbody", "tr", "th", "td", "span", "b"}
+    return " ".join(pieces)
+
+
+def test_the_display(posterior, odd, ais):
+    assert all(
+        word in text_of(posterior)
+        for word in ("centre LBM", "width Bfat", "90% intervals", "The chains agree")
+    )
+    assert all(name in text_of(odd) for name in (*ODD, "_<i>"))
+    assert "prior of df" in text_of(bm.Mixture(priors=bm.Priors(df=bm.Gamma(3, 0.2))))
+    with pytest.warns(bm.ConvergenceWarning):
+        assert "Do not rely" in text_of(bm.Mixture().fit(ais, method="em", seed=0, max_iter=2))
+
+
+def test_the_command_line(tmp_path, capsys):
+    assert main(["fit", "--method", "em", "--plot", str(tmp_path / "clusters.png")]) == 0
+    assert plt.imread(tmp_path / "clusters.png").std() > 0.05
+    assert main(["fit", "--plot", str(tmp_path / "clusters.doc")]) == 2
+    assert "must end in .png" in capsys.readouterr().err
