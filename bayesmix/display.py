@@ -31,8 +31,8 @@ def card(
     body = "".join(_row(head, row) for head, *row in cells.itertuples())
     parts = [
         f'<div style="font-weight:bold">{escape(title)}</div>',
-        f'<div style="overflow-x:auto"><table style="margin:6px 0"><thead><tr><th></th>{headings}</tr></thead>',
-        f"<tbody>{body}</tbody></table></div>",
+        '<div style="overflow-x:auto"><table style="margin:6px 0">',
+        f"<thead><tr><th></th>{headings}</tr></thead><tbody>{body}</tbody></table></div>",
         *(f'<div style="font-size:90%;opacity:0.8">{escape(note)}</div>' for note in notes),
     ]
     if verdict:
