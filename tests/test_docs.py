@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import matplotlib
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -20,7 +22,24 @@ ROOT = Path(__file__).parents[1]
     ],
     ids=lambda page: page.name,
 )
-def test_the_code_of_a_page(page):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_code_of_a_page(page, faithful, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    faithful.to_csv("data.csv", index=False)
     scope = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), scope)
     assert "bm" in scope
+    assert "data.csv" not in page.read_text() or len(pd.read_csv("labels.csv")) == len(faithful)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_the_links_of_a_page(page):
+    for path, section in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if section:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert section in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

@@ -15,6 +15,7 @@ from bayesmix.kernels.compiler import array, reads, routine
 
 MEMORY, HISTORY_SIZE = 120, 20_000_000  # the most steps that are remembered, and numbers that they take
 WINDOW = 8  # accepted steps over which the gain must fall below the tolerance
+PATIENCE = 10  # windows, at the present pace, that a start is given to catch up
 PLAIN_STEPS = 3  # far from an optimum, curvature misleads
 
 
@@ -107,15 +108,13 @@ class Ascent:
         """The gain over the last few steps."""
         return self.point.value - self.recent.min(axis=1)
 
-    def run(
-        self, chosen: Array, evaluations: int, tolerance: float, rival: float = -np.inf, patience: int = 10
-    ) -> None:
+    def run(self, chosen: Array, evaluations: int, tolerance: float, rival: float = -np.inf) -> None:
         """Advance the chosen starts until they converge, fail, or have had this many evaluations.
 
-        One that would not catch up with the value `rival` in `patience` windows at its present pace is left.
+        One that would not catch up with the value `rival` at its present pace is left where it is.
         """
         while True:
-            hopeless = self.point.value + patience * self.progress < rival
+            hopeless = self.point.value + PATIENCE * self.progress < rival
             chosen = chosen[
                 ~(self.converged | self.failed | hopeless | (self.evaluations >= evaluations))[chosen]
             ]

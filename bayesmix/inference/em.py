@@ -13,7 +13,7 @@ from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
 from bayesmix.inference.fence import FENCES_EACH, wider_fence
 from bayesmix.inference.options import EMOptions
-from bayesmix.inference.race import RACE_TOLERANCE, Optima, Pace, race
+from bayesmix.inference.race import RACE_TOLERANCE, Optima, race, tolerance_on
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
@@ -74,7 +74,7 @@ def _search(
     few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
     surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
     first = race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
-    worthwhile = WORTHWHILE * Pace.on(surface).tolerance
+    worthwhile = WORTHWHILE * tolerance_on(surface)
     pool = first.merged(*([race([surface] * 2, hints, max_iter, first.to_beat)] if hints else []))
     # Where several fresh starts did not agree on the best fit, the search has more patience.
     patience = left = 1 if (first.log_likelihood > pool.to_beat - worthwhile).sum() >= 3 else 2

@@ -9,21 +9,12 @@ from bayesmix.inference.ascent import Ascent
 from bayesmix.inference.surface import Surface
 
 RACE_TOLERANCE = 1e-2  # in log-likelihood
+HEATS = ((20, 1 / 4), (45, 1 / 8))  # evaluations on each surface, and the share of the starts that goes on
 
 
-class Pace(NamedTuple):
-    heats: tuple[
-        tuple[int, float], ...
-    ]  # evaluations on each surface, and the share of the starts that goes on
-    tolerance: float
-    patience: int  # as `Ascent.run` takes it
-
-    @classmethod
-    def on(cls, surface: Surface) -> "Pace":
-        """A large table's distinct maxima are far apart, and its ascents do not crawl along an edge."""
-        if (rows := min(len(surface.rows), 10_000)) < 2000:
-            return cls(((20, 1 / 4), (45, 1 / 8)), RACE_TOLERANCE, 10)
-        return cls(((20, 1 / 4), (12, 1 / 8)), 3e-9 * rows**2, 3)
+def tolerance_on(surface: Surface) -> float:
+    """A large table's distinct maxima are far apart."""
+    return max(RACE_TOLERANCE, 3e-9 * min(len(surface.rows), 10_000) ** 2)
 
 
 class Optima(NamedTuple):
@@ -65,15 +56,13 @@ class Optima(NamedTuple):
 
 def race(surfaces: list[Surface], params: Params, max_iter: int, rival: float) -> Optima:
     """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
-    (first, second), (heats, tolerance, patience) = surfaces, Pace.on(surfaces[1])
+    (first, second), tolerance = surfaces, tolerance_on(surfaces[1])
     ascent = first.ascent(first.position(params))
     chosen = np.arange(count := len(ascent.position))
-    for surface, (evaluations, share) in zip(surfaces, heats):
-        ascent.run(
-            chosen, min(evaluations, max_iter), tolerance, rival if surface is second else -np.inf, patience
-        )
+    for surface, (evaluations, share) in zip(surfaces, HEATS):
+        ascent.run(chosen, min(evaluations, max_iter), tolerance, rival if surface is second else -np.inf)
         chosen = chosen[Optima.of(surface, ascent, chosen).order[: int(np.ceil(share * count))]]
         if surface is not second:
             ascent, chosen = second.ascent(ascent.position[chosen]), np.arange(len(chosen))
-    ascent.run(chosen, max_iter, tolerance, max(rival, Optima.of(second, ascent, chosen).to_beat), patience)
+    ascent.run(chosen, max_iter, tolerance, max(rival, Optima.of(second, ascent, chosen).to_beat))
     return Optima.of(second, ascent, np.arange(len(ascent.position)))

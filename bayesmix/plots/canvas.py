@@ -85,6 +85,14 @@ def bin_edges(table: Table, j: int) -> Array:
     return np.arange(first + width * np.floor((low - first) / width), high + width, width)
 
 
+def height_limit(table: Table, j: int, edges: Array, *heights: Array) -> float:
+    """Above these bars and curves. The bar of a pile-up is cut off, or it would flatten the rest."""
+    plain = (edges[:-1] > table.ends[0, j]) & (edges[1:] < table.ends[1, j])
+    return 1.08 * max(
+        each.max(initial=1e-300, where=plain if len(each) == len(plain) else True) for each in heights
+    )
+
+
 def cluster_name(fit: Fit, cluster: int) -> str:
     if cluster < 0:
         return "noise" if fit.problem.noise else "trimmed"

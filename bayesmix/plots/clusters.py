@@ -32,11 +32,12 @@ def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
         )
         below = below + height
     densities = marginal_densities(fit.problem.family, params, [j], x[:, None])[0]
-    for density, weight, cluster in zip(densities, group_weights(fit.params), fit.owners):
-        ax.plot(x, weight * density, color=colour(cluster), linewidth=1.5)
-    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:100]
+    densities *= group_weights(fit.params)[: len(densities), None]
+    for density, cluster in zip(densities, fit.owners):
+        ax.plot(x, density, color=colour(cluster), linewidth=1.5)
+    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:60]
     ax.plot(doubtful, 0 * doubtful, "|", color=INK, markersize=9, markeredgewidth=0.6)
-    ax.set(xlim=x[[0, -1]], ylim=(0, None))
+    ax.set(xlim=x[[0, -1]], ylim=(0, canvas.height_limit(table, j, edges, below, densities.max(axis=0))))
 
 
 def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:

@@ -27,7 +27,7 @@ def _heights(column: Array, edges: Array, frequency: Array) -> Array:
 
 def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool) -> Any:
     for ax, j in zip(axes, columns):
-        ax.set(xlim=canvas.view(fit.problem.table, j), ylim=(0, None), ylabel="density")
+        ax.set(xlim=canvas.view(fit.problem.table, j), ylabel="density")
         ax.set_xlabel(canvas.column_name(fit.problem.table, j), **canvas.AS_TEXT)
     canvas.legend(axes, keys, inside)
     return canvas.one_or_all(axes)
@@ -48,9 +48,9 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
         )
         total = parts.sum(axis=1) + draws.get("noise", np.zeros(1))[:, None] / np.ptp(table.box[:, j])
         lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
-        data = panel.stairs(
-            _heights(table.values[:, j], edges, table.rows.frequency), edges, fill=True, color="#E3E3E3"
-        )
+        heights = _heights(table.values[:, j], edges, table.rows.frequency)
+        panel.set_ylim(0, canvas.height_limit(table, j, edges, heights, upper))
+        data = panel.stairs(heights, edges, fill=True, color="#E3E3E3")
         keys: list[tuple[Any, str]] = [
             (data, "data"),
             (panel.plot(x, median, color="#222222", zorder=3)[0], "mixture"),
@@ -89,9 +89,9 @@ def plot_predictive(
     for panel, j, own, simulated in zip(axes, chosen, edges, zip(*heights)):
         lower, upper = np.quantile(simulated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         band = panel.stairs(upper, own, baseline=lower, fill=True, color="#BBBBBB", linewidth=0)
-        data = panel.stairs(
-            _heights(rows.values[:, j], own, rows.frequency), own, color="#222222", linewidth=1.3
-        )
+        observed = _heights(np.clip(rows.values[:, j], *table.ends[:, j]), own, rows.frequency)
+        panel.set_ylim(0, canvas.height_limit(table, j, own, observed, upper))
+        data = panel.stairs(observed, own, color="#222222", linewidth=1.3)
     return _finished(
         axes, fit, chosen, [(data, "data"), (band, f"{prob:.0%} of simulated tables")], ax is not None
     )
