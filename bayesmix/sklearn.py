@@ -38,7 +38,9 @@ class _Estimator(BaseEstimator):
         )
         seed = check_random_state(self.random_state).randint(2**31)
         table = pd.DataFrame(X, columns=self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
-        self.fit_ = model.fit(table, method=self.method, labels=labels, seed=seed, **self.fit_options or {})
+        self.fit_ = model.fit(
+            table, labels=labels, **{"method": self.method, "seed": seed} | (self.fit_options or {})
+        )
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -179,9 +179,9 @@ def test_symmetric_data_under_a_skewed_family():
 
 
 def test_a_chain_in_a_worse_mode_is_dealt_with(monkeypatch):
-    from bayesmix.inference import nuts
+    from bayesmix.inference import warm_up
 
-    rng, dispersed, calls = np.random.default_rng(0), nuts.dispersed, []
+    rng, dispersed, calls = np.random.default_rng(0), warm_up.dispersed, []
     x = np.concatenate([rng.normal(centre, 0.3, 60) for centre in (-3, 0, 7)])
 
     def one_astray(target, metric, chains, rng):
@@ -191,7 +191,7 @@ def test_a_chain_in_a_worse_mode_is_dealt_with(monkeypatch):
         calls.append(1)
         return starts
 
-    monkeypatch.setattr(nuts, "dispersed", one_astray)
+    monkeypatch.setattr(warm_up, "dispersed", one_astray)
     fit = fitted("normal", "nuts", x)
     assert calls
     assert fit.draws["loc"][:, 1, 0].min() > 6.5

@@ -165,3 +165,9 @@ def test_many_censored_cells_under_a_heavy_tail(df):
     rows = Rows(np.zeros((1, 5)), frame=np.full((3, 5), [[0], [np.inf], [0]]))
     for family in FAMILIES["t"], FAMILIES["t"].finer:
         assert likelihood.by_row(family, rows, params)[0].item() == pytest.approx(-5 * np.log(2), abs=0.02)
+
+
+def test_a_table_with_no_complete_row():
+    X = np.random.default_rng(0).normal(size=(300, 3)) + 6 * (np.arange(300) < 100)[:, None]
+    X[np.arange(300), np.arange(300) % 3] = np.nan
+    assert errors(bm.Mixture("normal", 2).fit(X, method="em", seed=0).labels, np.arange(300) < 100) == 0

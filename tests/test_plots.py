@@ -138,3 +138,10 @@ def test_the_command_line(tmp_path, capsys):
     assert plt.imread(tmp_path / "clusters.png").std() > 0.05
     assert main(["fit", "--plot", str(tmp_path / "clusters.doc")]) == 2
     assert "must end in .png" in capsys.readouterr().err
+
+
+def test_a_small_far_cluster_is_in_the_picture():
+    X = np.random.default_rng(0).normal(size=(1000, 2)) + 40 * (np.arange(1000) < 30)[:, None]
+    assert (
+        bm.plot_clusters(bm.Mixture("normal", 2).fit(X, method="em", seed=0)).get_xlim()[1] > X.max(axis=0)[0]
+    )

@@ -80,6 +80,7 @@ def test_a_posterior_gives_an_interval(posterior, ais):
     found = risk.value_at_risk(posterior, {"Bfat": -1}, 0.05)
     assert found.lower < found.estimate < found.upper
     assert found.lower < ais["Bfat"].quantile(0.95) < found.upper
+    assert risk.backtest(-ais["Bfat"], found).exceeding_ratio == pytest.approx(1, abs=0.3)
     for weights, message in ({"Wt": 1}, "column 'Wt'"), ([1, 2], "3 finite numbers"):
         with pytest.raises(bm.InputError, match=message):
             risk.value_at_risk(posterior, weights)

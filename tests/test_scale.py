@@ -124,6 +124,15 @@ def test_a_dask_frame_with_every_kind_of_row():
     np.testing.assert_allclose(found.iloc[:, 1:], expected.predict_proba(frame), atol=1e-3)
 
 
+def test_a_heap_and_a_pandas_series_beside_dask():
+    frame = pd.DataFrame(simulated(30_000)[0], columns=["a", "b"])
+    frame.iloc[::10] = 1.0
+    scattered = dd.from_pandas(frame, npartitions=2)
+    assert by_em(scattered).bic == pytest.approx(by_em(frame).bic, abs=0.1)
+    with pytest.raises(bm.InputError, match="column of the Dask table"):
+        by_em(scattered, weights=frame["a"].abs())
+
+
 def test_predictions_are_lazy(faithful):
     fit, calls = by_em(faithful), []
 

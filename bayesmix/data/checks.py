@@ -40,22 +40,18 @@ def check_fittable(table: Table) -> None:
         raise InputError(
             f"Column {quote(table.columns[tiny])} varies by less than {1 / LARGEST:g}. Rescale it."
         )
-    values = table.values[table.scored]
-    # A relation in all the rows is one in some of them too, and those are quicker to search.
-    if (
-        _dependent_columns(table, values[:: len(values) // 5000 + 1], 0).any()
-        and (dependent := _dependent_columns(table, values, 5 * table.p)).any()
-    ):
+    if (dependent := _dependent_columns(table)).any():
         raise InputError(
             f"Columns {quote(table.columns[dependent])} are linearly dependent: one is a weighted sum of "
             "the others. Leave one out."
         )
 
 
-def _dependent_columns(table: Table, values: np.ndarray, fewest: int) -> np.ndarray:
-    """A mask of the columns in a linear relation that holds for every row, if enough are complete to tell."""
+def _dependent_columns(table: Table) -> np.ndarray:
+    """A mask of the columns in a linear relation that holds for every row."""
     gram = np.zeros((table.p + 1, table.p + 1))
-    complete = 0
+    values, complete = table.values[table.scored], 0
+    dependent = np.zeros(table.p, dtype=bool)
     for start in range(0, len(values), 2**16):
         rows = (values[start : start + 2**16] - table.origin) / table.unit
         rows = rows[~np.isnan(rows).any(axis=1)]
@@ -63,11 +59,12 @@ def _dependent_columns(table: Table, values: np.ndarray, fewest: int) -> np.ndar
         rows = np.column_stack([rows, np.ones(len(rows))])
         rows /= np.abs(rows).max(axis=1, keepdims=True)  # keeps a relation, and tames an outlier
         gram += rows.T @ rows
-    if fewest and (complete < min(len(values), fewest) or complete <= table.p):
-        return np.zeros(table.p, dtype=bool)
-    size = np.sqrt(np.diag(gram)) + 1e-300
-    variances, directions = np.linalg.eigh(gram / np.outer(size, size))
-    return np.linalg.norm(directions[:-1, variances < 1e-12], axis=1) > 1e-4
+        if complete >= max(min(len(values), 5 * table.p), table.p + 1):  # enough to tell
+            size = np.sqrt(np.diag(gram)) + 1e-150
+            variances, directions = np.linalg.eigh(gram / np.outer(size, size))
+            if not (dependent := np.linalg.norm(directions[:-1, variances < 1e-12], axis=1) > 1e-4).any():
+                break  # more rows cannot make a relation
+    return dependent
 
 
 def _wild(values: np.ndarray, origin: np.ndarray, unit: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.arguments import check_whole
 from bayesmix.data.columns import choose_columns
 from bayesmix.data.delimited import from_text, read_delimited
 from bayesmix.errors import InputError
@@ -69,7 +70,13 @@ def read_table(
 
     Without `columns`, text and identifiers are left out, and named in ``attrs["left_out"]``.
     """
-    wanted = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give the file's path, not {type(path).__name__}.")
+    if header is not None:
+        check_whole("header", header, 0)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    wanted = [columns] if isinstance(columns, str) else None if columns is None else list(map(str, columns))
     chosen, left_out = choose_columns(read_cells(Path(path), header, decimal), wanted)
     chosen = chosen.astype(float)
     chosen.attrs = {"left_out": left_out}

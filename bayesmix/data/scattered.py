@@ -12,7 +12,7 @@ import pandas as pd
 from bayesmix.arrays import Array
 from bayesmix.data.rows import Rows
 from bayesmix.data.settings import with_marks
-from bayesmix.data.table import Table, as_table, is_dask
+from bayesmix.data.table import Heap, Table, as_table, is_dask
 from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 
@@ -35,6 +35,10 @@ def _aligned(marks: Any, name: str, lengths: Array) -> list[Any]:
     """Weights or labels, cut as the rows are."""
     if marks is None:
         return [None] * len(lengths)
+    if isinstance(marks, pd.Series):  # whose index Dask may have sorted the rows by
+        raise InputError(
+            f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
+        )
     if not is_dask(marks):
         marks = da.from_array(np.asarray(marks), chunks=-1, name=False)
     elif not isinstance(marks, da.Array):
@@ -110,6 +114,19 @@ def sampled(data: Any, weights: Any, labels: Any, label_weight: float | None) ->
     )
 
 
+def _copies(block: Table, row: tuple[float, ...]) -> float:
+    return float(block.rows.frequency @ (block.values == row).all(axis=1))
+
+
+def _in_whole(heap: Heap, sample: Table) -> Heap:
+    """Its neighbours are commoner in the whole only if they are repeated too."""
+    assert sample.whole
+    copies = sum(sample.whole.each(partial(_copies, row=heap.row)))
+    return Heap(
+        heap.row, copies, heap.counted if heap.counted <= 1 else round(heap.counted * copies / heap.copies)
+    )
+
+
 def _rows(block: Table, settled: Table) -> Rows:
     """`settled` has no rows of its own."""
     weight = block.rows.frequency if settled.heaps else block.weight
@@ -134,6 +151,7 @@ def _counts(rows: Rows) -> tuple[int, float, Array]:
 
 def distributed(table: Table) -> Table:
     """For a table whose settings are settled. A cluster's workers keep the rows, and remake lost ones."""
+    table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
     assert table.whole
     settings = replace(table, values=table.values[:0], index=table.index[:0], weight=None, label=None)
     settings = replace(settings, whole=Whole(table.whole.n, table.whole.size, table.whole.box))

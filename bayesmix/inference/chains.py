@@ -1,4 +1,4 @@
-"""Chains of nutpie's NUTS on a `Target`, in coordinates that a `Metric` has whitened."""
+"""Chains of nutpie's NUTS on a `Target`, in coordinates that a normal law, the metric, has whitened."""
 
 import threading
 from collections.abc import Callable
@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesmix.arrays import Array, Params
 from bayesmix.errors import FitError
+from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.target import Target
 from bayesmix.kernels.density import keep_position, whitened_density
 from bayesmix.parallel import cores
@@ -29,20 +30,6 @@ STATISTICS = {
 }
 
 
-class Metric(NamedTuple):
-    """``position = centre + white @ root``. Without a root, nutpie's own diagonal metric is all there is."""
-
-    centre: Array
-    root: Array | None
-
-    def white(self, positions: Array) -> Array:
-        offsets = positions - self.centre
-        return offsets if self.root is None else np.linalg.solve(self.root.T, offsets.T).T
-
-    def positions(self, white: Array) -> Array:
-        return self.centre + (white if self.root is None else white @ self.root)
-
-
 class Draws(NamedTuple):
     positions: Array  # (chains, draws, size)
     statistics: Params  # each (chains, draws)
@@ -51,7 +38,7 @@ class Draws(NamedTuple):
 @dataclass(frozen=True)
 class Run:
     target: Target
-    metric: Metric
+    metric: Gaussian
     tune: int
     draws: int
     target_accept: float
@@ -62,7 +49,7 @@ class Run:
 
         size, root = self.target.size, self.metric.root
         roots = [] if root is None else [np.ascontiguousarray(root), np.ascontiguousarray(root.T)]
-        centre, space = np.ascontiguousarray(self.metric.centre), np.empty(2 * size)
+        centre, space = np.ascontiguousarray(self.metric.mean), np.empty(2 * size)
         addresses = [array.ctypes.data for array in (self.target.table, centre, *roots)] + [0] * (
             2 - len(roots)
         )

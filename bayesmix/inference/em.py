@@ -7,24 +7,20 @@ import numpy as np
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, by_component, concatenate, take
 from bayesmix.data.canonical import as_given, canonical, in_units
-from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference import starts
 from bayesmix.inference.ascent import Ascent
 from bayesmix.inference.fence import FENCES_EACH, wider_fence
 from bayesmix.inference.options import EMOptions
 from bayesmix.inference.race import RACE_TOLERANCE, Optima, race, tolerance_on
+from bayesmix.inference.samples import SAMPLE_SIZES, affordable, subsample
 from bayesmix.inference.surface import Surface
 from bayesmix.problem import Problem
 
-SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
 APPROACH_SIZE = 150_000  # rows
-SWEEP_BUDGET = 2e7  # nanoseconds
 GENERATIONS = 8
 WORTHWHILE = 10  # times the tolerance: a gain in log-likelihood that earns another generation
 FINALISTS = 3
-GLANCE_HEATS = ((5, 2), (14, 1))  # evaluations so far, and the starts that go on
-GLANCE_TOLERANCE = 5e-5  # of the log-likelihood, for each row
 
 
 @dataclass(frozen=True)
@@ -45,33 +41,13 @@ class Maximum:
         )
 
 
-def _subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
-    """With a few rows of every known class, however rare."""
-    size = max(size, 10 * problem.n_components * max(problem.rows_each, 10))
-    if 1.5 * size >= len(rows):
-        return rows
-    classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]
-    return rows[np.unique(np.concatenate([rng.choice(len(rows), size, replace=False), *classes]))]
-
-
-def _affordable(problem: Problem) -> int:
-    """The rows for a race's later heats: fewer where the density is slow."""
-    rows = problem.table.fitted
-    return int(
-        np.clip(
-            SWEEP_BUDGET * len(rows) / likelihood.cost(problem.family, rows, problem.n_components),
-            *SAMPLE_SIZES,
-        )
-    )
-
-
 def _search(
-    problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None
+    problem: Problem, rng: np.random.Generator, options: EMOptions, n_starts: int, hints: Params | None
 ) -> tuple[Params, Array]:
     """The distinct fits that the races found, best first, and the evaluations that each took."""
-    max_iter, trim, n_starts = options.max_iter, options.trim, options.n_starts or 0
+    max_iter, trim = options.max_iter, options.trim
     surface = Surface(problem, rows := problem.table.fitted, trim)
-    few = _subsample(rows, SAMPLE_SIZES[0], problem, rng)
+    few = subsample(rows, SAMPLE_SIZES[0], problem, rng)
     surfaces = [surface if few is rows else Surface(problem, few, trim), surface]
     first = race(surfaces, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
     worthwhile = WORTHWHILE * tolerance_on(surface)
@@ -112,14 +88,14 @@ def _approach(whole: Surface, finalists: Params, rng: np.random.Generator, max_i
     problem, position = whole.problem, whole.position(finalists)
     if len(whole.rows) < APPROACH_SIZE:
         return whole.ascent(position)
-    rows = _subsample(problem.table.fitted, min(APPROACH_SIZE, len(whole.rows) // 4), problem, rng)
+    rows = subsample(problem.table.fitted, min(APPROACH_SIZE, len(whole.rows) // 4), problem, rng)
     part = replace(whole, rows=rows)
     ascent, every = part.ascent(position), np.arange(len(position))
     ascent.run(every, max_iter, RACE_TOLERANCE)
     found = Optima.of(part, ascent, every)
     behind = -np.diff(found.log_likelihood[found.order], prepend=np.inf)
     near = found.log_likelihood[found.order] > found.to_beat - np.sqrt(len(rows))
-    kept = found.order[(behind > 1) & near | (every == 0)]
+    kept = found.order[(behind > 1) & near | (every == 0)]  # the best, and distinct ones that may catch it
     return whole.ascent(ascent.position[kept]).knowing(ascent, kept, len(whole.rows) / len(rows))
 
 
@@ -135,49 +111,21 @@ def default_starts(problem: Problem) -> int:
 def maximise(
     problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None = None
 ) -> Maximum:
-    max_iter, tol, options = (
-        options.max_iter,
-        options.tol,
-        replace(options, n_starts=options.n_starts or default_starts(problem)),
-    )
-    rows = _subsample(problem.table.fitted, _affordable(problem), problem, rng)
+    n_starts = options.n_starts or default_starts(problem)
+    rows = subsample(problem.table.fitted, affordable(problem), problem, rng)
     sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
     searched = replace(problem, table=sample)
-    found, evaluations = _search(searched, rng, options, hints and in_units(hints, -origin / unit, 1 / unit))
+    found, evaluations = _search(
+        searched, rng, options, n_starts, hints and in_units(hints, -origin / unit, 1 / unit)
+    )
     if sample.n < len(problem.table.every_row):  # the rest is on all the rows, as they are
         searched, found, origin, unit = problem, in_units(found, origin, unit), 0 * origin, unit / unit
     whole = Surface(searched, searched.table.every_row, options.trim)
     finalists = take(found, slice(FINALISTS))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
-        ascent = _approach(whole, starts.relaxed(problem, finalists), rng, max_iter)
+        ascent = _approach(whole, starts.relaxed(problem, finalists), rng, options.max_iter)
     else:
         ascent = whole.ascent(whole.position(finalists))
-    final = _finish(whole, ascent, max_iter, tol)
+    final = _finish(whole, ascent, options.max_iter, options.tol)
     candidates = concatenate([whole.params(final.position), take(found, slice(FINALISTS, None))])
     return Maximum.of(problem, in_units(candidates, origin, unit), final, evaluations[0])
-
-
-@np.errstate(all="ignore")
-def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
-    return starts.fresh(problem, _subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng), 8, rng)
-
-
-@np.errstate(all="ignore")
-def glance(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
-    """A rough fit, for screening many models: one short race of the `hints`, to a loose tolerance."""
-    rows = problem.table.every_row
-    surface = Surface(
-        problem, _subsample(problem.table.fitted, _affordable(problem), problem, rng), options.trim
-    )
-    ascent = surface.ascent(surface.position(hints))
-    chosen, tolerance = np.arange(len(ascent.position)), GLANCE_TOLERANCE * problem.table.size
-    for evaluations, kept in GLANCE_HEATS:
-        ascent.run(chosen, min(evaluations, options.max_iter), tolerance)
-        chosen = chosen[Optima.of(surface, ascent, chosen).order[:kept]]
-    if surface.rows is not rows:
-        surface = replace(surface, rows=rows)
-        ascent, chosen = surface.ascent(ascent.position[chosen]), np.arange(1)
-    ascent.run(chosen, options.max_iter, tolerance)
-    if not np.isfinite((final := Optima.of(surface, ascent, chosen)).log_likelihood[0]):
-        raise FitError("No start had a finite likelihood.")
-    return Maximum.of(problem, surface.params(final.position), final, 0)

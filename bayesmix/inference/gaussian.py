@@ -1,6 +1,6 @@
 """A normal law over the sampler's coordinates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from bayesmix.kernels.elementary import LOG_2PI
 
 
 class Gaussian(NamedTuple):
-    """``mean + z @ root``, for a standard normal z."""
+    """``mean + z @ root``, for a standard normal z. A metric may have no root: nutpie learns a diagonal."""
 
     mean: Array
-    root: Array
+    root: Any
 
     @classmethod
     def fitted(cls, positions: Array) -> "Gaussian":
@@ -26,11 +26,19 @@ class Gaussian(NamedTuple):
         return float(np.linalg.slogdet(self.root)[1] + len(self.mean) * LOG_2PI / 2)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.mean + rng.normal(size=(count, len(self.mean))) @ self.root
+        return self.positions(rng.normal(size=(count, len(self.mean))))
+
+    def positions(self, white: Array) -> Array:
+        return self.mean + (white if self.root is None else white @ self.root)
+
+    def white(self, positions: Array) -> Array:
+        return (
+            positions - self.mean if self.root is None else (positions - self.mean) @ np.linalg.inv(self.root)
+        )
 
     def distance(self, positions: Array) -> Array:
         """Squared, in standard deviations."""
-        white = (positions - self.mean) @ np.linalg.inv(self.root)
+        white = self.white(positions)
         return np.vecdot(white, white)
 
     def log_density(self, positions: Array) -> Array:

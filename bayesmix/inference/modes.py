@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.arrays import Array, Params
-from bayesmix.inference import evidence, nuts
+from bayesmix.inference import evidence, nuts, warm_up
 from bayesmix.inference.advi import approximate
-from bayesmix.inference.chains import Draws, Metric
+from bayesmix.inference.chains import Draws
 from bayesmix.inference.diagnostics import Diagnostics
 from bayesmix.inference.evidence import Mass
 from bayesmix.inference.gaussian import Gaussian
@@ -99,10 +99,10 @@ def _sample_regions(
     target: Target, basins: list[Basin], options: NUTSOptions, runtime: Runtime, last_try: bool
 ) -> list[Mode] | Array:
     """The modes, or else positions at which chains were stuck apart from each other."""
-    metrics = [Metric(*basin.law) for basin in basins]
+    metrics = [basin.law for basin in basins]
     pilots = [
-        nuts.pilot(
-            target, metric, nuts.dispersed(target, metric, options.chains, runtime.rng), options, runtime
+        warm_up.pilot(
+            target, metric, warm_up.dispersed(target, metric, options.chains, runtime.rng), options, runtime
         )
         for metric in metrics
     ]

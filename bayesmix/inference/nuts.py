@@ -1,22 +1,22 @@
-"""NUTS from a mode: a pilot run learns the metric, then rounds of draws go on until they converge."""
+"""NUTS from a mode: rounds of draws, until they converge."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from bayesmix.arrays import Array, Params, concatenate, take
-from bayesmix.errors import FitError, InputError
+from bayesmix.errors import InputError
 from bayesmix.inference import evidence
-from bayesmix.inference.chains import Draws, Metric, Run
+from bayesmix.inference.chains import Draws, Run
 from bayesmix.inference.diagnostics import MOST_DIVERGING, SamplerDiagnostics, diagnose
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.latents import latent_starts
 from bayesmix.inference.options import NUTSOptions
-from bayesmix.inference.peaks import laplace_root, rough_sd
+from bayesmix.inference.peaks import laplace_root
 from bayesmix.inference.regions import Region
-from bayesmix.inference.relabel import relabel
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.target import Target
+from bayesmix.inference.warm_up import depth, dispersed, lengths, pilot, refined, relabelled
 from bayesmix.scales import LowRank, scale_of
 
 BUDGET = 12_000  # draws in each chain, those thrown away included
@@ -28,45 +28,13 @@ STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is b
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
 
 
-def _refined(target: Target, metric: Metric, positions: Array) -> Metric:
-    """The geometric mean of the draws' covariance and the inverse of their gradients'.
-
-    Both are the same for a normal law; where the width varies, the second minds the narrow parts.
-    Each is shrunk towards the present metric as far as the number of draws requires.
-    """
-    if metric.root is None:
-        return metric
-    positions = positions.reshape(-1, target.size)
-    positions = positions[:: len(positions) // max(1000, 10 * target.size) + 1]
-    trust = len(positions) / (len(positions) + 3 * target.size)
-    of_draws, of_slopes = (
-        trust * np.cov(white.T) + (1 - trust) * np.diag(0.1 + 0.9 * white.var(axis=0))
-        for white in (metric.white(positions), target(positions)[1] @ metric.root.T)
-    )
-    factor = np.linalg.cholesky(of_draws)
-    sizes, directions = np.linalg.eigh(factor.T @ of_slopes @ factor)
-    return Metric(metric.centre, (factor @ directions * sizes**-0.25).T @ metric.root)
-
-
-def dispersed(target: Target, metric: Metric, chains: int, rng: np.random.Generator) -> Array:
-    mode, offsets = metric.centre, rng.normal(size=(chains, target.size))
-    offsets = offsets * rough_sd(target, mode) if metric.root is None else offsets @ metric.root
-    # Chains start as far apart as the approximation's draws, unless that is far outside the posterior.
-    peak = target(mode[None])[0]
-    for _ in range(30):
-        if not (far := ~(target(mode + offsets)[0] > peak - target.size - 5)).any():
-            break
-        offsets[far] *= 0.7
-    return mode + offsets
-
-
 def _with_latents(
-    target: Target, metric: Metric, starts: Array, rng: np.random.Generator
-) -> tuple[Target, Metric, Array]:
+    target: Target, metric: Gaussian, starts: Array, rng: np.random.Generator
+) -> tuple[Target, Gaussian, Array]:
     """The same for the latent model: each start gets exact draws of W and U."""
-    joint, points = Target(replace(target.problem, latent=True)), np.vstack([metric.centre, starts])
+    joint, points = Target(replace(target.problem, latent=True)), np.vstack([metric.mean, starts])
     points = joint.position(target.values(points) | latent_starts(target.problem, target.params(points), rng))
-    return joint, Metric(points[0], None), points[1:]
+    return joint, Gaussian(points[0], None), points[1:]
 
 
 def _quantities(target: Target, positions: Array) -> Params:
@@ -83,44 +51,13 @@ def _quantities(target: Target, positions: Array) -> Params:
     return {name: value for name, value in named.items() if name not in hidden | {"loadings"}}
 
 
-def _warm_up(metric: Metric, options: NUTSOptions) -> tuple[int, int, int]:
-    """The pilot's warm-up and draws, and each round's warm-up. A diagonal metric is learnt anew in each."""
-    tune = options.tune or (1000 if metric.root is None else 350)
-    pilot_tune, pilot_draws = max(tune // 5, 20), 8 if metric.root is None else 2 * tune // 5
-    return pilot_tune, pilot_draws, max(tune - pilot_tune - pilot_draws, 20)
-
-
-def _depth(metric: Metric) -> int:
-    """Under a dense metric, a path of over 256 steps is lost in a funnel, and more steps only cost time."""
-    return 10 if metric.root is None else 8
-
-
-def _run(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
-    """Relabelled draws."""
-    with runtime.bar(description, len(starts) * (run.tune + run.draws), " draws") as bar:
-        draws = run(starts, runtime.rng, bar.update)
-    if not (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any()):
-        raise FitError("no chain moved from its start")
-    positions = relabel(run.target, draws.positions.reshape(-1, run.target.size), run.metric.centre)
-    return draws._replace(positions=positions.reshape(draws.positions.shape))
-
-
-def pilot(target: Target, metric: Metric, starts: Array, options: NUTSOptions, runtime: Runtime) -> Draws:
-    return _run(
-        Run(target, metric, *_warm_up(metric, options)[:2], 0.8, _depth(metric) - 2),
-        starts,
-        runtime,
-        "Warming up",
-    )
-
-
 class Chains:
     """Rounds of draws from one region. Those that stray outside are left out, which leaves the rest valid."""
 
     def __init__(
         self,
         target: Target,
-        metric: Metric,
+        metric: Gaussian,
         region: Region,
         pilot: Draws,
         options: NUTSOptions,
@@ -134,7 +71,7 @@ class Chains:
             runtime,
         )
         self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
-        self.latest, self.spent, self.steps, self.minor = pilot, 0, 0.0, False
+        self.latest, self.spent, self.steps, self.used_acceptance = pilot, 0, 0.0, self.acceptance[0]
         self.count = options.draws or (1000 if target.problem.table.size < LARGE_TABLE else 500)
         if options.chains * self.count * target.size > MOST_STORED:
             raise InputError(
@@ -157,7 +94,7 @@ class Chains:
 
     def _round(self) -> Draws:
         recent, inside = self.latest.positions, self._inside(self.latest.positions)
-        starts = [chain[own][-1] if own.any() else self.metric.centre for chain, own in zip(recent, inside)]
+        starts = [chain[own][-1] if own.any() else self.metric.mean for chain, own in zip(recent, inside)]
         # A chain that is far less dense than the best is stuck in a mode without mass, and starts again.
         level = np.array(
             [
@@ -168,18 +105,16 @@ class Chains:
         for stuck in np.flatnonzero(level < level.max() - 10 - 2 * np.sqrt(self.target.size)):
             starts[stuck], inside[stuck] = starts[level.argmax()], False
         seen = self.kept.positions if self.kept else recent[inside]
-        metric = (
-            _refined(self.target, self.metric, seen) if seen.size > 10 * self.target.size else self.metric
-        )
+        metric = refined(self.target, self.metric, seen) if seen.size > 10 * self.target.size else self.metric
         run = Run(
             self.target,
             metric,
-            _warm_up(metric, self.options)[2],
+            lengths(metric, self.options)[2],
             self.count,
             self.acceptance[0],
-            _depth(metric),
+            depth(metric),
         )
-        self.latest = _run(run, np.array(starts), self.runtime, "Sampling")
+        self.latest = relabelled(run, np.array(starts), self.runtime, "Sampling")
         self.spent += self.count
         self.steps += self.latest.statistics["n_steps"].sum(axis=1).mean()
         return self.latest
@@ -187,7 +122,7 @@ class Chains:
     def extend(self) -> None:
         """Add one round, run again with a smaller step for as long as too many of its draws diverge."""
         while True:
-            used, draws = self.acceptance[0], self._round()
+            self.used_acceptance, draws = self.acceptance[0], self._round()
             diverging = draws.statistics["diverging"]
             smaller_step = diverging.any() and len(self.acceptance) > 1
             self.acceptance = self.acceptance[1:] if smaller_step else self.acceptance
@@ -195,7 +130,6 @@ class Chains:
             if usable or not can_repeat:
                 break
         self.rounds.append(draws)
-        self.used_acceptance = used
         self._collect()
 
     def widen(self, other: Region) -> None:
@@ -213,17 +147,13 @@ class Chains:
             self.diagnostics = diagnose(
                 _quantities(self.target, self.kept.positions), kept["diverging"], self.used_acceptance
             )
-            self.diagnostics = replace(self.diagnostics, minor=self.minor)
 
     def finish(self, minor: bool = False) -> None:
         """Extend until the draws are as many as asked for, or have converged, or the budget is spent."""
-        self.minor = minor
-        if self.diagnostics:
-            self.diagnostics = replace(self.diagnostics, minor=self.minor)
-        while self._room > 0:
-            if (so_far := self.diagnostics) and (
-                so_far.draws == self.options.draws if self.options.draws else so_far.mixed
-            ):
+        while True:
+            self.diagnostics = so_far = self.diagnostics and replace(self.diagnostics, minor=minor)
+            enough = so_far and (so_far.draws == self.options.draws if self.options.draws else so_far.mixed)
+            if enough or self._room <= 0:
                 return
             if so_far and not self.options.draws:
                 shortfall = np.clip(np.nan_to_num(1.5 * so_far.limits[1] / so_far.ess_bulk - 1), 0.5, 2)
@@ -251,15 +181,14 @@ class Chains:
     def mass(self) -> evidence.Mass:
         if self.kept and evidence.enough_to_bridge(self.target, self.kept.positions):
             return evidence.bridge(self.target, self.region, self.kept.positions, self.runtime.rng)
-        assert self.metric.root is not None
-        return evidence.laplace(self.target, Gaussian(self.metric.centre, self.metric.root))
+        return evidence.laplace(self.target, self.metric)
 
 
 def sample_alone(
     target: Target, mode: Array, options: NUTSOptions, runtime: Runtime
 ) -> tuple[Array, Params, SamplerDiagnostics]:
     """From one mode, with no search for others: for the latent model, and for very many parameters."""
-    metric = Metric(mode, laplace_root(target, mode) if target.size <= LARGEST_DENSE else None)
+    metric = Gaussian(mode, laplace_root(target, mode) if target.size <= LARGEST_DENSE else None)
     starts = dispersed(target, metric, options.chains, runtime.rng)
     if options.latent:
         target, metric, starts = _with_latents(target, metric, starts, runtime.rng)

@@ -17,7 +17,7 @@ from bayesmix.results.palette import colour
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_COLUMNS = 6  # that are shown unasked
-REACH = 12  # robust standard deviations from the median, past which a row does not stretch an axis
+REACH = 12  # a component's widths
 
 
 def checked(fit: Any) -> Fit:
@@ -47,6 +47,8 @@ def column_name(table: Table, j: int) -> str:
 
 def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
     """(rows, columns) of axes."""
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     if ax is not None and rows * columns > 1:
         raise InputError("ax= is for a plot of one panel. Choose fewer columns with columns=.")
     if ax is not None:
@@ -71,14 +73,18 @@ def one_or_all(axes: Array) -> Any:
     return axes.item() if axes.size == 1 else axes
 
 
-def view(table: Table, j: int) -> tuple[float, float]:
-    low, high = np.clip(table.box[:, j], *(table.origin[j] + REACH * table.unit[j] * np.array([-1, 1])))
+def view(fit: Fit, j: int) -> tuple[float, float]:
+    """The column's range, without rows that are far from every component."""
+    family, table = fit.problem.family, fit.problem.table
+    centre, reach = family.centre(fit.params)[:, j], REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
+    low, high = np.clip(table.box[:, j], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)
 
 
-def bin_edges(table: Table, j: int) -> Array:
+def bin_edges(fit: Fit, j: int) -> Array:
     """A bin holds a whole number of a rounded column's levels, or the histogram would be a comb."""
-    (low, high), step = view(table, j), np.sqrt(12 * table.floor[j])
+    table = fit.problem.table
+    (low, high), step = view(fit, j), np.sqrt(12 * table.floor[j])
     width = (high - low) / np.clip(1.5 * np.sqrt(table.n), 12, 80)
     width = step * np.ceil(width / step) if step else width
     first = table.summaries[j].ends[0] - step / 2
@@ -115,7 +121,7 @@ def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> No
         {"frameon": False, "fontsize": "small", "handletextpad": 0.4, "columnspacing": 1.2},
     )
     if inside:
-        made = first.legend(handles, labels, **style)
+        made = first.legend(handles, labels, **style | {"frameon": True, "framealpha": 0.9})
     else:
         abreast = int(first.figure.get_figwidth() / (0.5 + 0.07 * max(map(len, labels))))
         made = first.figure.legend(

@@ -23,7 +23,7 @@ INK, FADED = "#222222", "#CCCCCC"
 def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
     """The histogram is stacked by cluster; ticks under it are doubtful rows."""
     table, params, column = fit.problem.table, take(fit.params, None), shown.rows.values[:, j]
-    edges, x = canvas.bin_edges(table, j), np.linspace(*canvas.view(table, j), 400)
+    edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 400)
     share, below = shown.rows.frequency / (shown.rows.frequency @ ~np.isnan(column)), np.zeros(len(edges) - 1)
     for cluster in np.unique(shown.cluster):
         height = np.histogram(column, edges, weights=share * (shown.cluster == cluster))[0] / np.diff(edges)
@@ -76,7 +76,7 @@ def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -
         ax.scatter(x[doubtful], y[doubtful], 2 * size, facecolors="none", edgecolors=INK, linewidths=0.7)
     for k in range(fit.problem.n_components):
         _contours(ax, fit, k, pair)
-    ax.set(xlim=canvas.view(table, pair[0]), ylim=canvas.view(table, pair[1]))
+    ax.set(xlim=canvas.view(fit, pair[0]), ylim=canvas.view(fit, pair[1]))
 
 
 def _pairs(axes: Array, fit: Fit, shown: Glimpse, columns: list[int], size: float) -> None:

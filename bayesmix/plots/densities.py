@@ -27,7 +27,7 @@ def _heights(column: Array, edges: Array, frequency: Array) -> Array:
 
 def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool) -> Any:
     for ax, j in zip(axes, columns):
-        ax.set(xlim=canvas.view(fit.problem.table, j), ylabel="density")
+        ax.set(xlim=canvas.view(fit, j), ylabel="density")
         ax.set_xlabel(canvas.column_name(fit.problem.table, j), **canvas.AS_TEXT)
     canvas.legend(axes, keys, inside)
     return canvas.one_or_all(axes)
@@ -41,7 +41,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
     axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, min(count, len(fit.draws["weight"])))
     for panel, j in zip(axes, chosen):
-        edges, x = canvas.bin_edges(table, j), np.linspace(*canvas.view(table, j), 300)
+        edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 300)
         parts = (
             marginal_densities(family, draws, [j], x[:, None])
             * group_weights(draws)[:, : fit.problem.n_components, None]
@@ -81,7 +81,7 @@ def plot_predictive(
     table, rng = canvas.checked(fit).problem.table, generator(seed)
     chosen, rows = canvas.chosen_columns(table, columns), fit.glimpse(MOST_ROWS).rows
     axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, DRAWS)
-    edges, heights = [canvas.bin_edges(table, j) for j in chosen], []
+    edges, heights = [canvas.bin_edges(fit, j) for j in chosen], []
     for draw in range(DRAWS):
         n = int(np.clip(rows.frequency.sum(), 1, MOST_ROWS))
         replicate = simulate(fit.problem, take(draws, [draw]), n, rng)

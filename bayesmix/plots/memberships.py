@@ -34,8 +34,14 @@ def plot_membership(fit: Fit, *, ax: Axes | None = None) -> Axes:
     for cluster, (top, bottom) in enumerate(zip(tops, [0 * tops[0], *tops])):
         shade = colour(cluster if cluster < fit.problem.n_clusters else -1)
         panel.stairs(top, baseline=bottom, fill=True, color=shade, linewidth=0)
+    if trimmed := int((shown.cluster < 0).sum()) * (not fit.problem.noise):
+        panel.axvspan(tops.shape[1] - trimmed, tops.shape[1], color=colour(-1), linewidth=0)
     panel.set(xlim=(0, tops.shape[1]), ylim=(0, 1), xlabel=_row_label(fit, shown), ylabel="probability")
-    canvas.legend(axes, canvas.cluster_keys(fit, -np.ones(int(fit.problem.noise))), inside=ax is not None)
+    canvas.legend(
+        axes,
+        canvas.cluster_keys(fit, np.append(shown.cluster, -int(fit.problem.noise))),
+        inside=ax is not None,
+    )
     return panel
 
 
@@ -44,7 +50,7 @@ def plot_coclustering(fit: Fit, *, ax: Axes | None = None) -> Axes:
     shown, axes = canvas.checked(fit).glimpse(MOST_PAIRED), canvas.panels(1, 1, ax, (5.6, 4.9))
     order, panel = _in_order(shown), axes.item()
     count, cluster = len(order), shown.cluster[order]
-    together = fit.coclustering(shown.positions[order])
+    together = fit.together(shown.rows[order])
     image = panel.imshow(
         together, cmap="Greys", vmin=0, vmax=1, extent=(0, count, count, 0), interpolation="nearest"
     )

@@ -32,7 +32,6 @@ REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked am
 
 
 class Glimpse(NamedTuple):
-    positions: Array
     rows: Rows
     cluster: Array  # a column of `membership`, or -1
     membership: Array
@@ -148,10 +147,10 @@ class Predictive(ABC):
         """At most this many of the fitted rows, chosen at random but always alike, for pictures."""
         table = self.problem.table
         chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
-        rows = table.rows[chosen := chosen[table.rows.frequency[chosen] > 0]]
+        rows = table.rows[chosen[table.rows.frequency[chosen] > 0]]
         density, membership = likelihood.averaged(self.problem.family, rows, self._thinned)
         membership = merged(membership, self.owners)
-        return Glimpse(chosen, rows, self._codes(rows, density, membership), membership)
+        return Glimpse(rows, self._codes(rows, density, membership), membership)
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])
@@ -266,13 +265,17 @@ class Predictive(ABC):
             raise InputError(f"rows must be positions below {self.problem.table.n}, or a mask.") from None
         if len(positions) > MOST_COCLUSTERED:
             raise InputError(f"Co-clustering takes at most {MOST_COCLUSTERED} rows. Choose some with rows=.")
-        together, count = np.zeros((len(positions),) * 2), len(self._thinned["weight"])
+        return np.where(positions[:, None] == positions, 1.0, self.together(self._rows(None)[positions]))
+
+    def together(self, rows: Rows) -> Array:
+        """`coclustering` of any rows, each taken as distinct from itself."""
+        together, count = np.zeros((len(rows),) * 2), len(self._thinned["weight"])
         for start in range(0, count, 100):
             some = take(self._thinned, slice(start, start + 100))
-            membership = np.concatenate([*self._each_draw(self._rows(None)[positions], some)], axis=2)
-            membership = membership.reshape(-1, len(positions))
+            membership = np.concatenate([*self._each_draw(rows, some)], axis=2)
+            membership = membership.reshape(-1, len(rows))
             together += membership.T @ membership
-        return np.where(positions[:, None] == positions, 1.0, together / count)
+        return together / count
 
     @cached_property
     def _label_draws(self) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from bayesmix.arguments import check_between
@@ -38,6 +39,9 @@ class Backtest(NamedTuple):
 
 def violations(returns: Any, value_at_risk: Any) -> Array:
     """Where the portfolio's loss exceeded the Value-at-Risk, which is one loss or one for each period."""
+    both_indexed = isinstance(returns, pd.Series) and isinstance(value_at_risk, pd.Series)
+    if both_indexed and not returns.index.equals(value_at_risk.index):
+        raise InputError("The returns and the Value-at-Risk must have the same index, in the same order.")
     try:
         returns, limit = np.asarray(returns, dtype=float), np.asarray(value_at_risk, dtype=float)
     except (TypeError, ValueError):
@@ -54,7 +58,7 @@ def violations(returns: Any, value_at_risk: Any) -> Array:
 
 def _checked(violated: Any) -> Array:
     flags = np.asarray(violated)
-    if flags.ndim != 1 or not len(flags) or not np.isin(flags, (0, 1)).all():
+    if flags.ndim != 1 or not len(flags) or pd.isna(flags).any() or not np.isin(flags, (0, 1)).all():
         raise InputError("Give True or False for each period, as bayesmix.risk.violations does.")
     return flags.astype(int)
 
@@ -88,14 +92,17 @@ def joint(violated: Any, alpha: float = 0.01) -> Test:
     return Test.of(kupiec(violated, alpha).statistic + christoffersen(violated).statistic, 2)
 
 
-def backtest(returns: Any, value_at_risk: Any, alpha: float = 0.01) -> Backtest:
-    """All the tests.
+def backtest(returns: Any, value_at_risk: Any, alpha: float | None = None) -> Backtest:
+    """All the tests. `alpha` is by default that of a `Risk`, and else 0.01.
 
     Examples
     --------
     >>> backtest([0.5, -3, 1, -0.2] * 5, 2.0, alpha=0.25).exceeding_ratio
     1.0
     """
-    flags = violations(returns, value_at_risk)
+    flags, alpha = (
+        violations(returns, value_at_risk),
+        getattr(value_at_risk, "alpha", 0.01) if alpha is None else alpha,
+    )
     tests = kupiec(flags, alpha), christoffersen(flags), joint(flags, alpha)
     return Backtest(len(flags), int(flags.sum()), exceeding_ratio(flags, alpha), *tests)

@@ -33,6 +33,7 @@ STEPS = np.linspace(-34, 34, 16_001)  # a component's density is integrated over
 class Risk:
     """A loss, in the data's units. From a posterior it is the median, with a central interval."""
 
+    alpha: float
     estimate: float
     lower: float | None = None
     upper: float | None = None
@@ -40,10 +41,14 @@ class Risk:
     def __float__(self) -> float:
         return self.estimate
 
-    def __str__(self) -> str:
-        return f"{self.estimate:.4g}" + (
-            "" if self.lower is None else f" [{self.lower:.4g}, {self.upper:.4g}]"
+    def __format__(self, form: str) -> str:
+        form = form or ".4g"
+        return f"{self.estimate:{form}}" + (
+            "" if self.lower is None else f" [{self.lower:{form}}, {self.upper:{form}}]"
         )
+
+    def __str__(self) -> str:
+        return format(self)
 
 
 def _portfolio(table: Table, weights: Any) -> Array:
@@ -135,7 +140,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
         ]
     )
     figures[_has_no_mean(fit, draws, portfolio), 1] = np.inf
-    return tuple(Risk(*map(float, intervals(column, prob).values())) for column in figures.T)
+    return tuple(Risk(alpha, *map(float, intervals(column, prob).values())) for column in figures.T)
 
 
 def value_at_risk(

@@ -13,7 +13,8 @@ from bayesmix import parallel
 from bayesmix.arrays import Params, concatenate, take
 from bayesmix.data.table import Table
 from bayesmix.errors import BayesmixError, FitError, InputError
-from bayesmix.inference.em import glance, maximise, rough_starts
+from bayesmix.inference.em import maximise
+from bayesmix.inference.glance import glance, rough_starts
 from bayesmix.inference.runtime import Runtime
 from bayesmix.methods import Start, maximum_likelihood, refine
 from bayesmix.mixture import Mixture

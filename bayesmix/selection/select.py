@@ -199,7 +199,7 @@ def select(
         "n_subcomponents": n_subcomponents,
     }
     check_suits(X, method, settings)
-    if executor is not None and (is_dask(X) or not hasattr(executor, "submit")):
+    if executor is not None and (is_dask(X) or isinstance(executor, type) or not hasattr(executor, "submit")):
         raise InputError(
             "executor must be a Dask client or a concurrent.futures executor, for rows in memory."
         )
