@@ -61,12 +61,10 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
 
 
 def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -> None:
-    table, (x, y), many = fit.problem.table, shown.rows.values[:, pair].T, len(shown.cluster) > MOST_RINGED
-    doubtful, colours = (
-        shown.membership.max(axis=1) < DOUBTFUL,
-        np.array([colour(cluster) for cluster in shown.cluster]),
-    )
-    if many:  # rings would hide the rest
+    x, y = shown.rows.values[:, pair].T
+    doubtful = shown.membership.max(axis=1) < DOUBTFUL
+    colours = np.array([colour(cluster) for cluster in shown.cluster])
+    if len(x) > MOST_RINGED:  # rings would hide the rest
         ax.scatter(x[doubtful], y[doubtful], size, FADED, linewidths=0, rasterized=True)
         ax.scatter(
             x[~doubtful], y[~doubtful], size, colours[~doubtful], alpha=0.4, linewidths=0, rasterized=True
