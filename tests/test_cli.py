@@ -82,3 +82,16 @@ def test_an_empty_line_is_reported(tmp_path, faithful, capsys):
     faithful.mask(np.outer(faithful.index == 3, [True, True])).to_csv(tmp_path / "in.csv", index=False)
     assert main(f"fit {tmp_path}/in.csv --method em".split()) == 0
     assert "the empty line 5." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("summed", [["eruptions", "waiting"], ["waiting"]])
+def test_a_row_of_totals_is_not_taken_for_data(summed, tmp_path, faithful):
+    path = tmp_path / "table.csv"
+    pd.concat([faithful, faithful[summed].sum().round(1).to_frame().T]).to_csv(path, index=False)
+    with pytest.raises(bm.InputError, match=r"line 274\) holds the totals"):
+        bm.read_table(path)
+
+
+def test_a_last_row_that_is_a_sum_by_chance_is_kept(tmp_path):
+    (tmp_path / "table.csv").write_text("change\n3\n-2\n5\n-4\n1\n-1\n2\n")
+    assert len(bm.read_table(tmp_path / "table.csv")) == 7

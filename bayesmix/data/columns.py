@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from bayesmix.arrays import Array
 from bayesmix.data.table import quote
 from bayesmix.errors import InputError
 
@@ -29,6 +30,17 @@ def _text_cells(column: pd.Series) -> pd.Series:
         column[column.notna() & ~column.astype(object).map(lambda cell: isinstance(cell, float)).astype(bool)]
         if column.dtype.kind not in "fiub"
         else column[:0]
+    )
+
+
+def _ends_in_totals(values: Array) -> bool:
+    """The last row sums the others wherever it has a number, and is too large to do so by chance."""
+    if len(values) <= 5:
+        return False
+    filled = np.isfinite(values[-1])
+    above, last = np.nan_to_num(values[:-1, filled], posinf=0, neginf=0), values[-1, filled]
+    return bool(
+        np.allclose(last, above.sum(axis=0), 1e-3, 0) and (abs(last) > 2 * abs(above).max(axis=0)).any()
     )
 
 
@@ -63,4 +75,9 @@ def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.Da
                 f"Column {name!r} has {text.iloc[0]!r} on {frame.index.name or 'row'} {text.index[0]}, "
                 "which is not a number."
             )
+    if _ends_in_totals(chosen.to_numpy(dtype=float, na_value=np.nan)):
+        raise InputError(
+            f"The last row ({frame.index.name or 'row'} {frame.index[-1]}) holds the totals of the others. "
+            "Delete it from the file."
+        )
     return chosen, left_out
