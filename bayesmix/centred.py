@@ -4,8 +4,6 @@
 determined. So the priors are stated on those, and on a `slant` without units.
 """
 
-from typing import Any
-
 import numpy as np
 
 from bayesmix.algebra import NUMPY, Algebra
@@ -16,12 +14,6 @@ from bayesmix.scales import Dense, LowRank, Scale, scale_of
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
 
 
-def sizes_of(family: Family, values: dict[str, Symbolic], p: Symbolic, xp: Any) -> list[Symbolic]:
-    """The family's sizes, with one value for each component."""
-    ones = xp.ones_like(values["weight"])
-    return [size * ones for size in family.sizes(xp, p, **family.shape_values(values))]
-
-
 def assemble(
     family: Family, centred: bool, values: dict[str, Symbolic], matrix: Scale, algebra: Algebra = NUMPY
 ) -> dict[str, Symbolic]:
@@ -30,7 +22,7 @@ def assemble(
     `values` hold `loc` if the structure ties it, and else `centre`.
     """
     position, skew = values["loc" if "loc" in values else "centre"], {}
-    mean, variance, size = sizes_of(family, values, position.shape[-1], algebra.xp)
+    mean, variance, size = family.size_arrays(values, position.shape[-1], algebra.xp)
     if family.shift:
         if isinstance(matrix, LowRank):  # to whiten would cost p cubed
             lean = matrix.diagonal**0.5 * algebra.xp.sinh(values["slant"])

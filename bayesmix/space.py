@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmix.algebra import NUMPY, Algebra
 from bayesmix.arrays import Array, Params, Symbolic, take
-from bayesmix.centred import LONGEST_SLANT, assemble, centred_form, sizes_of
+from bayesmix.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.data.table import Table
 from bayesmix.families.base import Family
 from bayesmix.kernels.matrices import PRECISIONS
@@ -144,7 +144,7 @@ class Space:
         structure, floor, xp = self.structure, values["floor"], algebra.xp
         part = {structure.chart.part: structure.chart.decode(values, algebra)} if structure.chart else {}
         composed = structure.compose(values | part, algebra)
-        scale, size = scale_of(composed), sizes_of(self.family, values, floor.shape[0], xp)[2]
+        scale, size = scale_of(composed), self.family.size_arrays(values, floor.shape[0], xp)[2]
         if not structure.free:
             scale = scale.scaled((1 + _crowding(scale, size, floor, algebra)) ** (1 / SHARPNESS))
         params = assemble(self.family, structure.free, values | composed, scale, algebra)

@@ -15,7 +15,7 @@ import pandas as pd
 from bayesmix import datasets
 from bayesmix.data.columns import choose_columns
 from bayesmix.data.readers import read_cells
-from bayesmix.data.table import as_table, quote
+from bayesmix.data.table import as_table, no_such_column, quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
 from bayesmix.mixture import Mixture
@@ -55,7 +55,7 @@ def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
         if column
     }
     if unknown := [column for column in marks.values() if column not in frame]:
-        raise InputError(f"There is no column {unknown[0]!r}. The columns are {quote(frame.columns, 30)}.")
+        raise no_such_column(unknown[:1], frame.columns)
     wanted = options.columns or (None if options.file else ["BMI", "LBM", "Bfat"])
     chosen, left_out = choose_columns(frame.drop(columns=list(marks.values())), wanted)
     if left_out:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.arrays import Array
-from bayesmix.data.table import quote
+from bayesmix.data.table import no_such_column
 from bayesmix.errors import InputError
 
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
@@ -67,7 +67,7 @@ def choose_columns(frame: pd.DataFrame, wanted: list[str] | None) -> tuple[pd.Da
             part.strip() for name in wanted for part in ([name] if name in frame else name.split(",")) if part
         ]
     if unknown := [name for name in wanted if name not in frame]:
-        raise InputError(f"There is no column {quote(unknown)}. The columns are {quote(frame.columns, 30)}.")
+        raise no_such_column(unknown, frame.columns)
     chosen = frame[list(dict.fromkeys(wanted))]
     for name, column in chosen.items():
         if len(text := _text_cells(column)):

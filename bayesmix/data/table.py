@@ -23,6 +23,10 @@ def quote(names: Any, most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def no_such_column(unknown: Any, columns: Any) -> InputError:
+    return InputError(f"There is no column {quote(unknown)}. The columns are {quote(columns, 30)}.")
+
+
 class Heap(NamedTuple):
     row: tuple[float, ...]
     copies: float

@@ -209,11 +209,11 @@ class Family:
     def shape_values(self, params: dict[str, Symbolic]) -> dict[str, Symbolic]:
         return {shape.name: params[shape.name] for shape in self.shapes}
 
-    def size_arrays(self, params: Params, p: int = 0) -> list[Array]:
+    def size_arrays(self, params: dict[str, Symbolic], p: Symbolic = None, xp: Any = np) -> list[Symbolic]:
         """`sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
-        sizes = self.sizes(np, p or params["loc"].shape[-1], **self.shape_values(params))
-        zeros = np.zeros(params["weight"].shape)
-        return [size + zeros for size in sizes]
+        sizes = self.sizes(xp, params["loc"].shape[-1] if p is None else p, **self.shape_values(params))
+        ones = xp.ones_like(params["weight"])
+        return [size * ones for size in sizes]
 
     def skew_matrix(self, params: Params) -> Array:
         """Delta, of shape (..., p, q)."""

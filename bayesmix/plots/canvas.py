@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from bayesmix.arrays import Array
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table, no_such_column
 from bayesmix.errors import InputError
 from bayesmix.results.fit import Fit
 from bayesmix.results.palette import colour
@@ -37,7 +37,7 @@ def chosen_columns(table: Table, columns: Any) -> list[int]:
         else list(dict.fromkeys(columns))
     )
     if (unknown := [name for name in names if name not in table.columns]) or not names:
-        raise InputError(f"There is no column {quote(unknown)}. The columns are {quote(table.columns, 30)}.")
+        raise no_such_column(unknown, table.columns)
     return table.columns.get_indexer(pd.Index(names)).tolist()
 
 

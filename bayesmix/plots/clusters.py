@@ -35,7 +35,7 @@ def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
     densities *= group_weights(fit.params)[: len(densities), None]
     for density, cluster in zip(densities, fit.owners):
         ax.plot(x, density, color=colour(cluster), linewidth=1.5)
-    doubtful = column[shown.membership.max(axis=1) < DOUBTFUL][:60]
+    doubtful = column[shown.doubtful][:60]
     ax.plot(doubtful, 0 * doubtful, "|", color=INK, markersize=9, markeredgewidth=0.6)
     ax.set(xlim=x[[0, -1]], ylim=(0, canvas.height_limit(table, j, edges, below, densities.max(axis=0))))
 
@@ -62,7 +62,7 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
 
 def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -> None:
     x, y = shown.rows.values[:, pair].T
-    doubtful = shown.membership.max(axis=1) < DOUBTFUL
+    doubtful = shown.doubtful
     colours = np.array([colour(cluster) for cluster in shown.cluster])
     if len(x) > MOST_RINGED:  # rings would hide the rest
         ax.scatter(x[doubtful], y[doubtful], size, FADED, linewidths=0, rasterized=True)
@@ -118,6 +118,6 @@ def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> A
         else {"color": INK, "fillstyle": "none"}
     )
     mark = Line2D([], [], marker="o" if chosen[1:] else "|", linestyle="", **style)
-    doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool((shown.membership.max(axis=1) < DOUBTFUL).any())
+    doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool(shown.doubtful.any())
     canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster) + doubt, inside=ax is not None)
     return canvas.one_or_all(axes)

@@ -13,7 +13,7 @@ from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import has_formula, marginal_densities
 from bayesmix.results.palette import colour
-from bayesmix.results.predictive import evenly
+from bayesmix.results.predictive import at_most, evenly
 
 DRAWS, INTEGRATED_DRAWS = 200, 40
 MOST_ROWS = 10_000  # in each replicate, and of the data that it is compared with
@@ -39,7 +39,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     table, family = canvas.checked(fit).problem.table, fit.problem.family
     chosen = canvas.chosen_columns(table, columns)
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
-    axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, min(count, len(fit.draws["weight"])))
+    axes, draws = canvas.panel_each(len(chosen), ax), at_most(fit.draws, count)
     for panel, j in zip(axes, chosen):
         edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 300)
         parts = (
@@ -82,8 +82,8 @@ def plot_predictive(
     chosen, rows = canvas.chosen_columns(table, columns), fit.glimpse(MOST_ROWS).rows
     axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, DRAWS)
     edges, heights = [canvas.bin_edges(fit, j) for j in chosen], []
+    n = int(np.clip(rows.frequency.sum(), 1, MOST_ROWS))
     for draw in range(DRAWS):
-        n = int(np.clip(rows.frequency.sum(), 1, MOST_ROWS))
         replicate = simulate(fit.problem, take(draws, [draw]), n, rng)
         heights.append([_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)])
     for panel, j, own, simulated in zip(axes, chosen, edges, zip(*heights)):

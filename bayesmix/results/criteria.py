@@ -101,17 +101,17 @@ def waic_of(blocks: Iterable[Array], frequency: Array, correction: Array | float
 
 
 def waic(problem: Problem, draws: Params) -> Elpd:
-    blocks = (block for block, _ in likelihood.all_draws(problem.family, _scored(problem), draws))
-    return waic_of(
-        blocks, _scored(problem).frequency, _integration_gaps(problem, draws, _scored(problem)).mean(axis=0)
-    )
+    rows = _scored(problem)
+    blocks = (block for block, _ in likelihood.all_draws(problem.family, rows, draws))
+    return waic_of(blocks, rows.frequency, _integration_gaps(problem, draws, rows).mean(axis=0))
 
 
 def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     """A row with a weight leaves out one of its copies at a time."""
     import arviz as az
 
-    terms = likelihood.pointwise(problem.family, _scored(problem), draws)
+    rows = _scored(problem)
+    terms = likelihood.pointwise(problem.family, rows, draws)
     groups = {"posterior": draws, "log_likelihood": {"y": terms}}
     by_chain = {
         name: {key: value.reshape(chains, -1, *value.shape[1:]) for key, value in group.items()}
@@ -120,13 +120,9 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")  # the flag says it
         found = az.loo(az.from_dict(by_chain), pointwise=True, reff=1.0 if chains == 1 else None)
-    density, correction = _log_mean(terms), _integration_gaps(problem, draws, _scored(problem)).mean(axis=0)
+    density, correction = _log_mean(terms), _integration_gaps(problem, draws, rows).mean(axis=0)
     return Elpd.of(
-        density + correction,
-        density - found.elpd_i.to_numpy(),
-        _scored(problem).frequency,
-        not found.warning,
-        "LOO",
+        density + correction, density - found.elpd_i.to_numpy(), rows.frequency, not found.warning, "LOO"
     )
 
 

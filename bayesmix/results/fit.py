@@ -24,7 +24,7 @@ from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
 from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
-from bayesmix.results.predictive import Predictive, evenly
+from bayesmix.results.predictive import Predictive, at_most, evenly
 from bayesmix.scales import reported
 from bayesmix.statement import Statement
 
@@ -255,9 +255,7 @@ class Fit(Predictive):
         One that does not exist is infinite.
         """
         check_between("prob", prob, 0, 1)
-        return moments_table(
-            self.problem, evenly(self._own_draws, min(1000, len(self._own_draws["weight"]))), prob
-        )
+        return moments_table(self.problem, at_most(self._own_draws, 1000), prob)
 
     @property
     def _description(self) -> report.Description:

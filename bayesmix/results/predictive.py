@@ -12,7 +12,7 @@ from bayesmix import likelihood
 from bayesmix.arguments import check_between, check_whole
 from bayesmix.arrays import Array, Params, Seed, take
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import is_dask
+from bayesmix.data.table import Table, is_dask
 from bayesmix.errors import InputError
 from bayesmix.inference.latents import conditional_draws, draw_labels, simulate
 from bayesmix.inference.runtime import generator
@@ -20,6 +20,7 @@ from bayesmix.problem import Problem
 from bayesmix.results.clusters import merged, owners
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.partition import CredibleBall, Partition
+from bayesmix.results.report import DOUBTFUL
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -36,9 +37,18 @@ class Glimpse(NamedTuple):
     cluster: Array  # a column of `membership`, or -1
     membership: Array
 
+    @property
+    def doubtful(self) -> Array:
+        return self.membership.max(axis=1) < DOUBTFUL
+
 
 def evenly(params: Params, count: int) -> Params:
     return take(params, np.arange(count) * len(params["weight"]) // count)
+
+
+def at_most(params: Params, count: int) -> Params:
+    """`evenly`, but with no draw repeated."""
+    return evenly(params, min(count, len(params["weight"])))
 
 
 def _lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
@@ -66,9 +76,7 @@ class Predictive(ABC):
 
     def _thinned_for(self, rows: Rows) -> Params:
         each = likelihood.cost(self.problem.family, rows, self.problem.n_components)
-        return evenly(
-            self.draws, min(max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED), len(self.draws["weight"]))
-        )
+        return at_most(self.draws, max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED))
 
     @cached_property
     def _thinned(self) -> Params:
@@ -79,21 +87,25 @@ class Predictive(ABC):
     def _least_density(self) -> float:
         """The log density below which a row counts as trimmed."""
 
-    def _rows(self, X: Any) -> Rows:
-        table = self.problem.table
+    def _given(self, X: Any) -> tuple[Table, Rows]:
+        """New rows, or else the fitted ones."""
+        own = self.problem.table
         if X is None:
-            return table.in_memory("This").rows
-        self.problem.family.check_rows(rows := table.as_rows(table.matching(X).values))
-        return rows
+            return own, own.in_memory("This").rows
+        table = own.matching(X)
+        self.problem.family.check_rows(rows := own.as_rows(table.values))
+        return table, rows
 
-    def _averaged(self, X: Any) -> tuple[Rows, Array, Array]:
-        """The rows, their log densities and their memberships of the clusters."""
-        rows = self._rows(X)
-        if X is None:
-            return rows, *self._of_own_rows
+    def _rows(self, X: Any) -> Rows:
+        return self._given(X)[1]
+
+    def _averaged(self, rows: Rows) -> tuple[Array, Array]:
+        """The log densities, and the memberships of the clusters."""
+        if rows is self.problem.table.rows:
+            return self._of_own_rows
         draws = self._thinned_for(rows) if len(rows) > self.problem.table.n else self._thinned
         density, membership = likelihood.averaged(self.problem.family, rows, draws)
-        return rows, density, merged(membership, self.owners)
+        return density, merged(membership, self.owners)
 
     @property
     def _of_own_rows(self) -> tuple[Array, Array]:
@@ -148,8 +160,7 @@ class Predictive(ABC):
         table = self.problem.table
         chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
         rows = table.rows[chosen[table.rows.frequency[chosen] > 0]]
-        density, membership = likelihood.averaged(self.problem.family, rows, self._thinned)
-        membership = merged(membership, self.owners)
+        density, membership = self._averaged(rows)
         return Glimpse(rows, self._codes(rows, density, membership), membership)
 
     def _named(self, codes: Array) -> Array:
@@ -163,25 +174,28 @@ class Predictive(ABC):
     @_lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
         """`membership` for new rows. Columns that have names are matched by name."""
-        return self._averaged(X)[2]
+        return self._averaged(self._rows(X))[1]
 
     @_lazy_for_dask
     def predict(self, X: Any) -> Array:
         """(rows,): `labels` for new rows."""
-        return self._named(self._codes(*self._averaged(X)))
+        rows = self._rows(X)
+        return self._named(self._codes(rows, *self._averaged(rows)))
 
     @_lazy_for_dask
     def score_samples(self, X: Any) -> Array:
         """(rows,): the log of the predictive density, in the data's units."""
-        return self._averaged(X)[1]
+        return self._averaged(self._rows(X))[0]
 
     @_lazy_for_dask
     def to_frame(self, X: Any = None) -> pd.DataFrame:
         """The label and the probabilities of new rows, or of the fitted ones, under the rows' own names."""
-        index = (self.problem.table if X is None else self.problem.table.matching(X)).index
-        found = self._averaged(X)
-        frame = pd.DataFrame(found[2], index, [f"probability_{name}" for name in self.classes], copy=True)
-        frame.insert(0, "label", self._named(self._codes(*found)))
+        table, rows = self._given(X)
+        density, membership = self._averaged(rows)
+        frame = pd.DataFrame(
+            membership, table.index, [f"probability_{name}" for name in self.classes], copy=True
+        )
+        frame.insert(0, "label", self._named(self._codes(rows, density, membership)))
         return frame
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
@@ -193,10 +207,8 @@ class Predictive(ABC):
         """New rows, or the fitted ones, with each missing cell filled in from its predictive distribution."""
         check_whole("draws", draws, 2)
         check_between("prob", prob, 0, 1)
-        table = self.problem.table if X is None else self.problem.table.matching(X)
-        return Imputation.of(
-            self.problem, evenly(self.draws, draws), self._rows(X), table, prob, generator(seed)
-        )
+        table, rows = self._given(X)
+        return Imputation.of(self.problem, evenly(self.draws, draws), rows, table, prob, generator(seed))
 
     def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
         """Exact conditional draws of each row's ``label``, ``W`` and ``U``, those that the family has.
@@ -237,7 +249,7 @@ class Predictive(ABC):
 
         It is uniform on 0 to 1 for rows from the model, and does not depend on the units.
         """
-        table, draws = self.problem.table, evenly(self.draws, min(REFERENCE_DRAWS, len(self.draws["weight"])))
+        table, draws = self.problem.table, at_most(self.draws, REFERENCE_DRAWS)
 
         def typicality(values: Array) -> Array:
             rows = table.as_rows(values)
