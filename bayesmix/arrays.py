@@ -15,6 +15,8 @@ type Symbolic = Any
 
 type Seed = int | np.random.Generator | None
 
+SHARED = "noise", "heap"  # the shares of the background and of each point mass
+
 
 def take(params: Params, index: Any) -> Params:
     """Index the first axis of every parameter; ``None`` adds a batch axis of one."""
@@ -34,12 +36,12 @@ def outer(left: Symbolic, right: Symbolic) -> Symbolic:
 
 
 def shared(params: Params) -> Params:
-    """The one parameter that no component has: the share of background noise, if there is any."""
-    return {name: value for name, value in params.items() if name == "noise"}
+    """Pick the parameters that belong to no component."""
+    return {name: value for name, value in params.items() if name in SHARED}
 
 
 def by_component(params: Params) -> Params:
-    return {name: value for name, value in params.items() if name != "noise"}
+    return {name: value for name, value in params.items() if name not in SHARED}
 
 
 def group_weights(params: Params) -> Array:
@@ -48,3 +50,13 @@ def group_weights(params: Params) -> Array:
         return params["weight"]
     noise = params["noise"][..., None]
     return np.concatenate([params["weight"] * (1 - noise), noise], axis=-1)
+
+
+def continuous_share(params: Params) -> Array:
+    """Return the share of the rows that is left by the point masses, if there are any."""
+    return 1 - params["heap"].sum(axis=-1) if "heap" in params else np.ones(params["weight"].shape[:-1])
+
+
+def overall_weights(params: Params) -> Array:
+    """Return `group_weights` as shares of all the rows, those of point masses included."""
+    return group_weights(params) * continuous_share(params)[..., None]

@@ -74,7 +74,7 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     frame = np.full((3, p), [[-np.inf], [np.inf], [0]]) if np.isnan(values).any() else np.empty((0, 0))
     kind.check_rows(rows := Rows(values, frame=frame))
     return likelihood.by_row(
-        (kind.exact or kind).finer,
+        kind.finer,
         rows,
         take(params | {"weight": np.ones(())}, (None, None)),
     )[0][0]

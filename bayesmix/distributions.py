@@ -11,7 +11,7 @@ Examples
 ...     y = MvSkewT("y", loc=0, scale=np.eye(2), skew=skew, df=4, observed=np.ones((5, 2)))
 """
 
-from bayesmix.families import FAMILIES, sal
+from bayesmix.families import FAMILIES
 from bayesmix.graph.component import Component, ComponentRV
 from bayesmix.graph.gig import GeneralizedInverseGaussian
 
@@ -67,7 +67,7 @@ class MvUnrestrictedSkewT(Component):
 
 
 class MvShiftedAsymmetricLaplaceRV(ComponentRV):
-    family = sal.EXACT
+    family = FAMILIES["sal"]
 
 
 class MvShiftedAsymmetricLaplace(Component):

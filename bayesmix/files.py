@@ -28,6 +28,12 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o666)
         yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())  # some file systems report a full disk only now
         draft.replace(path)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)

@@ -18,14 +18,18 @@ from bayesmix.scales import LowRank, scale_of
 CELLS = 2**19  # results for each row come in pieces of about this many numbers
 CHUNK = 1e6  # nanoseconds of rows that are summed together; fixed, so that no sum depends on the threads
 MOST_CHUNKS = 32
+SHARED_ERROR = (
+    1e-9  # in a row's log density under either rule, from the cone's nudge and the tables of functions
+)
 _NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
 
 
 def _sweep(
     family: Family, rows: Rows, params: Params, by_row: tuple[Array, ...] = _NOTHING_BY_ROW
 ) -> tuple[Array, ...]:
-    shape = np.empty((*params["weight"].shape, len(family.shapes)))
-    for slot, value in enumerate(family.shape_values(params).values()):
+    shapes = family.kernel_shapes(params)
+    shape = np.empty((*params["weight"].shape, len(shapes)))
+    for slot, value in enumerate(shapes):
         shape[..., slot] = value
     data, skew = (rows.values, rows.weight, rows.allowed, rows.frame), params.get("skew", params["loc"])
     assert all(part.dtype == float for part in data)
@@ -48,9 +52,9 @@ def cost(family: Family, rows: Rows | Whole, components: int) -> float:
     return 1 + components * (of_rows + (rows.patterns - 1) * (rows.p**3 + WIDTH * family.cost(rows.p)))
 
 
-def is_numerical(family: Family, rows: Rows) -> bool:
+def is_numerical(family: Family, rows: Rows | Whole) -> bool:
     """Whether the density is a numerical integral, for which there is a finer rule."""
-    return family.most_shifts > 1 or rows.limited
+    return family.most_shifts > 1 or len(rows.censored_counts) > 1
 
 
 def sums(family: Family, rows: Rows | Whole, params: Params) -> Sums:
@@ -125,11 +129,14 @@ def integration_error(family: Family, rows: Rows | Whole, total: float, squares:
     """Of a total by the finer rule, from the rows' differences between the rules, summed and squared.
 
     Both a shared bias and independent errors are allowed for. A finer lattice has 32 times the points, and
-    is taken to be sqrt(32) times as accurate. The other rules are taken to gain nothing.
+    is taken to be sqrt(32) times as accurate. The other rules are taken to gain nothing. What the two rules
+    have in common does not show in their difference, and is added.
     """
     entries = min(family.most_shifts, rows.p) + len(rows.censored_counts) - 1
     gain = np.sqrt(32) if entries > 3 and family.shift is not BY_MIXING else 1
-    return float((abs(total) + np.sqrt(squares)) / gain)
+    return float(
+        (abs(total) + np.sqrt(squares)) / gain + SHARED_ERROR * len(rows) * is_numerical(family, rows)
+    )
 
 
 def all_draws(family: Family, rows: Rows, params: Params) -> Iterator[tuple[Array, Array]]:

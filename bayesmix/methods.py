@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.arrays import Params, take
+from bayesmix.data import heaps
 from bayesmix.data.checks import check_no_wild_rows
 from bayesmix.data.table import Table, is_dask
 from bayesmix.errors import FitError, InputError
@@ -16,6 +17,7 @@ from bayesmix.inference.evidence import combined
 from bayesmix.inference.modes import Mode, approximate_modes, sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.peaks import find_peaks
+from bayesmix.inference.rivals import find_rival
 from bayesmix.inference.runtime import Runtime
 from bayesmix.inference.starts import relaxed
 from bayesmix.inference.target import Target
@@ -64,6 +66,7 @@ def maximum_likelihood(
     engine: Callable[..., Maximum] = maximise,
 ) -> Start:
     """`hints` are further starts, such as the fits of another structure."""
+    options.check_size(problem.prior_layout.size)
     options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
     if not (problem.family.heavy_tailed or problem.noise or options.trim):
         check_no_wild_rows(problem.table, problem.family.name)
@@ -74,7 +77,9 @@ def maximum_likelihood(
     best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
     maximum = MaximumLikelihood.at(problem, best, options.trim, found.degenerate)
-    return Start(Fit(model, problem, "em", take(reported(best), 0), maximum, diagnostics), found.candidates)
+    params = take(reported(best), 0) | heaps.best_shares(problem.table)
+    rival = find_rival(problem, found.candidates, found.behind)
+    return Start(Fit(model, problem, "em", params, maximum, diagnostics, rival=rival), found.candidates)
 
 
 @np.errstate(all="ignore")
@@ -89,23 +94,42 @@ def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
 
 def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
     target = _target(start)
-    peak = find_peaks(target, start.candidates, options.max_iter, options.tol)[0]
-    laplace = Laplace.at(target, peak.position, start.fit.problem)
-    params = take(reported(target.params(peak.position[None])), 0)
-    return replace(start.fit, method="map", params=params, diagnostics=peak.diagnostics, laplace=laplace)
+    problem = start.fit.problem
+    peaks = find_peaks(target, start.candidates, options.max_iter, options.tol)
+    found = target.params(np.array([peak.position for peak in peaks]))
+    behind = [
+        np.inf if peak.diagnostics.degenerate else peaks[0].log_density - peak.log_density for peak in peaks
+    ]
+    return replace(
+        start.fit,
+        method="map",
+        params=take(reported(take(found, [0])), 0) | heaps.best_shares(problem.table),
+        diagnostics=peaks[0].diagnostics,
+        laplace=Laplace.at(target, peaks[0].position, problem),
+        rival=find_rival(problem, found, np.array(behind)),
+    )
 
 
-def _with_draws(fit: Fit, target: Target, modes: list[Mode]) -> Fit:
+def _with_draws(fit: Fit, target: Target, modes: list[Mode], rng: np.random.Generator) -> Fit:
+    table = fit.problem.table
+
     def single(mode: Mode) -> Fit:
         positions = mode.positions.reshape(-1, target.size)
         plain = replace(target.problem, basis=None)
-        posterior = Posterior(
-            plain, plain.carried(target.values(positions), target.problem), mode.statistics, mode.mass
+        values = plain.carried(target.values(positions), target.problem) | heaps.draw_shares(
+            table, len(positions), rng
         )
+        posterior = Posterior(plain, values, mode.statistics, mode.mass)
         central = take(
             reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1])), 0
         )
-        return replace(fit, params=central, posterior=posterior, diagnostics=mode.diagnostics)
+        return replace(
+            fit,
+            params=central | heaps.best_shares(table),
+            posterior=posterior,
+            diagnostics=mode.diagnostics,
+            rival=None,
+        )
 
     if not modes:
         raise FitError("no chain stayed in any mode")
@@ -131,13 +155,13 @@ def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     target = _target(start)
     modes = sample_modes(target, find_peaks(target, start.candidates), options, runtime)
     sampled = Target(replace(target.problem, latent=options.latent))
-    return _with_draws(replace(start.fit, method="nuts"), sampled, modes)
+    return _with_draws(replace(start.fit, method="nuts"), sampled, modes, runtime.rng)
 
 
 def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
     target = _target(start)
     modes = approximate_modes(target, find_peaks(target, start.candidates), options, runtime)
-    return _with_draws(replace(start.fit, method="advi"), target, modes)
+    return _with_draws(replace(start.fit, method="advi"), target, modes, runtime.rng)
 
 
 class Method(NamedTuple):
@@ -161,9 +185,7 @@ def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: 
         try:
             fit = METHODS[name].fit(start, options if name == method else METHODS[name].options(), runtime)
             break
-        except InputError:
-            raise
-        except Exception as error:  # the compiler and the sampler have errors of their own
+        except (FitError, np.linalg.LinAlgError) as error:  # a bug is no reason to fall back
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             reasons.append(f"{name.upper()} failed ({cause}).")
             if not fallback:

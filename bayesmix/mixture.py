@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmix import parallel
 from bayesmix.arrays import Seed
+from bayesmix.data.marks import Marks
 from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.inference.runtime import Runtime
+from bayesmix.interrupts import interruptible
 from bayesmix.methods import check_suits, maximum_likelihood, method_options, refine
 from bayesmix.problem import Problem
 from bayesmix.results.fit import Fit
@@ -28,9 +30,8 @@ class Mixture(Statement):
     Parameters
     ----------
     family
-        ``"normal"``, ``"t"``, ``"skew_normal"``, ``"skew_t"``, ``"unrestricted_skew_normal"``,
-        ``"unrestricted_skew_t"``, ``"sal"``, ``"gh"``, ``"nig"``, ``"variance_gamma"``, ``"gh_skew_t"``,
-        ``"skew_t_normal"``, ``"power_exponential"`` or ``"contaminated_normal"``.
+        The law of a component, such as ``"normal"``, ``"t"``, ``"skew_t"`` or ``"gh"``. The manual's page
+        on families has them all.
     n_components
         The number of components, K.
     covariance
@@ -65,6 +66,7 @@ class Mixture(Statement):
         *,
         method: str = "nuts",
         weights: Any = None,
+        sampling_weights: bool | None = None,
         labels: Any = None,
         label_weight: float | None = None,
         seed: Seed = None,
@@ -83,7 +85,10 @@ class Mixture(Statement):
             ``"nuts"`` samples the posterior, ``"advi"`` approximates it, ``"map"`` finds its mode, and
             ``"em"`` maximises the likelihood.
         weights
-            A frequency for each row.
+            A weight for each row. Whole numbers are frequencies. Others are sampling weights, which together
+            count as their effective number of rows.
+        sampling_weights
+            True or False, to say which kind the weights are whatever their values.
         labels
             Each row's known class, with None, NaN or -1 where it is unknown.
         label_weight
@@ -108,13 +113,17 @@ class Mixture(Statement):
         """
         settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
         check_suits(X, method, settings)
-        problem = self.checked(self.table(X, weights, labels, label_weight))
-        if options.get("latent"):
-            _check_latent_size(_latent(problem))
-        with parallel.using(runtime.cores):
-            fit = refine(
-                maximum_likelihood(self, problem, settings, runtime), method, settings, runtime, fallback
-            )
+
+        @interruptible
+        def work() -> Fit:
+            problem = self.checked(self.table(X, Marks(weights, labels, label_weight, sampling_weights)))
+            if options.get("latent"):
+                _check_latent_size(_latent(problem))
+            with parallel.using(runtime.cores):
+                start = maximum_likelihood(self, problem, settings, runtime)
+                return refine(start, method, settings, runtime, fallback)
+
+        fit = work()
         if fit.fallback:
             warnings.warn(fit.fallback, FallbackWarning, stacklevel=2)
         if not fit.diagnostics.ok:
@@ -125,7 +134,7 @@ class Mixture(Statement):
         """The PyMC model that `fit` samples. Its observed variable is ``y``.
 
         With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
-        `weights`, `labels` and `label_weight` are as for `fit`.
+        `weights`, `sampling_weights`, `labels` and `label_weight` are as for `fit`.
         """
         from bayesmix.graph.model import build_model
 
@@ -145,7 +154,7 @@ class Mixture(Statement):
             raise InputError(
                 "Give n_dimensions for each component, or use fit.model, which has those that were chosen."
             )
-        return self.checked(self.table(X, **marks))
+        return self.checked(self.table(X, Marks(**marks)))
 
 
 def _latent(problem: Problem) -> Problem:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
+
+from bayesmix import interrupts
 
 _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 
@@ -38,9 +40,11 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     workers = min(cores(), len(items))
     if workers < 2:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(workers, initializer=_cores.set, initargs=(cores() // workers,))
+    with using(cores() // workers):
+        context = copy_context()
+    pool = ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(function, items))
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -57,7 +61,11 @@ def run_all[R](jobs: list[Callable[[], R]], executor: Any, done: Callable[[], ob
     executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     futures = [executor.submit(alone, job) for job in jobs]
     try:
-        return [reported(future.result()) for future in futures]
+        for future in futures:
+            while not wait([future], interrupts.POLL).done:
+                interrupts.check()
+            reported(future.result())
+        return [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()

@@ -103,6 +103,26 @@ class Problem(Space):
                 laws[variable.name] = "Beta", {"alpha": beta, "beta": beta}
         return laws
 
+    @cached_property
+    def standardised(self) -> dict[str, tuple[Array, Array]]:
+        """The variables that are sampled as ``(value - mu)/sigma``, with their priors' `mu` and `sigma`."""
+        laws = {
+            v.name: self.pymc_laws[v.name][1]
+            for v in self.prior_layout.variables
+            if prior_name(v) == "centre"
+        }
+        return {name: (law["mu"], law["sigma"]) for name, law in laws.items()}
+
+    def position(self, values: Params) -> Array:
+        """Map a batch of the model's random variables to the sampler's coordinates (S, size)."""
+        standard = {name: (values[name] - mu) / sigma for name, (mu, sigma) in self.standardised.items()}
+        return self.sampler_layout.pack(values | standard)
+
+    def values(self, positions: Array) -> Params:
+        """Invert `position`."""
+        values = self.sampler_layout.unpack(positions)
+        return values | {name: mu + sigma * values[name] for name, (mu, sigma) in self.standardised.items()}
+
     @property
     def applicable_priors(self) -> Priors:
         """The user's, without those of variables that this model lacks."""
@@ -132,8 +152,8 @@ class Problem(Space):
             f"{name}_{key}": value for name, (_, law) in self.pymc_laws.items() for key, value in law.items()
         }
         table = self.table
-        box = np.vstack([table.box, table.ends])
-        return self.row_inputs(table.rows[table.scored]) | {"box": box} | self.constants | by_prior
+        for_draws = {"box": np.vstack([table.box, table.ends]), "heap_rows": table.heap_rows}
+        return self.row_inputs(table.rows[table.scored]) | for_draws | self.constants | by_prior
 
     @staticmethod
     def row_inputs(rows: Rows) -> Params:
@@ -147,7 +167,7 @@ class Problem(Space):
     @property
     def coords(self) -> dict[str, Any]:
         columns, index = self.table.columns.to_flat_index(), self.table.index[self.table.scored]
-        columns = columns.astype(str) if columns.dtype == object else columns
+        columns = columns.astype(str) if columns.to_numpy().dtype == object else columns
         storable = index.to_numpy().dtype != object or index.inferred_type == "string"
         usable = index.is_unique and index.nlevels == 1 and storable
         paired = "vine" in self.prior_layout.names
@@ -156,6 +176,7 @@ class Problem(Space):
             "feature": columns.to_numpy(),
             "other_feature": columns.to_numpy(),
             "pair": pairs,
+            "point": range(len(self.table.point_masses)),
             "observation": index.to_numpy() if usable else range(len(index)),
         }
 
@@ -164,6 +185,8 @@ def dims_of(name: str) -> tuple[str, ...]:
     """Those of a parameter, or of the `centre` derived from the parameters."""
     if name == "noise":
         return ()
+    if name == "heap":
+        return ("point",)
     if name == "scale":
         return (*BY_FEATURE, "other_feature")
     if name == "loadings":

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesmix.arrays import Array
+from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
 from bayesmix.mixture import Mixture
 
@@ -32,14 +33,17 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = family is None or "missing cells" not in family.lacks
         return tags
 
-    def _fit(self, X: Array, n_components: int, labels: Array | None = None, **settings: Any) -> None:
+    def _fit(self, X: Array, n_components: int, labels: Array | None, weights: Any, **settings: Any) -> None:
         model = Mixture(
             self.family, n_components, covariance=self.covariance, **settings, **self.model_options or {}
         )
+        weights = None if weights is None else np.asarray(weights)  # scikit-learn matches by position
         seed = check_random_state(self.random_state).randint(2**31)
         table = pd.DataFrame(X, columns=self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
         self.fit_ = model.fit(
-            table, labels=labels, **{"method": self.method, "seed": seed} | (self.fit_options or {})
+            table,
+            labels=labels,
+            **{"method": self.method, "seed": seed, "weights": weights} | (self.fit_options or {}),
         )
 
     def _rows(self, X: Any) -> Array:
@@ -74,8 +78,11 @@ class MixtureClusterer(ClusterMixin, _Estimator):
         )
         self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(validate_data(self, X, ensure_min_samples=2, **CHECKS), self.n_components)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture. `sample_weight` is the `weights` of `Mixture.fit`."""
+        self._fit(
+            validate_data(self, X, ensure_min_samples=2, **CHECKS), self.n_components, None, sample_weight
+        )
         self.labels_ = self.fit_.labels
         return self
 
@@ -87,9 +94,9 @@ class MixtureClusterer(ClusterMixin, _Estimator):
         rows = self._rows(X)
         return self.fit_.predict_proba(rows)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density, which a search maximises."""
-        return float(self.score_samples(X).mean())
+        return float(np.average(self.score_samples(X), weights=sample_weight))
 
 
 class MixtureClassifier(ClassifierMixin, _Estimator):
@@ -114,11 +121,18 @@ class MixtureClassifier(ClassifierMixin, _Estimator):
         )
         self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a mixture to the classes. `sample_weight` is the `weights` of `Mixture.fit`."""
         X, y = validate_data(self, X, y, ensure_min_samples=2, **CHECKS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self._fit(X, len(self.classes_), codes, n_subcomponents=self.n_subcomponents)
+        if (weights := np.asarray(sample_weight, dtype=float)).shape == codes.shape:
+            totals = np.bincount(codes, weights)
+            if not totals.all():
+                raise InputError(
+                    f"The class {self.classes_[totals.argmin()]} has only weights of zero. Leave it out."
+                )
+        self._fit(X, len(self.classes_), codes, sample_weight, n_subcomponents=self.n_subcomponents)
         return self
 
     def predict_proba(self, X: Any) -> Array:

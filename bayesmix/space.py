@@ -94,12 +94,13 @@ class Space:
 
     @cached_property
     def n_parameters(self) -> int:
-        return self.dimension + self.structure.uncounted(self.extent)[1]
+        return self.dimension + self.structure.uncounted(self.extent)[1] + len(self.table.point_masses)
 
     @cached_property
     def constants(self) -> Params:
         """The numbers that `parameters` needs beside the variables."""
         constants = self.structure.constants(self.extent) | {"floor": self.table.floor}
+        constants["guard"] = np.array(self.family.guard or 0.0)
         if self.structure.chart:
             identity = np.broadcast_to(np.eye(self.table.p), (self.n_components, self.table.p, self.table.p))
             constants["basis"] = identity if self.basis is None else self.basis

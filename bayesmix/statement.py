@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from bayesmix import display
-from bayesmix.arguments import check_flag, check_whole
+from bayesmix.arguments import MOST_COMPONENTS, check_flag, check_whole
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
-from bayesmix.data.settings import plain_limits, plain_resolution, with_marks, with_settings
+from bayesmix.data.marks import NO_MARKS, Marks
+from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.table import Table, as_table, is_dask
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
@@ -18,7 +19,6 @@ from bayesmix.problem import Problem
 from bayesmix.structures import Covariance, find_structure, plain_covariance
 from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
 
-MOST_COMPONENTS = 1000
 MOST_MATRIX_ENTRIES = 5_000_000  # K p^2
 FLAGS = "noise", "equal_weights", "tied_shape"
 
@@ -90,10 +90,11 @@ class Statement:
 
     def problem(self, table: Table) -> Problem:
         """For a table whose limits and resolution are settled."""
+        components = self.n_components * self.n_subcomponents
         return Problem(
-            find_family(self.family),
+            find_family(self.family).for_rows(table.size / components, table.p),
             find_structure(self.covariance),
-            self.n_components * self.n_subcomponents,
+            components,
             table,
             self.noise,
             self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
@@ -101,15 +102,13 @@ class Statement:
             given_priors=self.priors,
         )
 
-    def table(
-        self, X: Any, weights: Any = None, labels: Any = None, label_weight: float | None = None
-    ) -> Table:
+    def table(self, X: Any, marks: Marks = NO_MARKS) -> Table:
         """Checked, and with its limits and resolution settled."""
         if not is_dask(X):
-            return self._settled(with_marks(as_table(X), weights, labels, label_weight))
+            return self._settled(marks.applied_to(as_table(X)))
         from bayesmix.data import scattered  # Dask is an extra
 
-        return scattered.distributed(self._settled(scattered.sampled(X, weights, labels, label_weight)))
+        return scattered.distributed(self._settled(scattered.sampled(X, marks)))
 
     def _settled(self, table: Table) -> Table:
         check_fittable(table)

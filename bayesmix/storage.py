@@ -16,6 +16,7 @@ from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 from bayesmix.inference.diagnostics import Diagnostics
 from bayesmix.inference.evidence import Mass
+from bayesmix.inference.rivals import Rival
 from bayesmix.mixture import Mixture
 from bayesmix.priors.laws import Law
 from bayesmix.priors.priors import Priors
@@ -55,8 +56,19 @@ def _setting(saved: Any) -> Any:
     return dict(saved["by_column"]) if isinstance(saved, dict) else saved
 
 
-def _restored(arrays: Params) -> Fit:
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its guard was fixed. Its heaps were no point masses, and the saved weights allow for them already."""
+    heaps = [(row, copies, 0.0) for row, copies, _ in saved["table"]["heaps"]]
+    return saved | {"guard": 0.05, "rival": None, "table": saved["table"] | {"heaps": heaps}}
+
+
+MIGRATIONS = [_from_format_1]  # each takes the description of one format to that of the next
+
+
+def _restored(arrays: Params, version: int) -> Fit:
     saved = json.loads(arrays["description"].tobytes())
+    for migrate in MIGRATIONS[version - 1 :]:
+        saved = migrate(saved)
     stated: dict[str, Any] = {
         name: _priors(value) if name == "priors" else _setting(value)
         for name, value in saved["model"].items()
@@ -71,10 +83,12 @@ def _restored(arrays: Params) -> Fit:
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
     if whole := names.get("whole"):
         given["whole"] = Whole(whole["n"], whole["size"], np.array(whole["box"]))
-    # The priors that were used, and not today's defaults.
+    problem = model.problem(
+        Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)
+    )
+    # The priors and the guard that were used, and not today's defaults.
     problem = replace(
-        model.problem(Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)),
-        given_priors=_priors(saved["priors"]),
+        problem, family=problem.family.with_guard(saved["guard"]), given_priors=_priors(saved["priors"])
     )
 
     def mode(number: int, own: dict[str, Any]) -> Fit:
@@ -98,6 +112,7 @@ def _restored(arrays: Params) -> Fit:
             fallback=saved["fallback"],
             probability=own["probability"],
             holds_log_likelihood=saved["holds_log_likelihood"],
+            rival=Rival(*saved["rival"]) if saved["rival"] else None,
         )
 
     modes = tuple(mode(number, own) for number, own in enumerate(saved["modes"]))
@@ -132,4 +147,4 @@ def load(path: str | os.PathLike[str]) -> Fit:
             raise InputError(f"{path} is damaged, or is not a saved fit.") from error
     if digest(arrays) != stated:
         raise InputError(f"{path} is damaged: its contents do not match their checksum.")
-    return _restored(arrays)
+    return _restored(arrays, int(version))

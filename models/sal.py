@@ -1,6 +1,6 @@
 """A mixture of shifted asymmetric Laplace components. Within each:
 
-    W ~ GIG(1, chi, 2), which is Exponential(1) but for a small chi that keeps the density finite
+    W ~ GIG(1, chi, 2), which is Exponential(1) but for a guard chi, about 1/n, that keeps the density finite
     Y | W ~ Normal(loc + W skew, W scale)
 
 Copy this file to add covariates or a hierarchy. Run it to fit Old Faithful.
@@ -18,7 +18,7 @@ from bayesmix.distributions import GeneralizedInverseGaussian
 def build(X: pd.DataFrame, n_components: int) -> pm.Model:
     with pm.Model() as model:
         params = bm.Mixture("sal", n_components).declare_parameters(X)
-        W = GeneralizedInverseGaussian("W", 1, 0.05, 2, dims=("observation", "component"))
+        W = GeneralizedInverseGaussian("W", 1, model["guard"], 2, dims=("observation", "component"))
         mean = params["loc"] + params["skew"] * W[:, :, None]
         root = pt.sqrt(W)[:, :, None, None] * pt.linalg.cholesky(params["scale"])
         pm.Mixture(

@@ -18,11 +18,6 @@ REFERENCE = json.loads((Path(__file__).parent / "data" / "logpdf.json").read_tex
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
 
 
-def defined(row):
-    """The family as `logpdf` has it, without a fit's guard."""
-    return FAMILIES[row.name].exact or FAMILIES[row.name]
-
-
 def test_the_table_is_complete():
     assert set(BY_NAME) == set(FAMILIES)
 
@@ -67,7 +62,7 @@ def test_a_huge_df_gives_the_skew_normal():
 @every_family
 @pytest.mark.parametrize("p", [1, 2, 3, 5])
 def test_gradient_against_finite_differences(row, p):
-    rng, family = np.random.default_rng(p), FAMILIES[row.name]
+    rng, family = np.random.default_rng(p), FAMILIES[row.name].for_rows(70)
     params = row.mixture(3, p, rng)
     values, row_weight = 1.5 * row.simulate_mixture(params, 70, rng)[0], rng.normal(size=70)
     sums = likelihood.sums(family, Rows(values, row_weight), take(params, None))
@@ -103,7 +98,7 @@ def test_the_mixture_is_the_weighted_sum(row):
     joint = np.log(params["weight"])[:, None] + [
         bm.logpdf(row.name, values, **component_of(params, k)) for k in range(3)
     ]
-    density, membership = likelihood.by_row(defined(row).finer, Rows(values), take(params, None))
+    density, membership = likelihood.by_row(FAMILIES[row.name].finer, Rows(values), take(params, None))
     np.testing.assert_allclose(density[0], special.logsumexp(joint, axis=0), rtol=1e-12)
     np.testing.assert_allclose(membership[0], special.softmax(joint, axis=0), atol=1e-12)
 
@@ -126,7 +121,7 @@ def test_draws_follow_the_definition_and_the_density(row):
     rng, n = np.random.default_rng(3), 40_000
     component = row.component(3, rng)
     repeated = {name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in component.items()}
-    ours, theirs = defined(row).draw(repeated, rng), row.simulate(component, n, rng)
+    ours, theirs = FAMILIES[row.name].draw(repeated, rng), row.simulate(component, n, rng)
     mean, covariance = row.moments(component)
     assert (np.abs(ours.mean(axis=0) - mean) < 4.5 * np.sqrt(np.diag(covariance) / n)).all()
     for direction in rng.normal(size=(3, 3)):
@@ -195,7 +190,7 @@ def test_the_stated_integration_error_holds(p, skew):
     stated = likelihood.integration_error(
         FAMILIES["unrestricted_skew_normal"], Rows(X), (finer - usual).sum(), ((finer - usual) ** 2).sum()
     )
-    assert abs((finer - exact).sum()) <= stated + 1e-6
+    assert abs((finer - exact).sum()) <= stated
 
 
 def test_too_many_columns_are_refused_at_once():
@@ -258,3 +253,20 @@ def test_a_family_says_what_it_lacks(family, faithful):
     for attempt, feature in attempts.items():
         with pytest.raises(bm.InputError, match=f"{family} does not support {feature}"):
             attempt()
+
+
+@pytest.mark.parametrize("p", [4, 6, 10])
+def test_the_usual_rule_is_accurate_for_a_nearly_singular_scale(p):
+    """Where the skews differ, there is no formula. The finer rule is checked above."""
+    family, rng = FAMILIES["unrestricted_skew_t"], np.random.default_rng(p)
+    for _ in range(5):
+        axes, sizes = np.linalg.qr(rng.normal(size=(p, p)))[0], np.exp(rng.normal(size=p) / 2)
+        sizes[:2] *= 10 ** rng.uniform(-4, -1)
+        scale = axes * sizes @ axes.T
+        skew = np.sqrt(np.diag(scale)) * np.sinh(rng.normal(size=p)) / 0.6
+        component = {"loc": np.zeros(p), "scale": scale, "skew": skew, "df": np.array(7.0)}
+        rows = Rows(BY_NAME[family.name].simulate(component, 200, rng))
+        params = take(component | {"weight": np.ones(())}, (None, None))
+        error = likelihood.pointwise(family, rows, params) - likelihood.pointwise(family.finer, rows, params)
+        assert np.abs(error).max() < 0.08
+        assert abs(error.mean()) < 0.005

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 from support import BY_NAME, errors, having, slope
 
 import bayesmix as bm
@@ -35,7 +35,7 @@ def cell_nodes(value, j):
     "point", [[0.3, np.nan, 1], [np.nan, np.nan, -1], [-1, 0.2, 1], [-0.5, 1, 0.4], [np.nan, 3, 0]], ids=str
 )
 def test_the_density_and_the_draws_against_integration(row, point):
-    rng, family = np.random.default_rng(0), FAMILIES[row.name]
+    rng, family = np.random.default_rng(0), FAMILIES[row.name].for_rows(1e6)
     params = row.mixture(1, 3, rng)
     nodes, weights = (
         np.stack(np.meshgrid(*part), axis=-1).reshape(-1, 3)
@@ -60,7 +60,7 @@ def test_the_density_and_the_draws_against_integration(row, point):
 
 @every_family
 def test_the_gradient_with_every_kind_of_row(row):
-    rng, family = np.random.default_rng(1), FAMILIES[row.name]
+    rng, family = np.random.default_rng(1), FAMILIES[row.name].for_rows(1e6)
     params = row.mixture(2, 3, rng) | {"noise": np.array(0.1)}
     values = row.simulate_mixture(
         {name: value for name, value in params.items() if name != "noise"}, 80, rng
@@ -171,3 +171,23 @@ def test_a_table_with_no_complete_row():
     X = np.random.default_rng(0).normal(size=(300, 3)) + 6 * (np.arange(300) < 100)[:, None]
     X[np.arange(300), np.arange(300) % 3] = np.nan
     assert errors(bm.Mixture("normal", 2).fit(X, method="em", seed=0).labels, np.arange(300) < 100) == 0
+
+
+@pytest.mark.parametrize("family", ["t", "skew_t", "sal", "gh"])
+def test_the_stated_error_of_censored_rows_holds(family):
+    X = BY_NAME[family].simulate(BY_NAME[family].component(2, rng := np.random.default_rng(0)), 100, rng)
+    limit = np.quantile(X[:, 0], 0.3)
+    fit = bm.Mixture(family, 1, limits={0: (limit, None)}).fit(X, method="em", seed=0)
+
+    def density(*row):
+        return likelihood.pointwise(fit.problem.family, Rows(np.array([row])), fit.draws).item()
+
+    exact = sum(
+        density(x, y)
+        if x > limit
+        else np.log(
+            integrate.quad(lambda x, y=y: np.exp(density(x, y)), -np.inf, limit, epsabs=0, epsrel=1e-11)[0]
+        )
+        for x, y in X
+    )
+    assert abs(fit.log_likelihood - exact) <= fit.log_likelihood_error < 1e-3 * (X[:, 0] <= limit).sum()

@@ -1,8 +1,11 @@
 import dataclasses
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import bayesmix as bm
@@ -28,6 +31,14 @@ def fit(faithful):
         (lambda X: NORMAL.fit(X, target_accept=1), "target_accept"),
         (lambda X: NORMAL.fit(X, seed=-1), "seed"),
         (lambda X: NORMAL.fit(X, cores=0), "cores"),
+        (lambda X: NORMAL.fit(X, tune=10**9), "tune must be at most"),
+        (lambda X: NORMAL.fit(X, tune=10**7), r"chains times \(draws \+ tune\) must be at most"),
+        (lambda X: NORMAL.fit(X, chains=10**9), "chains must be at most"),
+        (lambda X: NORMAL.fit(X, method="advi", draws=10**9), "draws must be at most"),
+        (lambda X: NORMAL.fit(X, method="em", n_starts=10**9), "n_starts must be at most"),
+        (lambda X: NORMAL.fit(X, method="em").sample(10**12), "n must be at most"),
+        (lambda X: bm.select(X, n_components=range(1, 10**9)), "at most 1000 entries"),
+        (lambda X: bm.Priors(tau=bm.Normal(0, 1)), "no prior named 'tau'"),
         (lambda X: bm.Priors(df=bm.Normal(0, 1)), "prior of df must be"),
         (lambda X: bm.Gamma(0, 1), "alpha must be positive"),
         (lambda X: bm.Mixture("normal", priors=bm.Priors(df=bm.Gamma(2, 1))).fit(X), "no df"),
@@ -96,3 +107,25 @@ def test_every_data_set_loads_with_its_credit():
         frame = bm.datasets.load(name)
         assert len(frame) > 10
         assert frame.attrs["credit"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X.astype(object),
+        lambda X: X.map(lambda cell: Decimal(int(cell))),
+        lambda X: pa.table(dict(X)),
+        lambda X: pa.table(dict(X)).cast(pa.schema([(name, pa.decimal128(25, 2)) for name in X])),
+        lambda X: X.astype(pd.ArrowDtype(pa.decimal128(25, 2))),
+        lambda X: pl.from_pandas(X).cast(pl.Int128),
+        lambda X: pl.from_pandas(X).cast(pl.Decimal(20, 2)),
+    ],
+    ids=["objects", "decimals", "arrow", "arrow decimals", "pandas decimals", "int128", "polars decimals"],
+)
+def test_every_kind_of_table_keeps_its_names_and_values(convert, faithful):
+    X = (1000 * faithful).round().astype(int)
+    fit, expected = (NORMAL.fit(table, method="em", seed=0) for table in (convert(X), X))
+    pd.testing.assert_frame_equal(fit.summary(), expected.summary())
+    np.testing.assert_array_equal(fit.predict(convert(X.iloc[:, ::-1])), expected.labels)
+    assert type(fit.sample(2)) is type(convert(X))

@@ -79,14 +79,17 @@ def test_integrating_over_the_latents_gives_the_kernel(source, family):
         joint = log_density("y", np.tile(point, (len(w), 1)), **latents) + of_w[:, k] + of_u
         total += params["weight"][k] * np.exp(special.logsumexp(joint, b=volume))
     assert np.log(total) == pytest.approx(
-        likelihood.by_row(FAMILIES[family], Rows(point[None]), take(params, None))[0].item(), abs=1e-5
+        likelihood.by_row(FAMILIES[family].for_rows(len(X) / 2), Rows(point[None]), take(params, None))[
+            0
+        ].item(),
+        abs=1e-5,
     )
 
 
 @pytest.mark.parametrize("point", [[0.5, -1, 2], [-4, 3, -3]])
 @pytest.mark.parametrize("row", having("latent variables")[1:], ids=lambda row: row.name)
 def test_conditional_draws_against_importance_sampling(row, point):
-    rng, n, family = np.random.default_rng(0), 400_000, FAMILIES[row.name].exact or FAMILIES[row.name]
+    rng, n, family = np.random.default_rng(0), 400_000, FAMILIES[row.name]
     component = row.component(3, rng)
     law = row.law(component)
     w = law.rvs((n, 1), random_state=rng) if law else np.ones((n, 1))

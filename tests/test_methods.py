@@ -74,8 +74,14 @@ def test_map_is_the_mode_and_laplace_gives_its_errors(large):
     assert fit.log_likelihood == exact.log_likelihood
 
 
+def test_a_bug_is_no_reason_to_fall_back(faithful, monkeypatch):
+    monkeypatch.setattr("nutpie.sample", lambda: None)
+    with pytest.raises(TypeError):
+        bm.Mixture().fit(faithful, seed=0)
+
+
 def broken(*_, **__):
-    raise RuntimeError("out of order")
+    raise bm.FitError("out of order")
 
 
 @pytest.mark.parametrize(

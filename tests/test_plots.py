@@ -47,7 +47,7 @@ def odd(faithful):
 
 @pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
 def test_a_margin_is_that_of_simulated_rows(row):
-    rng, family = np.random.default_rng(0), FAMILIES[row.name].exact or FAMILIES[row.name]
+    rng, family = np.random.default_rng(0), FAMILIES[row.name]
     params, x = row.mixture(1, 3, rng), 2 * np.sinh(np.linspace(-4.5, 4.5, 600))
     density = marginal_densities(family, take(params, None), [2], x[:, None])[0, 0]
     below = np.append(0, np.cumsum(np.diff(x) * (density[1:] + density[:-1]) / 2))

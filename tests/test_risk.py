@@ -22,14 +22,12 @@ def fit_with(family, params, ais):
     return replace(
         base,
         model=model,
-        problem=replace(problem, family=problem.family.exact or problem.family),
+        problem=replace(problem, family=FAMILIES[family]),
         params=params,
     )
 
 
-@pytest.mark.parametrize(
-    "row", [row for row in ROWS if not FAMILIES[row.name].exact], ids=lambda row: row.name
-)
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_moments_against_the_definition(row):
     params = row.mixture(2, 3, np.random.default_rng(0))
     found = FAMILIES[row.name].moments(take(params, None))

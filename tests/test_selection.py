@@ -61,7 +61,7 @@ def test_select(faithful):
     found = bm.select(faithful, ["normal", "skew_t"], range(1, 3), seed=0)
     assert found.best.model == bm.Mixture("skew_t", 2)
     assert found.best.method == "nuts"
-    assert found.table.loc["normal K=1", "status"] == "screened out"
+    assert (found.table["status"] == "ranked").equals(found.table["probability"].notna())
     assert found.n_components_posterior.idxmax() == 2
     assert found.n_components_posterior.sum() == pytest.approx(1)
     weights = found.table["probability"].dropna()
@@ -70,6 +70,37 @@ def test_select(faithful):
     )
     np.testing.assert_allclose(found.score_samples(faithful[:5]), np.log(density), atol=1e-5)
     assert "Best: skew_t K=2." in str(found)
+
+
+def test_select_goes_on_while_the_evidence_rises():
+    X = np.random.default_rng(0).normal(size=(150, 8))
+    X[:50, 0] += 5.5
+    X[50:100, 1] += 5.5
+    found = bm.select(X, "normal", range(1, 7), method="map", seed=0)
+    table = found.table.set_index("n_components").sort_index()
+    last = table["log_evidence"].last_valid_index()
+    assert table["log_evidence"].idxmax() < last < 6
+    assert found.n_components_posterior.isna().equals(table["log_evidence"].isna())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_no_model_is_ruled_out_by_bic(unshipped):
+    X = np.log(unshipped("pbc")[["bili", "chol", "albumin", "copper", "alk.phos", "ast", "protime"]])
+    found = bm.select(X, ["normal", "t"], range(1, 5), seed=1)
+    print(found)
+    assert found.table.loc["normal K=3", "log_evidence"] == pytest.approx(-762.4, abs=1)
+    assert not (found.n_components_posterior == 0).any()
+
+
+def test_bic_is_not_set_beside_an_evidence(posterior, ais):
+    point = bm.Mixture("t", 2).fit(ais, method="em", seed=0)
+    table = bm.compare({"point": point, "skew": posterior}, "evidence")
+    assert table.loc["point", ["log_evidence", "probability"]].isna().all()
+    table = bm.compare({"point": point, "skew": posterior})
+    assert np.log(table["probability"]).diff().iloc[1] == pytest.approx(-table["difference"].iloc[1] / 2)
+    with pytest.raises(bm.InputError, match="One fit is by EM"):
+        bm.bayes_factor(posterior, point)
 
 
 def test_impossible_models_are_marked():

@@ -9,9 +9,12 @@ from bayesmix.sklearn import MixtureClassifier, MixtureClusterer
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 QUICK = {"family": "t", "fit_options": {"n_starts": 2, "max_iter": 50}}
+UNFITTABLE = {"check_sample_weight_equivalence_on_dense_data": "its table has more columns than rows"}
 
 
-@parametrize_with_checks([MixtureClusterer(**QUICK), MixtureClassifier(**QUICK)])
+@parametrize_with_checks(
+    [MixtureClusterer(**QUICK), MixtureClassifier(**QUICK)], expected_failed_checks=lambda _: UNFITTABLE
+)
 def test_the_conventions(estimator, check):
     check(estimator)
 
@@ -19,7 +22,11 @@ def test_the_conventions(estimator, check):
 @pytest.mark.slow
 @pytest.mark.parametrize("estimator", [MixtureClusterer(), MixtureClassifier()], ids=str)
 def test_the_conventions_with_the_defaults(estimator):
-    assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
+    assert {result["status"] for result in check_estimator(estimator, expected_failed_checks=UNFITTABLE)} <= {
+        "passed",
+        "skipped",
+        "xfail",
+    }
 
 
 def test_a_search_over_a_pipeline(faithful, ais, sex):
@@ -33,3 +40,12 @@ def test_a_search_over_a_pipeline(faithful, ais, sex):
     assert search.best_params_["covariance"] == "VVV"
     assert np.mean(search.predict(ais) == sex) > 0.95
     assert list(search.best_estimator_.fit_.summary().loc[0, "centre"].index) == list(ais)
+
+
+@pytest.mark.parametrize("kind", [MixtureClusterer, MixtureClassifier])
+def test_sample_weights_are_repeated_rows(kind, ais, sex):
+    weights = np.random.default_rng(0).integers(0, 4, len(ais))
+    rows = ais.index.repeat(weights)
+    weighted = kind(family="t", random_state=0).fit(ais, sex, sample_weight=weights)
+    repeated = kind(family="t", random_state=0).fit(ais.loc[rows], sex.loc[rows])
+    np.testing.assert_allclose(weighted.predict_proba(ais), repeated.predict_proba(ais), atol=1e-3)

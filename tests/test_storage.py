@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,8 @@ from hypothesis import strategies as st
 import bayesmix as bm
 from bayesmix.cli import main
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "data" / "format_1"
+FORMAT_1 = json.loads((DATA / "expected.json").read_text())
 ODD_NAMES = ["=1+1", "<b>$x^$ a/b"]
 
 
@@ -74,8 +76,8 @@ def test_a_saved_fit_reloads_equal(faithful, tmp_path_factory, method, index, ma
 
 
 def test_format_1_still_opens():
-    fit = bm.load(DATA / "format_1.nc")
-    expected = pd.read_csv(DATA / "format_1.csv", index_col=0)
+    fit = bm.load(DATA / "skew_t.nc")
+    expected = pd.read_csv(DATA / "skew_t.csv", index_col=0)
     np.testing.assert_allclose(fit.to_frame().iloc[:, 1:], expected.iloc[:, 1:], atol=1e-9)
     assert list(fit.labels) == list(expected["label"])
     assert (fit.model.family, fit.method, len(fit.modes), fit.limits) == (
@@ -87,15 +89,44 @@ def test_format_1_still_opens():
     assert np.isfinite(fit.waic().elpd)
 
 
-def test_a_failed_save_leaves_the_old_file(posterior, tmp_path, monkeypatch):
-    def fail(_, path, **__):
-        Path(path).write_text("half")
-        raise OSError("disk full")
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_a_fit_of_format_1_predicts_what_it_did(name, tmp_path):
+    bm.load(DATA / f"{name}.nc").save(tmp_path / "again.nc")
+    for fit in bm.load(DATA / f"{name}.nc"), bm.load(tmp_path / "again.nc"):
+        expected = dict(FORMAT_1[name])
+        rows = expected.pop("rows")
+        assert fit.predict(rows).tolist() == expected.pop("labels")
+        found = {
+            "membership": fit.predict_proba(rows),
+            "density": fit.score_samples(rows),
+            "sample": fit.sample(2, seed=0),
+            "value_at_risk": float(bm.risk.value_at_risk(fit)),
+            "bic": fit.bic,
+            "modes": [mode.probability for mode in fit.modes],
+            "waic": fit.waic().elpd if fit.posterior else np.nan,
+        }
+        for key, value in expected.items():
+            np.testing.assert_allclose(
+                found[key], np.array(value, dtype=float), rtol=1e-7, atol=1e-9, err_msg=key
+            )
+        assert ("Ties: the row" in str(fit)) == (name == "heaps")
 
+
+def test_a_full_disk_gives_one_error_and_leaves_the_old_file(tmp_path):
+    pytest.importorskip("resource")
     (path := tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        posterior.save(path)
+    program = f"""
+import resource, bayesmix as bm
+fit = bm.load({str(DATA / "skew_t.nc")!r})
+fit.idata, fit.labels
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+try:
+    fit.save({str(path)!r})
+except OSError as error:
+    print(error.filename, len(fit.labels))
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stdout.split(), run.stderr) == (0, [str(path), "60"], "")
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
@@ -105,13 +136,13 @@ def test_a_failed_save_leaves_the_old_file(posterior, tmp_path, monkeypatch):
 )
 def test_a_bad_file_is_named(fault, message, tmp_path):
     (path := tmp_path / "fit.nc").write_bytes(
-        (DATA / "format_1.nc").read_bytes()[: 9000 if fault == "cut" else None]
+        (DATA / "skew_t.nc").read_bytes()[: 9000 if fault == "cut" else None]
     )
     if fault == "foreign":
         xr.Dataset({"x": 1}).to_netcdf(path, engine="h5netcdf")
     elif fault != "cut":
         with h5py.File(path, "r+") as file:
-            file.attrs["bayesmix_format"] = 1 + (fault == "newer")
+            file.attrs["bayesmix_format"] = 1000 if fault == "newer" else 1
             file["bayesmix/table.values"][0, 0] = 0
     with pytest.raises(bm.InputError, match=message):
         bm.load(path)
@@ -165,3 +196,20 @@ def test_unusual_names_are_saved(index, faithful, tmp_path):
     loaded = bm.load(tmp_path / "fit.nc")
     np.testing.assert_array_equal(loaded.predict(X), fit.labels)
     assert list(map(str, loaded.to_frame().index)) == list(map(str, index))
+
+
+@pytest.mark.parametrize("method", ["em", "nuts"])
+@pytest.mark.parametrize(
+    "columns",
+    [pd.period_range("2020", periods=2, freq="Q"), pd.date_range("2020", periods=2)],
+    ids=["period", "date"],
+)
+def test_columns_named_by_time_are_saved(method, columns, faithful, tmp_path):
+    X = faithful.set_axis(columns, axis=1)
+    fit = bm.Mixture("normal", 2, limits={columns[0]: (1.8, None)} if method == "em" else "auto").fit(
+        X, method=method, seed=0
+    )
+    fit.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(loaded.predict(X.iloc[:, ::-1]), fit.labels)
+    assert loaded.limits == fit.limits

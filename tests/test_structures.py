@@ -125,7 +125,7 @@ def test_the_prior_favours_no_direction(covariance):
 @pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
 @pytest.mark.parametrize("rank", [0, 2])
 def test_the_low_rank_sweep_is_the_dense_one(row, rank):
-    rng, family = np.random.default_rng(0), FAMILIES[row.name]
+    rng, family = np.random.default_rng(0), FAMILIES[row.name].for_rows(70)
     params = row.mixture(2, 4, rng)
     values, frame = row.simulate_mixture(params, 70, rng)[0], np.full((3, 4), [[-np.inf], [np.inf], [0]])
     if not family.lacks:

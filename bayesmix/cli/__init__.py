@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from bayesmix import __version__
+from bayesmix.arguments import MOST_COMPONENTS
 from bayesmix.errors import BayesmixError
 
 MISTAKE, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -26,7 +27,12 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
         help="a CSV, TSV, Parquet, xlsx or FCS file (default: the AIS athletes' BMI, LBM and Bfat)",
     )
     add("--columns", nargs="+", metavar="NAME", help="the columns to fit (default: all measurements)")
-    add("--weights", metavar="NAME", help="a column of frequencies")
+    add("--weights", metavar="NAME", help="a column of frequencies or of sampling weights")
+    add(
+        "--sampling-weights",
+        action=argparse.BooleanOptionalAction,
+        help="which kind the weights are (default: whole numbers are frequencies)",
+    )
     add("--classes", metavar="NAME", help="a column of known classes, empty where unknown")
     add("--noise", action="store_true", help="add a uniform background, whose rows get the label -1")
     add("--equal-weights", action="store_true", help="fix the weights at 1/K")
@@ -62,6 +68,8 @@ def _numbers(text: str) -> list[int]:
         ranges = [[int(end) for end in part.split("-")] for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number or a range such as 1-4") from None
+    if max(map(max, ranges)) > MOST_COMPONENTS:
+        raise argparse.ArgumentTypeError(f"{text!r} goes past {MOST_COMPONENTS} components")
     return [number for ends in ranges for number in range(ends[0], ends[-1] + 1)]
 
 

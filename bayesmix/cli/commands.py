@@ -107,7 +107,14 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
         raise InputError(f"The name of the plot must end in {', '.join(PICTURES)}; it is {options.plot}.")
     table, marks = _table(options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
-        result = work(table, method=options.method, seed=options.seed, cores=options.cores, **marks)
+        result = work(
+            table,
+            sampling_weights=options.sampling_weights,
+            method=options.method,
+            seed=options.seed,
+            cores=options.cores,
+            **marks,
+        )
     best = result.best if isinstance(result, Selection) else result
     if options.save:
         best.save(options.save)
@@ -131,7 +138,7 @@ def predict(options: Namespace) -> bool:
 
     _check_outputs([options.labels], [options.file, options.fit])
     saved, frame = load(options.fit), _read(options)
-    named = saved.problem.table.form not in ("matrix", "vector")
+    named = saved.problem.table.named
     chosen = choose_columns(frame, [str(name) for name in saved.problem.table.columns] if named else None)[0]
     _note_rows_without_values(chosen)
     _write_labels(saved.to_frame(as_table(chosen.astype(float)).values), options.labels)

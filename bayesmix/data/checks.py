@@ -21,12 +21,12 @@ def check_more_rows_than(table: Table, least: int, hint: str = "") -> None:
             f"{'columns' if least == table.p else least}. Each row must be one observation.{hint}"
         )
     if table.size <= least:
-        raise InputError(
-            f"The weights add up to {table.size:g}. They are frequencies, so they must count rows."
-        )
+        raise InputError(f"The weights count as {table.size:g} rows. That is too few rows for this fit.")
 
 
 def check_fittable(table: Table) -> None:
+    if not table.frequency.any():
+        raise InputError("Every row has the weight zero.")
     check_more_rows_than(table, min(table.p, 2))
     for count, fault in enumerate(["has no values", "is constant"]):
         if (flat := np.array([column.distinct == count for column in table.summaries])).any():

@@ -1,5 +1,6 @@
 """What one column's values say about it: its centre, width, resolution and pile-ups."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,14 @@ from bayesmix.arrays import Array
 FEWEST_LEVELS = 20  # in a column whose end levels may be limits
 LEAST_PILE, LEAST_PILE_SHARE = 5, 0.002
 PILE_RATIO = 2.5  # how much commoner than the levels beside it a limit must be
+MOST_CODES = 3  # levels at each end of a column that may be codes
+DETACHED = 2  # units between a pile-up and the other values, from which it is no limit of theirs
+LONE_CODE = 10  # the same for a run of nines that is too rare to be a pile-up
+
+
+def is_nines(value: float) -> bool:
+    """Tell whether this is one of the usual codes for a missing value: -9, 99, -999, 999.9 and so on."""
+    return bool(re.fullmatch(r"-9|-?99+(\.9+)?", f"{value:.15g}"))
 
 
 class Levels(NamedTuple):
@@ -61,12 +70,32 @@ class Levels(NamedTuple):
         """The smallest gap, where ties show that the values are rounded; else 0."""
         return float(np.diff(self.values).min()) if len(self.values) > 1 and self.counts.max() > 1 else 0.0
 
+    @property
+    def _least_pile(self) -> float:
+        return max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
+
+    def codes(self, end: int) -> list[float]:
+        """Find the lowest (0) or highest (-1) levels that lie far off, and are piled up or runs of nines."""
+        inwards = slice(None, None, 1 if end == 0 else -1)
+        values, counts = self.values[inwards], self.counts[inwards]
+        many = len(values) >= FEWEST_LEVELS
+        for outer in range(1, min(MOST_CODES, len(values) - 2) + 1):
+            value = float(values[outer - 1])
+            piled_up = counts[outer - 1] >= LEAST_PILE and counts[outer - 1] >= self._least_pile
+            if not (is_nines(value) or (piled_up and many)):
+                continue
+            inner = slice(outer, -MOST_CODES if many else None)
+            unit = Levels(values[inner][inwards], counts[inner][inwards]).unit
+            if abs(values[outer] - value) > (DETACHED if piled_up else LONE_CODE) * unit:
+                return [value]
+        return []
+
     def piled_up(self, end: int) -> bool:
         """Whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
         if len(self.values) < FEWEST_LEVELS:
             return False
         count, beside = self.counts[end], self.counts[1:6] if end == 0 else self.counts[-6:-1]
-        usual, least = beside.mean(), max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
+        usual, least = beside.mean(), self._least_pile
         return bool(count >= max(least, PILE_RATIO * usual, usual + 4 * np.sqrt(usual), 1.5 * beside.max()))
 
 
@@ -80,19 +109,22 @@ class Column(NamedTuple):
     resolution: float = 0.0
     ends: tuple[float, float] = (np.nan, np.nan)
     piled_up: tuple[bool, bool] = (False, False)
+    codes: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, column: Array, frequency: Array | None) -> "Column":
         levels = Levels.of(column, frequency)
         if not len(levels.values):
             return cls(0, 0)
-        ends, piles = (levels.values[0], levels.values[-1]), (levels.piled_up(0), levels.piled_up(-1))
+        # Only frequencies say how often a value occurs.
+        counted = levels if frequency is None or not (frequency % 1).any() else Levels.of(column, None)
         return cls(
             len(levels.values),
-            levels.counts.max(),
+            counted.counts.max(),
             levels.median,
             levels.unit,
-            levels.resolution,
-            ends,
-            piles,
+            counted.resolution,
+            (levels.values[0], levels.values[-1]),
+            (counted.piled_up(0), counted.piled_up(-1)),
+            (*counted.codes(0), *counted.codes(-1)),
         )

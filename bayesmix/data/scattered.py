@@ -1,5 +1,6 @@
 """From a Dask collection to a table: a sample that stays here, and the `Whole` that stays on the workers."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,16 +9,19 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+from dask.utils import key_split
 
 from bayesmix.arrays import Array
+from bayesmix.data.marks import Marks, reweighted, weight_totals, with_marks
 from bayesmix.data.rows import Rows
-from bayesmix.data.settings import with_marks
 from bayesmix.data.table import Heap, Table, as_table, is_dask
 from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 
 SAMPLE_SIZES = 5000, 50_000  # the least and the most; between them, a quarter of the rows
 EACH_CLASS = 50  # rows that the sample has of every known class
+SHUFFLE = re.compile("shuffle|p2p|hash.?join")  # in the names of the tasks that move rows between blocks
+MARK = "bayesmix: "  # starts the name of a column that holds weights or labels
 
 
 def blocks_of(data: Any) -> list[Any]:
@@ -31,13 +35,50 @@ def blocks_of(data: Any) -> list[Any]:
     )
 
 
-def _aligned(marks: Any, name: str, lengths: Array) -> list[Any]:
+def _is_shuffled(collection: Any) -> bool:
+    """Tell whether the order of its rows may change from one computation to the next."""
+    if not is_dask(collection):
+        return False
+    graph = collection.dask if isinstance(collection, da.Array) else collection.optimize().dask
+    return any(SHUFFLE.search(key_split(key)) for key in graph)
+
+
+def _is_column_of(column: Any, data: Any) -> bool:
+    if not all(is_dask(each) and not isinstance(each, da.Array) for each in (column, data)):
+        return False
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    return column.ndim == 1 and are_co_aligned(data.expr, column.expr)
+
+
+def _joined(data: Any, marks: dict[str, Any]) -> tuple[list[Any], dict[str, list[Any]]]:
+    """Cut the data into blocks, with those of the marks that are columns of the same Dask table.
+
+    Two graphs may shuffle the rows differently, so such columns go through one graph with the data.
+    """
+    columns = {name: column for name, column in marks.items() if _is_column_of(column, data)}
+    if not columns:
+        return blocks_of(data), {}
+    frame = data if data.ndim == 2 else data.to_frame()
+    blocks = frame.assign(**{MARK + name: column for name, column in columns.items()}).to_delayed()
+    own = list(frame.columns) if data.ndim == 2 else frame.columns[0]
+    return [block[own] for block in blocks], {
+        name: [block[MARK + name] for block in blocks] for name in columns
+    }
+
+
+def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> list[Any]:
     """Weights or labels, cut as the rows are."""
     if marks is None:
         return [None] * len(lengths)
     if isinstance(marks, pd.Series):  # whose index Dask may have sorted the rows by
         raise InputError(
             f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
+        )
+    if _is_shuffled(data) or _is_shuffled(marks):
+        raise InputError(
+            f"The rows of a Dask table that is sorted, merged or shuffled have no fixed order, so {name} "
+            f"cannot be matched by position. Give the table, and {name} as one of its columns."
         )
     if not is_dask(marks):
         marks = da.from_array(np.asarray(marks), chunks=-1, name=False)
@@ -51,7 +92,7 @@ def _aligned(marks: Any, name: str, lengths: Array) -> list[Any]:
     return list(marks.rechunk((tuple(lengths.tolist()),)).to_delayed())
 
 
-def _table(block: Any, weights: Any, labels: Any, first: int, label_weight: float | None) -> Table:
+def _table(block: Any, weights: Any, labels: Any, first: int) -> Table:
     if isinstance(block, np.ndarray):  # so that an error names the row by its place in the whole
         table = replace(
             as_table(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
@@ -59,11 +100,11 @@ def _table(block: Any, weights: Any, labels: Any, first: int, label_weight: floa
         table = replace(table, form="vector") if block.ndim == 1 else table
     else:
         table = as_table(block)
-    return with_marks(table, weights, labels, label_weight)
+    return with_marks(table, weights, labels)
 
 
-def _survey(table: Table, share: float) -> tuple[Table, Array]:
-    """A sample of a block, which is the same each time; and the block's least and greatest values."""
+def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
+    """Return a sample of a block, its least and greatest values, and its `weight_totals`."""
     rng, scored = np.random.default_rng(table.n), table.values[table.scored]
     chosen = [np.flatnonzero(rng.random(table.n) < share)]
     chosen += [np.flatnonzero(table.label == k)[:EACH_CLASS] for k in range(len(table.classes))]
@@ -74,7 +115,7 @@ def _survey(table: Table, share: float) -> tuple[Table, Array]:
         if (mark := getattr(table, name)) is not None
     }
     box = [function.reduce(scored, initial=np.nan) for function in (np.fmin, np.fmax)]
-    return replace(table, **marks), np.array(box)
+    return replace(table, **marks), np.array(box), weight_totals(table)
 
 
 def _codes(table: Table, classes: tuple[Any, ...]) -> Array | None:
@@ -86,18 +127,24 @@ def _codes(table: Table, classes: tuple[Any, ...]) -> Array | None:
     ]
 
 
-def sampled(data: Any, weights: Any, labels: Any, label_weight: float | None) -> Table:
+def sampled(data: Any, marks: Marks) -> Table:
     """Its `whole` has blocks that are tables, until `distributed` makes rows of them."""
-    blocks = blocks_of(data)
+    given = {"weights": marks.weights, "labels": marks.labels}
+    blocks, joined = _joined(data, given)
     known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
     lengths = np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
     if not (n := int(lengths.sum())):
         raise InputError("The data have no rows.")
-    marks = _aligned(weights, "weights", lengths), _aligned(labels, "labels", lengths)
-    parts = zip(blocks, *marks, (np.cumsum(lengths) - lengths).tolist())
-    tables = [dask.delayed(_table)(*part, label_weight) for part, length in zip(parts, lengths) if length]
+    cut = [joined.get(name) or _aligned(each, name, data, lengths) for name, each in given.items()]
+    parts = zip(blocks, *cut, (np.cumsum(lengths) - lengths).tolist())
+    tables = [dask.delayed(_table)(*part) for part, length in zip(parts, lengths) if length]
     share = np.clip(n / 4, *SAMPLE_SIZES) / n
-    samples, boxes = zip(*dask.compute(*(dask.delayed(_survey)(table, share) for table in tables)))
+    samples, boxes, totals = zip(*dask.compute(*(dask.delayed(_survey)(table, share) for table in tables)))
+    scaled = partial(
+        reweighted, scale=marks.weight_scale(np.sum(totals, axis=0)), label_weight=marks.label_weight
+    )
+    samples = tuple(map(scaled, samples))
+    tables = [dask.delayed(scaled)(table) for table in tables]
     classes = tuple(
         pd.factorize(pd.Series([name for sample in samples for name in sample.classes]), sort=True)[
             1
@@ -115,27 +162,21 @@ def sampled(data: Any, weights: Any, labels: Any, label_weight: float | None) ->
 
 
 def _copies(block: Table, row: tuple[float, ...]) -> float:
-    return float(block.rows.frequency @ (block.values == row).all(axis=1))
+    return float(block.frequency @ (block.values == row).all(axis=1))
 
 
 def _in_whole(heap: Heap, sample: Table) -> Heap:
-    """Its neighbours are commoner in the whole only if they are repeated too."""
     assert sample.whole
     copies = sum(sample.whole.each(partial(_copies, row=heap.row)))
-    return Heap(
-        heap.row, copies, heap.counted if heap.counted <= 1 else round(heap.counted * copies / heap.copies)
-    )
+    return Heap(heap.row, copies, copies * heap.mass / heap.copies)
 
 
 def _rows(block: Table, settled: Table) -> Rows:
     """`settled` has no rows of its own."""
-    weight = block.rows.frequency if settled.heaps else block.weight
-    for row, copies, counted in settled.heaps:
-        weight = weight * np.where((block.values == row).all(axis=1), counted / copies, 1)
     marked: dict[str, Any] = {
         "values": block.values,
         "index": block.index,
-        "weight": weight,
+        "weight": block.weight,
         "label": _codes(block, settled.classes),
     }
     return replace(settled, **marked).fitted

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from bayesmix.arrays import Array
 from bayesmix.data.robust import Column
@@ -16,6 +17,7 @@ from bayesmix.errors import InputError
 
 MOST_COLUMNS = 1000
 LARGEST = 1e100  # so that squares and their products stay finite
+NUMERIC_OBJECTS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # as pandas infers them
 
 
 def quote(names: Any, most: int = 8) -> str:
@@ -29,8 +31,8 @@ def no_such_column(unknown: Any, columns: Any) -> InputError:
 
 class Heap(NamedTuple):
     row: tuple[float, ...]
-    copies: float
-    counted: float
+    copies: float  # their total weight
+    mass: float  # the part of that which is a point mass; the mixture has the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +40,13 @@ class Table:
     values: Array  # (n, p) floats, read-only, NaN where missing
     columns: pd.Index
     index: pd.Index
-    form: Literal["frame", "series", "polars", "matrix", "vector"]
-    weight: Array | None = None  # frequencies
+    form: Literal["frame", "series", "polars", "arrow", "matrix", "vector"]
+    weight: Array | None = None  # on a scale that counts rows
     label: Array | None = None  # each row's place in `classes`, or -1
     classes: tuple[Any, ...] = ()
     limits: Array | None = None  # (2, p), infinite where there is none
     resolution: Array | None = None
-    heaps: tuple[Heap, ...] = ()  # `weight` allows for them already
+    heaps: tuple[Heap, ...] = ()
     whole_columns: tuple[str, ...] = ()  # those that were given as integers
     framed: bool = False  # whether the sweep needs the frame even if all cells are plain
     span: int = 1  # components for each cluster
@@ -58,6 +60,11 @@ class Table:
     def p(self) -> int:
         return self.values.shape[1]
 
+    @property
+    def named(self) -> bool:
+        """Whether the columns have names of their own."""
+        return self.form not in ("matrix", "vector")
+
     def changed(self, **settings: Any) -> "Table":
         """With other settings for the same rows, so that their columns need not be sorted again."""
         table = replace(self, **settings)
@@ -68,25 +75,63 @@ class Table:
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.values.sum()))
 
+    @property
+    def frequency(self) -> Array:
+        """Each row's weight."""
+        return np.ones(self.n) if self.weight is None else self.weight
+
     @cached_property
-    def scored(self) -> Array | slice:
-        """The rows that the likelihood has a term for: those with a value and a weight."""
-        counted = np.ones(self.n, dtype=bool) if self.weight is None else self.weight > 0
+    def has_frequencies(self) -> bool:
+        """Whether the weights, if there are any, are numbers of copies."""
+        return self.weight is None or not (self.weight % 1).any()
+
+    @property
+    def point_masses(self) -> tuple[Heap, ...]:
+        return tuple(heap for heap in self.heaps if heap.mass)
+
+    @property
+    def heap_rows(self) -> Array:
+        """(H, p): where the point masses are."""
+        return np.array([heap.row for heap in self.point_masses]).reshape(-1, self.p)
+
+    @cached_property
+    def _mixture_weight(self) -> Array | None:
+        """The weights that the point masses leave to the mixture."""
+        if not self.point_masses:
+            return self.weight
+        weight = self.frequency.copy()
+        for row, copies, mass in self.point_masses:
+            weight[(self.values == row).all(axis=1)] *= 1 - mass / copies
+        return weight
+
+    def _with_a_value(self, weight: Array | None) -> Array | slice:
+        counted = np.ones(self.n, dtype=bool) if weight is None else weight > 0
         if self.has_gaps:
             counted &= ~np.isnan(self.values).all(axis=1)
         return slice(None) if counted.all() else np.flatnonzero(counted)
 
     @cached_property
+    def scored(self) -> Array | slice:
+        """The rows that the likelihood has a term for: those with a value and a weight."""
+        return self._with_a_value(self.weight)
+
+    @cached_property
+    def _of_mixture(self) -> Array | slice:
+        """The scored rows that are not wholly a point mass's."""
+        return self._with_a_value(self._mixture_weight) if self.point_masses else self.scored
+
+    @cached_property
     def size(self) -> float:
-        """How many observations there are."""
+        """How many observations the mixture has."""
         if self.whole:
             return self.whole.size
-        return len(self.index[self.scored]) if self.weight is None else float(self.weight[self.scored].sum())
+        weight = self._mixture_weight
+        return len(self.index[self.scored]) if weight is None else float(weight[self.scored].sum())
 
     @cached_property
     def summaries(self) -> list[Column]:
-        weight = None if self.weight is None else self.weight[self.scored]
-        return [Column.of(column[self.scored], weight) for column in self.values.T]
+        weight = None if self._mixture_weight is None else self._mixture_weight[self._of_mixture]
+        return [Column.of(column[self._of_mixture], weight) for column in self.values.T]
 
     @cached_property
     def origin(self) -> Array:
@@ -128,17 +173,23 @@ class Table:
 
     @cached_property
     def rows(self) -> Rows:
-        marks = {"weight": self.weight, "label": self.label}
+        """All the rows, with the weights that they have in the mixture."""
+        marks = {"weight": self._mixture_weight, "label": self.label}
         return replace(
             self.as_rows(self.values),
             span=self.span,
             **{name: mark.astype(float) for name, mark in marks.items() if mark is not None},
         )
 
+    @property
+    def observed(self) -> Rows:
+        """All the rows, with their own weights."""
+        return replace(self.rows, weight=self.frequency) if self.point_masses else self.rows
+
     @cached_property
     def fitted(self) -> Rows:
-        """The scored rows, in the order that is quickest to sweep."""
-        return self.rows[self.scored].grouped
+        """The rows that the mixture is fitted to, in the order that is quickest to sweep."""
+        return self.rows[self._of_mixture].grouped
 
     @property
     def every_row(self) -> Rows | Whole:
@@ -155,8 +206,10 @@ class Table:
 
     def difference(self, other: "Table") -> str | None:
         """What makes likelihoods of the two tables incomparable, if anything does."""
-        named = self.form == other.form == "frame" and set(self.columns) == set(other.columns)
+        named = self.named and other.named and set(self.columns) == set(other.columns)
         order = other.columns.get_indexer(self.columns) if named else np.arange(other.p)
+        if self.p != other.p:
+            return "data"
         pairs = {
             "data": (self.values, other.values[:, order]),
             "limits": (self.ends, other.ends[:, order]),
@@ -176,15 +229,18 @@ class Table:
                 return pd.Series(values[:, 0], index, name=self.columns[0])
             case "polars":
                 return import_module("polars").DataFrame(values, schema=list(self.columns), orient="row")
+            case "arrow":
+                return import_module("pyarrow").table(list(values.T), names=list(self.columns))
         return values[:, 0] if self.form == "vector" else values
 
     def matching(self, data: Any) -> "Table":
         """New rows with this table's columns, matched by name where both have names."""
-        if self.form in ("frame", "series", "polars") and hasattr(data, "columns"):
-            if missing := [name for name in self.columns if name not in list(data.columns)]:
+        frame, form = _as_frame(data)
+        if self.named and form in ("frame", "polars", "arrow"):
+            if missing := [name for name in self.columns if name not in list(frame.columns)]:
                 raise InputError(f"The new rows lack the fitted column {quote(missing)}.")
-            data = data[list(self.columns)]
-        table = as_table(data)
+            frame = frame[list(self.columns)]
+        table = _checked(frame, form)
         if table.p != self.p:
             hint = " Give one row as an array of shape (1, p)." if table.form == "vector" else ""
             raise InputError(f"The fit has {self.p} columns, but the new rows have {table.p}.{hint}")
@@ -195,6 +251,20 @@ def is_dask(data: Any) -> bool:
     return type(data).__module__.startswith("dask")
 
 
+def _from_polars(frame: Any) -> pd.DataFrame:
+    """Arrow, which the conversion goes through, has no integers of 128 bits."""
+    return frame.cast(
+        {name: float for name, kind in frame.schema.items() if "Int128" in str(kind)}
+    ).to_pandas()
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Turn decimals, and numbers that are held as objects, into floats."""
+    if column.dtype.kind != "O" or infer_dtype(column.dropna(), skipna=True) not in NUMERIC_OBJECTS:
+        return column
+    return column.astype(object).where(column.notna(), np.nan).astype(float)
+
+
 def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
     if is_dask(data):
         raise InputError("This takes rows that are in memory, and not a Dask collection. Give it a part.")
@@ -202,12 +272,12 @@ def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
         return data, "frame"
     if isinstance(data, pd.Series):
         return data.to_frame(), "series"
-    if type(data).__module__.startswith("polars") and hasattr(data, "to_pandas"):
-        return (
-            (data.to_pandas(), "polars")
-            if hasattr(data, "columns")
-            else (data.to_pandas().to_frame(), "vector")
-        )
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(data, "to_pandas"):
+        form = "polars" if hasattr(data, "columns") else "vector"
+        return _from_polars(data if form == "polars" else data.to_frame()), form
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        return data.to_pandas(), "arrow"
     try:
         values = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError:
@@ -221,12 +291,10 @@ def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
 
 def as_table(data: Any) -> Table:
     """Check that `data` is a table of numbers that are finite or missing, and copy it."""
-    frame, form = _as_frame(data)
-    frame = (
-        frame.convert_dtypes(convert_string=False, convert_integer=False)
-        if (frame.dtypes == np.dtype(object)).any()
-        else frame
-    )
+    return _checked(*_as_frame(data))
+
+
+def _checked(frame: pd.DataFrame, form: Any) -> Table:
     if frame.empty:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
     if frame.shape[1] > MOST_COLUMNS:
@@ -236,6 +304,8 @@ def as_table(data: Any) -> Table:
         )
     if frame.columns.has_duplicates:
         raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")
+    if any(dtype.kind == "O" for dtype in frame.dtypes):
+        frame = frame.apply(_as_numbers)
     if other := [
         name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub" and frame[name].notna().any()
     ]:

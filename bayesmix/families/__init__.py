@@ -23,10 +23,14 @@ _ALL = (
     *(SKEW_T_NORMAL, POWER_EXPONENTIAL, CONTAMINATED_NORMAL),
 )
 FAMILIES = {family.name: family for family in _ALL}
-WITH_EXACT_FORMS = FAMILIES | {family.exact.name: family.exact for family in _ALL if family.exact}
 
 
 def find_family(name: str) -> Family:
     if not isinstance(name, str) or name not in FAMILIES:
         raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
     return FAMILIES[name]
+
+
+def is_within(name: str, wider: str) -> bool:
+    """Tell whether a family is the wider one, a special case of it, or a limit."""
+    return name == wider or any(is_within(name, inner) for inner in FAMILIES[wider].contains)

@@ -16,10 +16,15 @@ from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
 from bayesmix.kernels import whiten_dense, whiten_low_rank
 from bayesmix.kernels.compiler import Routine
+from bayesmix.kernels.component import MOST_SHAPES
 from bayesmix.priors.laws import Gamma, Law, Normal
 from bayesmix.scales import Scale, scale_of
 
 HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE = math.sqrt(2 / math.pi), 1 - 2 / math.pi
+# A guard of g changes the density of about a share g of the rows. One of 1/n changes that of a row or so at
+# any n, so its effect on the estimates falls faster than their standard errors do.
+GUARDED_COLUMNS = 5  # past which the guard grows with the columns, as the peak's height does
+LARGEST_GUARD = 0.05
 INSTEAD = {
     "missing cells": "Leave those rows out, or use a family such as t or skew_t.",
     "censored cells": "Use a family such as t or skew_t; limits=False takes a pile-up at face value.",
@@ -73,8 +78,13 @@ class Family:
         ``spread = w scale + v Delta Delta'``.
     peaked
         Whether the density can have a sharp peak at `loc`, which may draw `loc` on to a row.
-    exact
-        The family's definition, where fits use a guarded form of it.
+    guarded, guard
+        Where that peak has no bound, fits keep W from going far below a small number, the guard. `guarded`
+        makes the family with a given guard. The family as it is defined has None.
+    constants
+        Numbers that `prepare` gets after the shape parameters.
+    contains
+        The families that are special cases or limits of this one, and of none of the others named.
     construct, own_moments
         Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
     lacks
@@ -91,18 +101,32 @@ class Family:
     shift: Shift | None = None
     sizes: Callable[..., tuple[Symbolic, Symbolic, Symbolic]] = half_normal_sizes
     peaked: bool = False
-    exact: "Family | None" = None
+    guarded: "Callable[[Symbolic], Family] | None" = None
+    guard: Symbolic = None
+    constants: tuple[Symbolic, ...] = ()
+    contains: tuple[str, ...] = ()
     construct: Callable[[dict[str, Symbolic], Source], Symbolic] | None = None
     own_moments: Callable[[Params], tuple[Array, Array]] | None = None
     lacks: tuple[str, ...] = ()
     rule: int = 0
+
+    def __post_init__(self) -> None:
+        if len(self.shapes) + len(self.constants) > MOST_SHAPES:
+            raise ValueError(f"A family has at most {MOST_SHAPES} shape parameters and constants.")
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name, so that another process has its own parts."""
-        return _named, (self.name, self.rule)
+        return _named, (self.name, self.guard, self.rule)
+
+    def with_guard(self, guard: Symbolic) -> "Family":
+        return self.guarded(guard) if self.guarded else self
+
+    def for_rows(self, size: float, p: int = 1) -> "Family":
+        """Return the family as it is fitted to components of this many rows and columns."""
+        return self.with_guard(min(max(p / GUARDED_COLUMNS, 1) / size, LARGEST_GUARD))
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -209,6 +233,10 @@ class Family:
     def shape_values(self, params: dict[str, Symbolic]) -> dict[str, Symbolic]:
         return {shape.name: params[shape.name] for shape in self.shapes}
 
+    def kernel_shapes(self, params: dict[str, Symbolic]) -> list[Symbolic]:
+        """List what `prepare` gets as `shape`: the shape parameters, and then the constants."""
+        return [*self.shape_values(params).values(), *self.constants]
+
     def size_arrays(self, params: dict[str, Symbolic], p: Symbolic = None, xp: Any = np) -> list[Symbolic]:
         """`sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
         sizes = self.sizes(xp, params["loc"].shape[-1] if p is None else p, **self.shape_values(params))
@@ -246,6 +274,6 @@ class Family:
         )
 
 
-def _named(name: str, rule: int) -> Family:
-    family: Family = pkgutil.resolve_name("bayesmix.families:WITH_EXACT_FORMS")[name]
+def _named(name: str, guard: float | None, rule: int) -> Family:
+    family: Family = pkgutil.resolve_name("bayesmix.families:FAMILIES")[name].with_guard(guard)
     return family.finer if rule else family

@@ -125,5 +125,6 @@ CONTAMINATED_NORMAL = Family(
     ),
     mixing=TwoPoints,
     construct=construct,
+    contains=("normal",),
     lacks=("latent=True",),
 )

@@ -1,6 +1,5 @@
 """The generalised hyperbolic family: W ~ GIG(index, chi = psi = concentration) and T = W."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from bayesmix.arrays import Array, Symbolic
 from bayesmix.families.base import Family, Shape
 from bayesmix.families.mixing import GeneralizedInverseGaussian
-from bayesmix.families.sal import CHI
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import inline, routine
@@ -16,9 +14,6 @@ from bayesmix.kernels.component import PREPARE
 from bayesmix.kernels.gig import prepare_mean_variance, terms
 from bayesmix.kernels.lanes import Pointer
 from bayesmix.priors.laws import LogNormal, Normal
-
-# As the concentration goes to 0 the density grows SAL's spike. At this bound and index 1, GH is our SAL.
-LEAST_CONCENTRATION = math.sqrt(2 * CHI)
 
 
 @inline
@@ -54,17 +49,29 @@ def _concentration_information(p: int, index: Array, concentration: Array) -> Ar
     return 1 + 2 * index**2 / np.hypot(index, concentration)
 
 
-INDEX = Shape("index", Normal(0, 2), (-2, -0.5, 1), (-100, 100), _index_information)
-CONCENTRATION = Shape(
-    "concentration", LogNormal(0.5, 1), (1, 3, 8), (LEAST_CONCENTRATION, 1e4), _concentration_information
-)
-GH = Family(
-    "gh",
-    (prepare, terms),
-    (prepare_censored, censored_gig.terms),
-    shapes=(INDEX, CONCENTRATION),
-    mixing=mixing,
-    shift=BY_MIXING,
-    sizes=sizes,
-    peaked=True,
-)
+INDEX = Shape("index", Normal(0, 2), (-3, -0.5, 1, 2.5), (-100, 100), _index_information)
+
+
+def concentration_shape(guard: Symbolic) -> Shape:
+    """Towards 0 the density grows SAL's spike. At the lower bound and index 1, GH is the guarded SAL."""
+    least = 0.0 if guard is None else (2 * guard) ** 0.5
+    return Shape("concentration", LogNormal(0.5, 1), (0.4, 1, 3, 8), (least, 1e4), _concentration_information)
+
+
+def gh(guard: Symbolic) -> Family:
+    return Family(
+        "gh",
+        (prepare, terms),
+        (prepare_censored, censored_gig.terms),
+        shapes=(INDEX, concentration_shape(guard)),
+        mixing=mixing,
+        shift=BY_MIXING,
+        sizes=sizes,
+        peaked=True,
+        guarded=gh,
+        guard=guard,
+        contains=("nig", "variance_gamma", "gh_skew_t"),
+    )
+
+
+GH = gh(None)

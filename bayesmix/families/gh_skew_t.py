@@ -45,4 +45,5 @@ GH_SKEW_T = Family(
     mixing=student_mixing,
     shift=BY_MIXING,
     sizes=sizes,
+    contains=("t",),
 )

@@ -29,16 +29,6 @@ class InverseGamma(NamedTuple):
         return self.beta / np.maximum(rng.gamma(self.alpha, size=size), 1e-150)
 
 
-class Exponential(NamedTuple):
-    lam: Symbolic
-
-    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
-        return GeneralizedInverseGaussian(1.0, 0.0, 2 * self.lam).given(p, distance, squared_skew)
-
-    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        return rng.exponential(size=size) / self.lam
-
-
 class GeneralizedInverseGaussian(NamedTuple):
     index: Symbolic  # type: ignore[assignment]
     chi: Symbolic
@@ -65,6 +55,11 @@ class Gamma(NamedTuple):
 
     def given(self, p: Array, distance: Array, squared_skew: Array | float) -> GeneralizedInverseGaussian:
         return GeneralizedInverseGaussian(self.alpha, 0.0, 2 * self.beta).given(p, distance, squared_skew)
+
+    def moment(self, power: float) -> Array:
+        from scipy.special import poch  # slow to import
+
+        return np.asarray(poch(self.alpha, power) / self.beta**power)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return rng.gamma(self.alpha, size=size) / self.beta

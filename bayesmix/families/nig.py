@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bayesmix.arrays import Symbolic
 from bayesmix.families import gh
 from bayesmix.families.base import Family, constant_information
 from bayesmix.families.shifts import BY_MIXING
@@ -29,13 +30,20 @@ def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: P
     censored_gig.prepare_censored(constants, p, _law(shape[0]), shape, gram)
 
 
-NIG = Family(
-    "nig",
-    (prepare, terms),
-    (prepare_censored, censored_gig.terms),
-    shapes=(replace(gh.CONCENTRATION, information=constant_information),),
-    mixing=partial(gh.mixing, -0.5),
-    shift=BY_MIXING,
-    sizes=partial(gh.sizes, index=-0.5),
-    peaked=True,
-)
+def nig(guard: Symbolic) -> Family:
+    return Family(
+        "nig",
+        (prepare, terms),
+        (prepare_censored, censored_gig.terms),
+        shapes=(replace(gh.concentration_shape(guard), information=constant_information),),
+        mixing=partial(gh.mixing, -0.5),
+        shift=BY_MIXING,
+        sizes=partial(gh.sizes, index=-0.5),
+        peaked=True,
+        guarded=nig,
+        guard=guard,
+        contains=("normal",),
+    )
+
+
+NIG = nig(None)

@@ -80,5 +80,6 @@ POWER_EXPONENTIAL = Family(
     peaked=True,
     construct=construct,
     own_moments=moments,
+    contains=("normal",),
     lacks=tuple(INSTEAD),
 )

@@ -43,5 +43,9 @@ def terms(row: Pointer, constants: Pointer) -> None:
 
 
 SKEW_NORMAL = Family(
-    "skew_normal", (prepare, terms), (truncated.prepare_normal, truncated.terms), shift=RESTRICTED
+    "skew_normal",
+    (prepare, terms),
+    (truncated.prepare_normal, truncated.terms),
+    shift=RESTRICTED,
+    contains=("normal",),
 )

@@ -58,4 +58,5 @@ SKEW_T = Family(
     shapes=(DF,),
     mixing=student_mixing,
     shift=RESTRICTED,
+    contains=("t", "skew_normal"),
 )

@@ -81,5 +81,6 @@ SKEW_T_NORMAL = Family(
     shift=RESTRICTED,
     construct=construct,
     own_moments=moments,
+    contains=("t", "skew_normal"),
     lacks=tuple(INSTEAD),
 )

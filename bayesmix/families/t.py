@@ -24,4 +24,11 @@ def terms(row: Pointer, constants: Pointer) -> None:
     row[PRECISION] = (df + p) * inverse
 
 
-T = Family("t", (prepare, terms), (truncated.prepare_t, truncated.terms), shapes=(DF,), mixing=student_mixing)
+T = Family(
+    "t",
+    (prepare, terms),
+    (truncated.prepare_t, truncated.terms),
+    shapes=(DF,),
+    mixing=student_mixing,
+    contains=("normal",),
+)

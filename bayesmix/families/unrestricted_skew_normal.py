@@ -5,5 +5,9 @@ from bayesmix.families.shifts import UNRESTRICTED
 from bayesmix.kernels.truncated import prepare_normal, terms
 
 UNRESTRICTED_SKEW_NORMAL = Family(
-    "unrestricted_skew_normal", (prepare_normal, terms), (prepare_normal, terms), shift=UNRESTRICTED
+    "unrestricted_skew_normal",
+    (prepare_normal, terms),
+    (prepare_normal, terms),
+    shift=UNRESTRICTED,
+    contains=("normal",),
 )

@@ -12,4 +12,5 @@ UNRESTRICTED_SKEW_T = Family(
     shapes=(DF,),
     mixing=student_mixing,
     shift=UNRESTRICTED,
+    contains=("t", "unrestricted_skew_normal"),
 )

@@ -1,18 +1,47 @@
 """A PyMC model's log density and gradient as one function of pointers, with every size an input."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace, rewrite_graph
 
+from bayesmix.graph.model import build_model
+from bayesmix.graph.ops import in_double_precision
 from bayesmix.kernels import density
+from bayesmix.problem import Problem
 
 
-def flat_log_density(model: pm.Model, data_names: list[str]) -> Any:
-    """A function of the signature `kernels.density.DENSITY`, for Numba to compile."""
+def check_coordinates(model: pm.Model, problem: Problem) -> None:
+    """Make sure that PyMC orders and transforms the free variables as the NumPy side does.
+
+    Otherwise the sampler would explore one space, and its draws would be read in another.
+    """
+    layout = problem.sampler_layout
+    names = tuple(variable.name for variable in model.free_RVs)
+    if names != layout.names:
+        raise RuntimeError(f"PyMC has the variables {names}, where bayesmix expects {layout.names}.")
+    position = np.sin(1.0 + np.arange(layout.size))
+    free = [position[slot].reshape(shape) for slot, shape in layout.slots.values()]
+    transformed = model.replace_rvs_by_values(model.free_RVs)
+    theirs = pytensor.function(model.value_vars, transformed, mode="FAST_COMPILE")(*free)
+    ours = problem.values(position[None])
+    for name, value in zip(names, theirs):
+        if not np.allclose(value, ours[name][0], rtol=1e-9):
+            raise RuntimeError(f"This PyMC transforms {name} in another way than bayesmix expects.")
+
+
+@in_double_precision
+def flat_log_density(problem: Problem) -> Any:
+    """Return a function of the signature `kernels.density.DENSITY`, for Numba to compile."""
+    # The shares of point masses are drawn exactly, and so are no business of the sampler's.
+    model = build_model(replace(problem, table=problem.table.changed(heaps=())))
+    check_coordinates(model, problem)
+    data_names = list(problem.model_inputs)
     shared = [
         model.named_vars.get(name, pt.dvector()) for name in data_names
     ]  # not every model uses them all

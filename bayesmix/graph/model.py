@@ -9,10 +9,11 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmix.arrays import Symbolic
+from bayesmix.data import heaps
 from bayesmix.graph.draws import whole_scale
 from bayesmix.graph.latent import declare_hierarchy
 from bayesmix.graph.observed import EXTRAS, mixture_distribution
-from bayesmix.graph.ops import PYTENSOR, Kernel
+from bayesmix.graph.ops import PYTENSOR, Kernel, in_double_precision
 from bayesmix.layout import Variable
 from bayesmix.priors.priors import prior_name
 from bayesmix.problem import Problem, dims_of
@@ -49,6 +50,7 @@ def _declare_variable(problem: Problem, variable: Variable) -> Symbolic:
     return value + pt.shape_padright(0 * pm.modelcontext(None)["equal_weight"], len(dims)) if tied else value
 
 
+@in_double_precision
 def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     """Add the priors and the parameters to the model in context."""
     model = pm.modelcontext(None)
@@ -67,6 +69,15 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     return params
 
 
+def _declare_heaps(problem: Problem) -> Symbolic:
+    """The point masses' shares do not depend on the rest, so they are declared by their exact posterior."""
+    if not problem.table.point_masses:
+        return pt.zeros(0)
+    shares = pm.Dirichlet("heap_and_rest", heaps.posterior_counts(problem.table))
+    return pm.Deterministic("heap", shares[:-1], dims=dims_of("heap"))
+
+
+@in_double_precision
 def build_model(problem: Problem) -> pm.Model:
     with pm.Model() as model:
         params = declare_parameters(problem)
@@ -74,7 +85,7 @@ def build_model(problem: Problem) -> pm.Model:
         inputs = problem.model_inputs
         data = pm.Data("data", np.nan_to_num(inputs["data"]), dims=dims)
         if problem.latent:
-            declare_hierarchy(problem.family, params, data)
+            declare_hierarchy(problem.family.with_guard(model["guard"]), params, data)
         else:
             kernel = Kernel(problem.family.name, problem.table.rows.limited, problem.structure.low_rank)
             parameters = [params[name] for name in kernel.parameter_names]
@@ -82,7 +93,8 @@ def build_model(problem: Problem) -> pm.Model:
                 parameters[0] = pt.concatenate(
                     [params["weight"] * (1 - params["noise"]), params["noise"][None]]
                 )
-            extras = [pm.Data(name, inputs[name]) for name in EXTRAS]
+            declared = {"guard": model["guard"], "heap": _declare_heaps(problem)}
+            extras = [declared[name] if name in declared else pm.Data(name, inputs[name]) for name in EXTRAS]
             mixture_distribution(kernel)("y", extras + parameters, observed=data, dims=dims)
             data.set_value(inputs["data"])  # PyMC would impute a NaN, which the sweep integrates out
     return model

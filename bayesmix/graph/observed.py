@@ -1,5 +1,6 @@
 """The observed variable: its draws come from the stochastic representation, its density from the sweep."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, cast
 
@@ -15,7 +16,15 @@ from bayesmix.families import FAMILIES
 from bayesmix.graph.draws import CORE_DIMS, GraphSource, whole_scale
 from bayesmix.graph.ops import Kernel, log_densities
 
-EXTRAS = {"row_weight": "a", "allowed": "b,f", "frame": "c,d", "box": "e,p"}
+EXTRAS = {
+    "row_weight": "a",
+    "allowed": "b,f",
+    "frame": "c,d",
+    "box": "e,p",
+    "guard": "",
+    "heap_rows": "h,p",
+    "heap": "h",
+}
 
 
 class MixtureRV(SymbolicRandomVariable):
@@ -27,20 +36,30 @@ class MixtureRV(SymbolicRandomVariable):
     def named(cls, parameters: tuple[Symbolic, ...]) -> dict[str, Symbolic]:
         return dict(zip(cls.kernel.parameter_names, parameters[len(EXTRAS) :], strict=True))
 
+    @staticmethod
+    def extras(parameters: Sequence[Symbolic]) -> dict[str, Symbolic]:
+        return dict(zip(EXTRAS, parameters))
+
     @classmethod
     def rv_op(cls, *parameters: Symbolic, size: Any = None, rng: Any = None) -> Symbolic:
         inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
         inner = [variable.type() for variable in inputs]
-        params, box = cls.named(tuple(inner[2:])), inner[1 + len(EXTRAS)]
+        params = cls.named(tuple(inner[2:]))
+        extras = cls.extras(inner[2:])
+        box = extras["box"]
         shape = () if rv_size_is_none(inputs[1]) else tuple(inner[1])
         rng, group = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
         label = pt.minimum(group, params["loc"].shape[0] - 1)
         chosen = {name: value[label] for name, value in params.items()}
         source = GraphSource(pt.linalg.cholesky(whole_scale(params))[label], shape, rng)
-        rows = FAMILIES[cls.kernel.family].rows(chosen, source)
+        rows = FAMILIES[cls.kernel.family].with_guard(extras["guard"]).rows(chosen, source)
         rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=source.rng, return_next_rng=True)
         rows = pt.switch((group > label)[..., None], box[0] + uniform * (box[1] - box[0]), rows)
-        return cls(inputs=inner, outputs=[rng, pt.clip(rows, box[2], box[3])])(*inputs)
+        rng, level = pt.random.uniform(size=shape, rng=rng, return_next_rng=True)
+        heap = (level[..., None] > pt.cumsum(extras["heap"])).sum(axis=-1)
+        heaped = pt.concatenate([extras["heap_rows"], box[:1]])[heap]  # the last is only a filler
+        rows = pt.switch((heap < extras["heap"].shape[0])[..., None], heaped, pt.clip(rows, box[2], box[3]))
+        return cls(inputs=inner, outputs=[rng, rows])(*inputs)
 
 
 @_logprob.register(MixtureRV)
@@ -49,7 +68,9 @@ def _mixture_logp(
 ) -> Symbolic:
     (value,) = values
     rows = value if value.ndim == 2 else value.reshape((-1, value.shape[-1]))
-    density = log_densities(op.kernel, (rows, *parameters[:3]), op.named(parameters))
+    density = log_densities(
+        op.kernel, (rows, *parameters[:3]), op.named(parameters), op.extras(parameters)["guard"]
+    )
     return density if value.ndim == 2 else density.reshape(value.shape[:-1])
 
 

@@ -1,8 +1,10 @@
 """The compiled routines as PyTensor operations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, NamedTuple
 
+import pytensor
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, node_rewriter
@@ -12,15 +14,28 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from bayesmix.algebra import Algebra
 from bayesmix.arrays import Symbolic
-from bayesmix.families import WITH_EXACT_FORMS
+from bayesmix.families import FAMILIES
 from bayesmix.kernels import mixture
-from bayesmix.kernels.compiler import PACKAGE, Routine, caller, fingerprint, inline
+from bayesmix.kernels.compiler import Routine, caller, inline
 from bayesmix.kernels.maps import Map
 from bayesmix.kernels.matrices import PRODUCT
 from bayesmix.kernels.sweep import SHIFTS_AT
 from bayesmix.scales import LowRank
+from bayesmix.sources import PACKAGE, fingerprint
 
-SOURCE_KEY = int(fingerprint(PACKAGE / "kernels", PACKAGE / "families", PACKAGE / "graph")[:15], 16)
+# PyTensor's own cache holds code from this file, and the draws of `gig`, which imports it.
+SOURCE_KEY = int(fingerprint(PACKAGE / "graph" / "gig.py")[:15], 16)
+
+
+def in_double_precision[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Build graphs in float64, as the kernels compute, whatever the user's `floatX` is."""
+
+    @wraps(function)
+    def build(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with pytensor.config.change_flags(floatX="float64"):
+            return function(*arguments, **keywords)
+
+    return build
 
 
 class Kernel(NamedTuple):
@@ -31,12 +46,12 @@ class Kernel(NamedTuple):
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The mixture's."""
-        loc, scale, *others = WITH_EXACT_FORMS[self.family].parameter_names
+        loc, scale, *others = FAMILIES[self.family].parameter_names
         return "weight", loc, *(LowRank._fields if self.low_rank else [scale]), *others
 
     @property
     def addressed(self) -> tuple[int, ...]:
-        return WITH_EXACT_FORMS[self.family].kernel(self.censored, self.low_rank)
+        return FAMILIES[self.family].kernel(self.censored, self.low_rank)
 
 
 type Setting = bool | Kernel | None
@@ -77,7 +92,7 @@ def _compiled_setting(setting: Setting) -> Any:
     if not isinstance(setting, Kernel):
         return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
     numbers = setting.addressed[SHIFTS_AT:]  # its symbols must exist before cached code is loaded
-    routines = WITH_EXACT_FORMS[setting.family].routines(setting.censored, setting.low_rank)
+    routines = FAMILIES[setting.family].routines(setting.censored, setting.low_rank)
     a, b, c, d, e, f, g, h = (routine.by_name if routine else inline(lambda: 0) for routine in routines)
     return inline(lambda: ((a(), b(), c(), d(), e(), f(), g(), h(), numbers[0], numbers[1], numbers[2]),))
 
@@ -162,11 +177,13 @@ def sum_in_one_sweep(_: Any, node: Apply) -> list[Any] | None:
     return [TotalLogDensity(source.op.setting)(*source.inputs)[0]]
 
 
-def log_densities(kernel: Kernel, data: Sequence[Symbolic], params: dict[str, Symbolic]) -> Symbolic:
+def log_densities(
+    kernel: Kernel, data: Sequence[Symbolic], params: dict[str, Symbolic], guard: Symbolic
+) -> Symbolic:
     """`data` is as in `kernels.sweep`. Each row's term is multiplied by its weight."""
-    family = WITH_EXACT_FORMS[kernel.family]
-    shapes = list(family.shape_values(params).values())
-    shape = pt.stack(shapes, axis=-1) if shapes else params["loc"][:, :0]
+    shapes = FAMILIES[kernel.family].with_guard(guard).kernel_shapes(params)
+    each = [pt.broadcast_to(value, params["loc"].shape[:1]) if not value.ndim else value for value in shapes]
+    shape = pt.stack(each, axis=-1) if each else params["loc"][:, :0]
     skew = params.get("skew", params["loc"])
     scale = (
         pt.concatenate([params["uniqueness"][..., None], params["loadings"]], axis=-1)

@@ -129,6 +129,8 @@ class Ascent:
         direction[lost] = safe_step[active[lost]]
         self.forgotten[active[lost]] = self.stored[active[lost]]
         plain = self.forgotten[active] == self.stored[active]
+        # Only the whole of a safe step is safe. Its beginning may lead downhill, and then the way up is back.
+        direction[lost & (self.length[active] < 1) & (np.vecdot(direction, gradient[active]) < 0)] *= -1
         promise = np.vecdot(direction, gradient[active])
         longest = np.maximum(1 / np.max(np.abs(direction) / self.reach + 1e-300, axis=1), plain)
         length = np.minimum(self.length[active], longest)
@@ -142,7 +144,8 @@ class Ascent:
         self._advance(active[good], position[good], Point(*(part[good] for part in trial)), length[good])
         settled = self.progress[active] < tolerance
         # If a tiny part of the safe step gains nothing, only rounding error is left.
-        stuck = plain & ~good & ((length < 1e-3) | (np.abs(promise) < 1e-4 * tolerance))
+        tiny = (length < 1e-3) & ~(length * np.abs(promise) > tolerance)
+        stuck = plain & ~good & (tiny | (np.abs(promise) < 1e-4 * tolerance))
         self.converged[active] = stuck | (settled & (promise < tolerance))
 
     def _retreat(self, failed: Array, length: Array, plain: Array) -> None:

@@ -2,20 +2,19 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmix import interrupts
 from bayesmix.arrays import Array, Params
 from bayesmix.errors import FitError
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.target import Target
 from bayesmix.kernels.density import keep_position, whitened_density
-from bayesmix.parallel import cores
+from bayesmix.parallel import in_threads
 
 # nutpie's name for each statistic, and ArviZ's.
 STATISTICS = {
@@ -67,12 +66,11 @@ class Run:
         )
 
     def _chain(
-        self, start: Array, seed: int, stop: threading.Event, advance: Callable[[int], Any]
-    ) -> tuple[Array, Params]:
+        self, start: Array, seed: int, failed: threading.Event, advance: Callable[[int], Any]
+    ) -> tuple[Array, Params] | None:
+        """Return one chain's draws, or None once another chain has failed."""
         import nutpie
 
-        if stop.is_set():
-            raise InterruptedError
         reported = 0
 
         def report(chains: list[Any]) -> None:
@@ -94,32 +92,33 @@ class Run:
             progress_bar=False,
             progress_callback=report,
         )
-        while not stop.is_set():
+        while not failed.is_set():
             try:
-                (draws,), (statistics,) = sampler.wait(timeout=0.1).get_arrow_trace()
+                interrupts.check()
+                (draws,), (statistics,) = sampler.wait(timeout=interrupts.POLL).get_arrow_trace()
             except TimeoutError:
                 continue
+            except KeyboardInterrupt:
+                sampler.cancel()
+                raise
             except RuntimeError as error:
+                failed.set()
                 raise FitError(str(error).splitlines()[0]) from error
             return _read(draws, statistics, self.draws)
         sampler.cancel()
-        raise InterruptedError
+        return None
 
     def __call__(self, starts: Array, rng: np.random.Generator, advance: Callable[[int], Any]) -> Draws:
         """Each chain is its own sampler with its own seed, so the cores cannot change the result.
 
         `advance` is told of each batch of finished draws.
         """
-        seeds, stop = rng.integers(2**62, size=len(starts)).tolist(), threading.Event()
-        with ThreadPoolExecutor(cores()) as pool:
-            try:
-                chains = list(
-                    pool.map(
-                        partial(self._chain, stop=stop, advance=advance), self.metric.white(starts), seeds
-                    )
-                )
-            finally:
-                stop.set()  # after Ctrl-C or a failure, the other chains end too
+        seeds = rng.integers(2**62, size=len(starts)).tolist()
+        failed = threading.Event()
+        results = in_threads(
+            lambda own: self._chain(*own, failed, advance), zip(self.metric.white(starts), seeds)
+        )
+        chains = [chain for chain in results if chain]
         statistics = {name: np.stack([chain[1][name] for chain in chains]) for name in STATISTICS.values()}
         return Draws(self.metric.positions(np.stack([chain[0] for chain in chains])), statistics)
 

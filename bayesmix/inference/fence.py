@@ -23,16 +23,21 @@ class Fence(NamedTuple):
     whiteners: Array  # (K, p, p)
     squared_radius: Array  # (K,), 0 for a component that has no fence
 
-    def penalty(self, loc: Array) -> tuple[Array, Array]:
-        """What to add to the objective for a batch of `loc`, and its gradient."""
-        value, gradient = np.zeros(len(loc)), np.zeros_like(loc)
+    def penalty(self, loc: Array) -> tuple[Array, Array, Array]:
+        """Return what to add to the objective for a batch of `loc`, its gradient, and its curvature (S, K).
+
+        The last is a bound, as a multiple of the inverse of the component's spread.
+        """
+        p = loc.shape[2]
+        value, gradient, curvature = np.zeros(len(loc)), np.zeros_like(loc), np.zeros(loc.shape[:2])
         for k in np.flatnonzero(self.squared_radius):
             white = (loc[:, k, None] - self.rows) @ self.whiteners[k].T
             distance = np.vecdot(white, white) + 1e-12
             depth = np.maximum(np.log(self.squared_radius[k] / distance), 0)
-            value -= loc.shape[2] * (depth**2).sum(axis=1)
-            gradient[:, k] = 4 * loc.shape[2] * np.vecmat(depth / distance, white) @ self.whiteners[k]
-        return value, gradient
+            value -= p * (depth**2).sum(axis=1)
+            gradient[:, k] = 4 * p * np.vecmat(depth / distance, white) @ self.whiteners[k]
+            curvature[:, k] = 4 * p * ((depth + 2) / distance).sum(axis=1, where=depth > 0)
+        return value, gradient, curvature
 
 
 def wider_fence(family: Family, given: Rows, params: Params, fence: Fence | None) -> Fence | None:

@@ -41,4 +41,4 @@ def glance(problem: Problem, rng: np.random.Generator, options: EMOptions, hints
     ascent.run(chosen, options.max_iter, tolerance)
     if not np.isfinite((final := Optima.of(surface, ascent, chosen)).log_likelihood[0]):
         raise FitError("No start had a finite likelihood.")
-    return Maximum.of(problem, surface.params(final.position), final, 0)
+    return Maximum.of(problem, surface.params(final.position), final, final.behind, 0)

@@ -75,5 +75,10 @@ def simulate(
         rows = problem.family.draw(take(by_component(draws), (draw, group % problem.n_components)), rng)
         noise = group == problem.n_components
         rows[noise] = rng.uniform(*table.box, size=(noise.sum(), table.p))
-        pieces.append(np.clip(rows, *table.ends))
+        rows = np.clip(rows, *table.ends)
+        if "heap" in draws:
+            heap = (draws["heap"][draw].cumsum(axis=1) < rng.random((len(draw), 1))).sum(axis=1)
+            heaped = heap < len(table.heap_rows)
+            rows[heaped] = table.heap_rows[heap[heaped]]
+        pieces.append(rows)
     return np.concatenate(pieces)

@@ -78,15 +78,15 @@ def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> 
     return new
 
 
-def m_step(problem: Problem, params: Params, sums: Sums, by_location: Array) -> tuple[Params, Moments]:
+def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tuple[Params, Moments]:
     """Maximise EM's bound in the weights and a free `loc` and `skew`; take one scoring step in the shapes.
 
-    The moments are for the structure to fit. The locations follow `by_location`, which is that of `sums`
-    unless they are penalised.
+    The moments are for the structure to fit. The locations follow `penalised`, which is `sums` unless there
+    is a penalty on them.
     """
     count, scale = sums.counts[:, : problem.n_components], scale_of(params)
     step, per_row = (
-        _location_step(problem, scale, sums._replace(by_location=by_location)),
+        _location_step(problem, scale, penalised),
         1 / count[..., None, None],
     )
     partner = step @ sums.latent / 2 - scale.times(sums.by_location)

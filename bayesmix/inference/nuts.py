@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.arrays import Array, Params, concatenate, take
-from bayesmix.errors import InputError
 from bayesmix.inference import evidence
 from bayesmix.inference.chains import Draws, Run
 from bayesmix.inference.diagnostics import MOST_DIVERGING, SamplerDiagnostics, diagnose
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.latents import latent_starts
-from bayesmix.inference.options import NUTSOptions
+from bayesmix.inference.options import MOST_STORED, NUTSOptions
 from bayesmix.inference.peaks import laplace_root
 from bayesmix.inference.regions import Region
 from bayesmix.inference.runtime import Runtime
@@ -22,7 +21,6 @@ from bayesmix.scales import LowRank, scale_of
 BUDGET = 12_000  # draws in each chain, those thrown away included
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
 LARGEST_DENSE = 1000  # coordinates; above it the metric is diagonal
-MOST_STORED = 250_000_000  # numbers
 APART = 1.2  # an R-hat that suggests chains in different modes
 STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is begun
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
@@ -73,11 +71,6 @@ class Chains:
         self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
         self.latest, self.spent, self.steps, self.used_acceptance = pilot, 0, 0.0, self.acceptance[0]
         self.count = options.draws or (1000 if target.problem.table.size < LARGE_TABLE else 500)
-        if options.chains * self.count * target.size > MOST_STORED:
-            raise InputError(
-                f"chains times draws times parameters must be at most {MOST_STORED:,}. "
-                "Ask for fewer draws, or use EM."
-            )
         self.rounds: list[Draws] = []
         self.kept: Draws | None = None
         self.diagnostics: SamplerDiagnostics | None = None

@@ -15,6 +15,8 @@ from bayesmix.inference.target import Target
 from bayesmix.scales import Scale
 
 FEWEST_STARTS, MOST_STARTS = 4, 32
+CURVATURE_STEP = 0.02  # in sds; a shorter one would magnify the small jumps of a numerical density
+FENCED_TOLERANCE = 1e-3  # a fence's gradient is by finite differences, and too rough for less
 WIDEST = 2.0  # the most that a free coordinate's sd is taken to be, where the surface is flat
 
 
@@ -26,9 +28,9 @@ def _rough_variance(target: Target, positions: Array, params: Params) -> tuple[A
         own = dims[:1] == ("component",) and (len(dims) > 1 or support != "simplex")
         rows = count if own else count.sum(axis=1)
         variances[name] = 1 / (rows if len(dims) == own else rows[..., None])
-        if name in target.standardised:
+        if name in target.problem.standardised:
             widths = spread.diagonal.mean(axis=1) if tied else spread.diagonal
-            variances[name] = variances[name] * widths / target.standardised[name][1] ** 2
+            variances[name] = variances[name] * widths / target.problem.standardised[name][1] ** 2
     return 1 / (1 / target.layout.join(variances) + target.prior_curvature(positions)), spread
 
 
@@ -46,7 +48,7 @@ def _climb(target: Target, positions: Array, fence: Fence | None, max_iter: int,
         value, gradient = target(positions)
         for s in range(len(positions) if fence else 0):
             loc = target.params(positions[s] + 1e-7 * np.eye(target.size + 1, target.size, k=-1))["loc"]
-            penalty, by_loc = fence.penalty(loc[:1])  # type: ignore[union-attr]
+            penalty, by_loc, _ = fence.penalty(loc[:1])  # type: ignore[union-attr]
             value[s] += penalty[0]
             gradient[s] += ((loc[1:] - loc[0]) * by_loc).sum(axis=(1, 2)) / 1e-7
         value[~np.isfinite(gradient).all(axis=1)] = np.nan
@@ -93,13 +95,17 @@ def find_peaks(target: Target, candidates: Params, max_iter: int = 2000, tol: fl
 def climb_from(target: Target, positions: Array, max_iter: int = 2000, tol: float = 1e-6) -> list[Peak]:
     """Highest first, each with its components in the stable order."""
     problem, peaks, found = target.problem, [], _climb(target, positions, None, max_iter, tol)
-    for start in np.flatnonzero(np.isfinite(found.point.value)).tolist():
+    order = np.argsort(-found.point.value)
+    for rank, start in enumerate(order[np.isfinite(found.point.value[order])].tolist()):
         ascent, s, fence = found, start, None
         for _ in range(FENCES_EACH * problem.n_components):
             params = take(target.params(ascent.position[[s]]), 0)
-            if (fence := wider_fence(problem.family, problem.table.fitted, params, fence)) is None:
+            fence = wider_fence(problem.family, problem.table.fitted, params, fence)
+            if fence is None or rank >= FEWEST_STARTS:
                 break
-            ascent, s = _climb(target, ascent.position[[s]], fence, max_iter, tol), 0
+            ascent, s = _climb(target, ascent.position[[s]], fence, max_iter, max(tol, FENCED_TOLERANCE)), 0
+        if fence and rank >= FEWEST_STARTS:  # a fenced climb is too slow to give to every start
+            continue
         position = ascent.position[[s]]
         diagnostics = OptimiserDiagnostics(
             bool(ascent.converged[s]),
@@ -121,8 +127,8 @@ def rough_sd(target: Target, position: Array) -> Array:
 def laplace_root(target: Target, position: Array) -> Array:
     """R such that ``position + z @ R`` follows Laplace's approximation for a standard normal z."""
     sd = rough_sd(target, position)
-    steps = np.diag(1e-3 * sd)
-    curvature = (target(position - steps)[1] - target(position + steps)[1]) * sd / 2e-3
+    steps = np.diag(CURVATURE_STEP * sd)
+    curvature = (target(position - steps)[1] - target(position + steps)[1]) * sd / (2 * CURVATURE_STEP)
     curvature = np.nan_to_num(curvature + curvature.T, posinf=0, neginf=0) / 2
     sizes, directions = np.linalg.eigh(curvature)
     root = directions.T * sd

@@ -46,6 +46,11 @@ class Optima(NamedTuple):
     def to_beat(self) -> float:
         return float(np.max(self.log_likelihood[~self.degenerate], initial=-np.inf))
 
+    @property
+    def behind(self) -> Array:
+        """How far each is below the best in log-likelihood; infinite if it is degenerate."""
+        return np.where(self.degenerate, np.inf, self.to_beat - self.log_likelihood)
+
     def merged(self, *others: "Optima") -> "Optima":
         """All of these, best first, without repeats."""
         every = Optima(*map(np.concatenate, zip(self, *others)))

@@ -131,35 +131,54 @@ class Surface:
             each[-1].log_likelihood[:] += kept.weight @ stand_in
         return Sums(*map(np.concatenate, zip(*each)))
 
+    def _fenced(self, sums: Sums, params: Params) -> Sums:
+        """Add any fence's penalty. Without its curvature, EM's step would fling `loc` far out."""
+        if not self.fence:
+            return sums
+        value, by_loc, curvature = self.fence.penalty(params["loc"])
+        by_location, latent = sums.by_location.copy(), sums.latent.copy()
+        by_location[..., 0] += by_loc
+        latent[..., 0, 0] += curvature / self._size(params)
+        return sums._replace(
+            log_likelihood=sums.log_likelihood + value, by_location=by_location, latent=latent
+        )
+
     def __call__(self, position: Array) -> Point:
         problem = self.problem
         params = self._params(values := problem.expanded(self.layout, self.layout.unpack(position)))
         narrow = not problem.family.spread(params).exceeds(problem.least_spread).all()
         params = floored(problem, params) if narrow and problem.structure.free else params
         sums = _with_barrier(self._sums(params), problem, params)
-        by_location = sums.by_location.copy()
-        if self.fence:
-            value, by_loc = self.fence.penalty(params["loc"])
-            sums.log_likelihood[:] += value
-            by_location[..., 0] += by_loc
-        step = self._updated(values, *m_step(problem, params, sums, by_location)) - position
-        slope = self._slope(
-            values, params, gradient(problem.family, params, sums._replace(by_location=by_location))
-        )
+        penalised = self._fenced(sums, params)
+        step = self._updated(values, *m_step(problem, params, sums, penalised)) - position
+        slope = self._slope(values, params, gradient(problem.family, params, penalised))
         allowed = np.isfinite(slope).all(axis=1)
         if narrow and not problem.structure.free:  # to raise such a matrix would break its constraint
             allowed &= ~problem.narrower_than(params, 0.999).any(axis=1)
         dead_end = (narrow and problem.collapsed(params)) | ~np.isfinite(step).all(axis=1)
-        return Point(np.where(allowed, sums.log_likelihood, np.nan), slope, step, dead_end)
+        return Point(np.where(allowed, penalised.log_likelihood, np.nan), slope, step, dead_end)
 
     def ascent(self, position: Array) -> Ascent:
         unit = self.problem.table.unit
         reach = self.layout.filled(1.5, {"loc": unit, "location": unit, "skew": unit, "axes": 0.5})
         return Ascent(self, position, reach, self.problem.bounds(self.layout))
 
+    def _heaviness(self, params: Params) -> Array | float:
+        """Find how many times heavier than usual each component's sampling weights are, or else 1.
+
+        Heavy rows count as more rows than they are, and so gain more from lining up by chance.
+        """
+        table = self.problem.table
+        if table.has_frequencies:
+            return 1.0
+        rows = table.fitted if isinstance(self.rows, Whole) else self.rows
+        squares = likelihood.sums(self.problem.family, rows.reweighted(rows.frequency), params).counts
+        squares = squares[:, : self.problem.n_components]
+        return np.fmax(squares / squares.sum(axis=1, keepdims=True) / params["weight"], 1)
+
     def degenerate(self, ascent: Ascent) -> Array:
         """Which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
         problem, params = self.problem, self.params(ascent.position)
-        rows = params["weight"] * problem.table.size
+        rows = params["weight"] * problem.table.size / self._heaviness(params) ** 2
         too_few = (rows < problem.rows_each - 0.5) | (params.get("df", np.inf) < problem.least_df(rows))
         return ascent.failed | (too_few | problem.on_ties(params)).any(axis=1)

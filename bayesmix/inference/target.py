@@ -5,7 +5,7 @@ choice of laws. Once that is cached, PyMC is not even imported.
 """
 
 import hashlib
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -16,40 +16,24 @@ from bayesmix.arrays import Array, Params
 from bayesmix.data.rows import Rows
 from bayesmix.data.whole import Whole
 from bayesmix.inference.m_step import gradient
-from bayesmix.kernels.compiler import PACKAGE, Routine, fingerprint
+from bayesmix.kernels.compiler import Routine
 from bayesmix.kernels.density import DENSITY, evaluate
 from bayesmix.parallel import in_threads, shares
-from bayesmix.priors.priors import prior_name
 from bayesmix.problem import Problem
+from bayesmix.sources import PACKAGE, fingerprint
 
-MODEL_SOURCES = (
-    "algebra.py",
-    "centred.py",
-    "families",
-    "graph",
-    "kernels",
-    "layout.py",
-    "priors",
-    "problem.py",
-    "scales.py",
-    "space.py",
-    "structures",
-)
+# The graph is handed its structure, and so does not import that.
+SOURCES = PACKAGE / "graph" / "flatten.py", PACKAGE / "structures" / "__init__.py"
+SOURCE = fingerprint(*SOURCES)
 STEP = 1e-5
 _densities: dict[str, Routine] = {}
-
-
-@cache
-def _stamp() -> str:
-    return fingerprint(*(PACKAGE / name for name in MODEL_SOURCES)) + version("pymc") + version("pytensor")
 
 
 def _density(problem: Problem) -> Routine:
     def build() -> Any:
         from bayesmix.graph.flatten import flat_log_density
-        from bayesmix.graph.model import build_model
 
-        return flat_log_density(build_model(problem), list(problem.model_inputs))
+        return flat_log_density(problem)
 
     form = repr(
         (
@@ -62,7 +46,10 @@ def _density(problem: Problem) -> Routine:
         )
     )
     name = f"posterior.{problem.family.name}.{hashlib.sha256(form.encode()).hexdigest()[:12]}"
-    return _densities.setdefault(name, Routine(name, DENSITY, build, _stamp()))
+    if name not in _densities:
+        stamp = SOURCE + version("pymc") + version("pytensor")
+        _densities.setdefault(name, Routine(name, DENSITY, build, stamp))
+    return _densities[name]
 
 
 class Target:
@@ -108,16 +95,6 @@ class Target:
         """The same priors, with the likelihood of other rows."""
         return Target(self.problem, rows)
 
-    @cached_property
-    def standardised(self) -> dict[str, tuple[Array, Array]]:
-        """The variables that are sampled as ``(value - mu)/sigma``, with their priors' `mu` and `sigma`."""
-        laws = {
-            v.name: self.problem.pymc_laws[v.name][1]
-            for v in self.layout.variables
-            if prior_name(v) == "centre"
-        }
-        return {name: (law["mu"], law["sigma"]) for name, law in laws.items()}
-
     def prior_curvature(self, positions: Array) -> Array:
         """About the prior's precision in each coordinate. They barely interact, so one step moves all."""
         ahead, here = np.split(self.prior(np.vstack([positions + 1e-4, positions]))[1], 2)
@@ -128,14 +105,11 @@ class Target:
         return self.on_rows(self.problem.table.fitted[:0])
 
     def position(self, values: Params) -> Array:
-        return self.layout.pack(
-            values | {n: (values[n] - mu) / sigma for n, (mu, sigma) in self.standardised.items()}
-        )
+        return self.problem.position(values)
 
     def values(self, positions: Array) -> Params:
         """The model's random variables."""
-        values = self.layout.unpack(positions)
-        return values | {name: mu + sigma * values[name] for name, (mu, sigma) in self.standardised.items()}
+        return self.problem.values(positions)
 
     def params(self, positions: Array) -> Params:
         return self.problem.to_params(self.values(positions))

@@ -37,7 +37,7 @@ from bayesmix.kernels.lattice import MOST, SQUARE
 from bayesmix.kernels.linalg import invert_factor
 
 MOST_NODES = 256
-DEPTH = 13.0  # the range ends where the log density has fallen this far
+DEPTH = 13.0  # the usual range ends where the log density has fallen this far, and the finer twice as far
 SCORES_AT = 8
 HEAD, SLOTS = SCORES_AT + SCORES_SIZE, SHIFT + 2 * MOST + SQUARE
 normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms.by_name
@@ -71,23 +71,23 @@ def prepare_censored(
 
 
 @helper
-def _range(index: float, chi: Lanes, psi: float) -> tuple[Lanes, Lanes]:
+def _range(index: float, chi: Lanes, psi: float, depth: float) -> tuple[Lanes, Lanes]:
     """Of log W, for W ~ GIG(index, chi, psi)."""
     larger = 0.5 * (sqrt(index * index + chi * psi) + abs(index))
     smaller = 0.25 * psi * chi / larger
     rising, falling = (larger, smaller) if index >= 0 else (smaller, larger)
     peak = log(2 / psi * rising)
-    return peak - _reach(falling, rising), peak + _reach(rising, falling)
+    return peak - _reach(falling, rising, depth), peak + _reach(rising, falling, depth)
 
 
 @inline
-def _reach(steep: Lanes, gentle: Lanes) -> Lanes:
-    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `DEPTH`, by Newton's method."""
-    u = minimum(log(2.0 + 2 * DEPTH / steep) + 0.5, 1.0 + DEPTH / gentle)
+def _reach(steep: Lanes, gentle: Lanes, depth: float) -> Lanes:
+    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `depth`, by Newton's method."""
+    u = minimum(log(2.0 + 2 * depth / steep) + 0.5, 1.0 + depth / gentle)
     for _ in range(4):
         up = exp(u)
         down = 1.0 / up
-        u -= (steep * (up - 1.0 - u) + gentle * (down - 1.0 + u) - DEPTH) / (
+        u -= (steep * (up - 1.0 - u) + gentle * (down - 1.0 + u) - depth) / (
             steep * (up - 1.0) + gentle * (1.0 - down)
         )
     return u
@@ -110,8 +110,9 @@ def terms(row: Pointer, constants: Pointer) -> None:
         for j in range(i + 1):
             entry += whitener[i * c + j] * projection[1 + j]
         plain -= entry * entry
-    low, high = _range(index, chi + maximum(plain, 0.0), psi + plain_skew)
-    other_low, other_high = _range(index, chi + distance, psi + squared_skew)
+    depth = DEPTH * (1 + rule)
+    low, high = _range(index, chi + maximum(plain, 0.0), psi + plain_skew, depth)
+    other_low, other_high = _range(index, chi + distance, psi + squared_skew, depth)
     low, high = minimum(low, other_low), maximum(high, other_high)
     # The second law is the narrower, and as sharp as the edge that the limit cuts.
     curvature = sqrt(index * index + (chi + distance) * (psi + squared_skew))

@@ -5,11 +5,11 @@ a callee in another file. A `Routine` has neither fault: callers reach it throug
 cache is keyed on all the source that it may contain.
 """
 
-import hashlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, partial
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,13 +17,15 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-PACKAGE = Path(__file__).parents[1]
+from bayesmix import interrupts
+from bayesmix.sources import fingerprint
+
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -51,21 +53,21 @@ def helper[F: Callable[..., Any]](function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
 
 
-@cache
-def fingerprint(*sources: Path) -> str:
-    """A digest of these files, and of the Python files under these folders."""
-    digest = hashlib.sha256()
-    for source in sources:
-        for path in sorted(source.rglob("*.py")) if source.is_dir() else [source]:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+class _StopWhenInterrupted(event.Listener):
+    """Between two of the compiler's passes, it is safe to give up."""
+
+    def on_start(self, _: Any) -> None:
+        interrupts.check()
+
+    def on_end(self, _: Any) -> None:
+        pass
 
 
 class _Cache(FunctionCache):
     """Numba's cache, in its usual folder, with our own name and our own test of freshness."""
 
     def __init__(self, name: str, stamp: str) -> None:
-        super().__init__(fingerprint.__wrapped__)
+        super().__init__(reads)  # Numba picks the folder by a function's file
         self._cache_file = IndexDataCacheFile(self._cache_path, self._impl.get_filename_base(name, ""), stamp)
         self._impl.reduce = self._reduce
 
@@ -115,21 +117,29 @@ class Routine:
         self.name, self.signature, self._build, self._stamp = name, signature, build, stamp
 
     @cached_property
+    @interrupts.interruptible
     def _compiled(self) -> Any:
+        """The cache only saves time, so one that is damaged, full or read-only is passed over."""
         with global_compiler_lock:
-            store = _Cache(self.name, self._stamp)
-            result = store.load_overload(self.signature, cpu_target.target_context)
-            if result is None:
-                from_c = any(isinstance(kind, types.CPointer) for kind in self.signature.args)
-                options = OPTIONS | {
-                    "nogil": True,
-                    "no_cpython_wrapper": from_c,
-                    "no_cfunc_wrapper": not from_c,
-                }
-                dispatcher = numba.njit(self.signature, **options)(self._build())
-                result = dispatcher.overloads[self.signature.args]
+            with suppress(Exception):  # unpickling has many ways to fail
+                cached = _Cache(self.name, self._stamp).load_overload(
+                    self.signature, cpu_target.target_context
+                )
+                if cached is not None:
+                    return cached
+            result = self._compile()
+            with suppress(OSError, RuntimeError):  # the second is Numba's for "no folder is writable"
+                store = _Cache(self.name, self._stamp)
+                store.flush()  # saving would read a damaged index
                 store.save_overload(self.signature, result)
             return result
+
+    def _compile(self) -> Any:
+        from_c = any(isinstance(kind, types.CPointer) for kind in self.signature.args)
+        options = OPTIONS | {"nogil": True, "no_cpython_wrapper": from_c, "no_cfunc_wrapper": not from_c}
+        with event.install_listener("numba:run_pass", _StopWhenInterrupted()):
+            dispatcher = numba.njit(self.signature, **options)(self._build())
+        return dispatcher.overloads[self.signature.args]
 
     @cached_property
     def address(self) -> int:
@@ -176,7 +186,17 @@ class Routine:
             assert given.ndim == ndim and given.dtype == dtype and (any_layout or given.flags.c_contiguous), (
                 self.name
             )
-        return self._compiled.entry_point(*arguments)
+        interrupts.check()
+        try:
+            return self._compiled.entry_point(*arguments)
+        except SystemError as error:
+            # Numba runs Python code to hand back an array, and wraps a Ctrl-C that arrives then.
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _find, (self.name,)
@@ -191,10 +211,10 @@ def _link(name: str) -> int:
 
 
 def routine(signature: Any) -> Callable[[Callable[..., Any]], Routine]:
-    """Make a module's function a `Routine`. It may call helpers of its own file and of `kernels`."""
+    """Make a module's function a `Routine`. It may use all that its module imports."""
 
     def decorate(function: Callable[..., Any]) -> Routine:
-        stamp = fingerprint(PACKAGE / "kernels") + fingerprint(Path(inspect.getfile(function)))
+        stamp = fingerprint(Path(inspect.getfile(function)))
         return Routine(f"{function.__module__}.{function.__name__}", signature, lambda: function, stamp)
 
     return decorate

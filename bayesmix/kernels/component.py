@@ -31,12 +31,14 @@ from bayesmix.kernels.lanes import (
 )
 from bayesmix.kernels.linalg import multiply
 
+MOST_SHAPES = 4  # numbers that describe the law of W
 # Slots of the `row` that a family reads and fills. SCORE has one for each shape parameter.
-DISTANCE, LOG_DENSITY, SCORE, PRECISION = 0, 1, 2, 4
+DISTANCE, LOG_DENSITY, SCORE = 0, 1, 2
+PRECISION = SCORE + MOST_SHAPES
 # The last three take q, q and q * q slots, for a T of q entries; these are their places when q is 1.
-SHIFT, PROJECTION, SQUARED_SHIFT = 5, 6, 7
+SHIFT, PROJECTION, SQUARED_SHIFT = range(PRECISION + 1, PRECISION + 4)
 # Slots of `shape`, after the shape parameters: how many cells are censored, and which rule of integration.
-CENSORED, RULE = 2, 3
+CENSORED, RULE, SHAPE_SIZE = range(MOST_SHAPES, MOST_SHAPES + 3)
 CONSTANTS_SIZE = 2048
 LONGEST_SKEW = 3e6  # whitened; past it `scale` is singular to rounding error, and the density would be noise
 
@@ -138,12 +140,15 @@ def prepare_state(
             state.skew[i * q + column] = side[i]
             column += 1
     call_factorise(factorise, (pattern, state, scratch, scale))
-    put(scratch, (shape[0] if len(shape) else 0.0, shape[-1] if len(shape) else 0.0, censored, rule))
-    multiply(after(scratch, 4), state.skew, state.skew, q, p + extra, q)
+    for j in range(MOST_SHAPES):
+        scratch[j] = shape[j] if j < len(shape) else 0.0
+    put(after(scratch, CENSORED), (censored, rule))
+    squared_skew = after(scratch, SHAPE_SIZE)
+    multiply(squared_skew, state.skew, state.skew, q, p + extra, q)
     for j in range(own):
-        if scratch[4 + j * (q + 1)] > LONGEST_SKEW**2:
+        if squared_skew[j * (q + 1)] > LONGEST_SKEW**2:
             state.offset[0] = math.nan
-    call_prepare(prepare, (state.constants, p, q, scratch, after(scratch, 4)))
+    call_prepare(prepare, (state.constants, p, q, scratch, squared_skew))
 
 
 @inline

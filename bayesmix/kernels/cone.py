@@ -37,7 +37,7 @@ RULE_SIZES = np.array([14, 28])  # the usual rule, and the finer one
 RULES = np.zeros((2, 2, RULE_SIZES.max()))
 for _rule, _size in zip(RULES, RULE_SIZES):
     _rule[:, :_size] = (np.polynomial.legendre.leggauss(_size) + np.array([[1], [0]])) / 2
-DEPTH = 20.0  # an edge is followed until the density has fallen by this much, in logs
+DEPTHS = np.array([20.0, 28.0])  # each rule follows an edge until the log density has fallen by this much
 # The terms jump, though their sum does not, where the origin lines up with an edge or the apex.
 # A nudge keeps special points, such as x = 0, off those places.
 NUDGE = 1e-10 * np.array([1.0, -math.e, math.pi])
@@ -60,7 +60,7 @@ def _edge_tail(sums: Pointer, edge: tuple, start: Lanes, factor: Lanes, setting:
     (faces, slot, h, g), (table, rule, log_unit, at_foot) = edge, setting
     order, line = table[0], h[0] * h[0] + g[0] * g[0]
     nearest = line + start * start
-    beyond = (order + nearest) * math.expm1(2 * DEPTH / order)
+    beyond = (order + nearest) * math.expm1(2 * DEPTHS[rule] / order)
     length = beyond / (sqrt(start * start + beyond) + start)
     bend = length / sqrt(order + nearest)  # crowds the nodes towards the start if the tail is heavy
     parts = stack_lanes(11)  # the edge's density; then five integrals for each face

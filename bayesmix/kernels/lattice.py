@@ -2,8 +2,9 @@
 
 ``X = C Z / s`` for a Cholesky factor C, a standard normal Z and ``s = chi/sqrt(order)``. Each Z is drawn
 within the limit that the earlier ones leave, from a normal law whose mean is tilted as Botev (2017) does,
-which keeps the relative error small in far tails. The lattice is fixed, so the result is a smooth function,
-and the derivatives here are exactly its own: back through each point, and then through the tilt.
+which keeps the relative error small in far tails. The lattice is fixed, and the derivatives here are exactly
+the result's own: back through each point, and then through the tilt. Each row takes the variables in its own
+order, so the result is smooth but for jumps, of the size of its error, where that order changes.
 
 `unit` is C with each row divided by its diagonal entry, and `limit` is x divided by the same.
 """
@@ -13,6 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from bayesmix.kernels import pivoting
 from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.elementary import LOG_2PI, exp, log, log1p
 from bayesmix.kernels.lanes import (
@@ -21,7 +23,6 @@ from bayesmix.kernels.lanes import (
     after,
     any_lane,
     fill,
-    floats_in,
     maximum,
     minimum,
     sqrt,
@@ -53,8 +54,8 @@ POINTS = np.concatenate([_points(*lattice) for lattice in zip(SIZES, GENERATORS)
 
 
 @inline
-def _inner(unit: Pointer, q: int, i: int, j: int) -> float:
-    entry = 0.0
+def _inner(unit: Pointer, q: int, i: int, j: int) -> Lanes:
+    entry = fill(0.0)
     for m in range(min(i, j) + 1):
         entry += unit[i * q + m] * unit[j * q + m]
     return entry
@@ -250,22 +251,24 @@ def _through_tilt(problem: tuple, hazard: Pointer, slope: Pointer, by_depth: Lan
 
 @helper
 def lattice_cdf(
-    x: Pointer,
-    q: int,
-    whitener: Pointer,
-    factor: Pointer,
-    order: float,
-    rule: int,
-    by_x: Pointer,
-    by_matrix: Pointer,
+    x: Pointer, q: int, matrix: Pointer, order: float, rule: int, by_x: Pointer, by_matrix: Pointer
 ) -> tuple[Lanes, Lanes]:
-    """As `cone.cone_cdf`, given the scale matrix's Cholesky factor and the inverse of that."""
+    """Do what `cone.cone_cdf` does, in more than three dimensions."""
     limit, mean, hazard, slope = stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST)
-    unit, by_mean, by_unit = floats_in(stack_lanes(MOST)), stack_lanes(MOST), stack_lanes(SQUARE)
+    factor, whitener, unit = stack_lanes(SQUARE), stack_lanes(SQUARE), stack_lanes(SQUARE)
+    pivots, by_mean, by_unit = stack_lanes(MOST), stack_lanes(MOST), stack_lanes(SQUARE)
     for i in range(q):
-        limit[i], mean[i], by_x[i], by_mean[i] = x[i] * whitener[i * q + i], fill(0.0), fill(0.0), fill(0.0)
+        limit[i] = x[i]
         for j in range(q):
-            unit[i * q + j], by_unit[i * q + j] = factor[i * q + j] * whitener[i * q + i], fill(0.0)
+            factor[i * q + j] = fill(matrix[i * q + j])
+    pivoting.factorise(factor, limit, q, pivots, mean)
+    pivoting.invert(factor, q, whitener)
+    for i in range(q):
+        limit[i] *= whitener[i * q + i]
+        mean[i] = by_x[i] = by_mean[i] = fill(0.0)
+        for j in range(q):
+            unit[i * q + j] = factor[i * q + j] * whitener[i * q + i]
+            by_unit[i * q + j] = fill(0.0)
     _tilt(limit, q, unit, hazard, slope)
     depth = fill(0.0)
     for i in range(q):
@@ -280,7 +283,7 @@ def lattice_cdf(
         by_unit[i * q + i] = -by_x[i] * limit[i]
         for j in range(i):
             by_unit[i * q + i] -= by_unit[i * q + j] * unit[i * q + j]
-        _rescale(after(by_unit, i * q), i + 1, fill(whitener[i * q + i]))
+        _rescale(after(by_unit, i * q), i + 1, whitener[i * q + i])
         by_x[i] *= whitener[i * q + i]
     for i in range(q):  # the pullback of a Cholesky factor
         for j in range(i + 1):
@@ -289,12 +292,13 @@ def lattice_cdf(
                 entry += factor[m * q + i] * by_unit[m * q + j]
             by_matrix[i * q + j] = by_matrix[j * q + i] = 0.5 * entry
     sandwich(by_matrix, whitener, q)
+    pivoting.restore_order(by_x, by_matrix, q, pivots)
     return log_probability, by_order
 
 
 @helper
 def sandwich(middle: Pointer, outer: Pointer, q: int) -> None:
-    """Overwrite a symmetric matrix of lanes with ``outer' middle outer``, for a matrix `outer` of floats."""
+    """Overwrite a symmetric matrix of lanes with ``outer' middle outer``."""
     half = stack_lanes(SQUARE)
     for source, target in ((middle, half), (half, middle)):
         for i in range(q):

@@ -14,6 +14,7 @@ from bayesmix.arrays import Array
 from bayesmix.kernels.compiler import array, arrays, helper, inline, reads, routine
 from bayesmix.kernels.component import (
     LOG_DENSITY,
+    MOST_SHAPES,
     SCORE,
     Pattern,
     accumulate,
@@ -65,7 +66,7 @@ class Space(NamedTuple):
     y: Pointer  # a block's present cells
     marks: Pointer  # its weights, its first and last allowed groups, and then its log densities
     share: Pointer  # each group's probability
-    running: Pointer  # each group's count and two scores, lane by lane
+    running: Pointer  # each group's count and scores, lane by lane
     rows: Pointer
     states: Pointer
     scratch: Pointer
@@ -171,7 +172,7 @@ def _sweep_run(
             (loc[s, k], scale[s, k], skew[s, k], shape[s, k]),
         )
         state.offset[0] += math.log(weight[s, k])
-    for slot in range(3 * groups):
+    for slot in range((1 + shapes) * groups):
         space.running[slot] = fill(0.0)
     running_likelihood = fill(0.0)
 
@@ -189,10 +190,10 @@ def _sweep_run(
             for lane in range(used if membership.size else 0):
                 membership[s, k, start + lane] = floats_in(space.share)[k * WIDTH + lane]
             row, weighted = after(space.rows, k * row_size(pattern)), space.share[k] * row_weight
-            space.running[3 * k] += weighted
+            space.running[(1 + shapes) * k] += weighted
             if with_gradient and k < components:
                 for j in range(shapes):
-                    space.running[3 * k + 1 + j] += weighted * row[SCORE + j]
+                    space.running[(1 + shapes) * k + 1 + j] += weighted * row[SCORE + j]
                 state = state_at(pattern, space.states, k)
                 accumulate(family[ADD_SQUARES_AT], pattern, state, row, weighted)
                 if by_value.size:
@@ -200,11 +201,11 @@ def _sweep_run(
 
     sums.log_likelihood[s] += total(running_likelihood)
     for k in range(groups):
-        count = total(space.running[3 * k])
+        count = total(space.running[(1 + shapes) * k])
         sums.counts[s, k] += count
         if with_gradient and k < components:
             for j in range(shapes):
-                sums.by_shape[s, k, j] += total(space.running[3 * k + 1 + j])
+                sums.by_shape[s, k, j] += total(space.running[(1 + shapes) * k + 1 + j])
             out = sums.by_location[s, k], sums.by_scale[s, k], sums.latent[s, k]
             add_gradient(
                 family[UNWHITEN_AT], pattern, state_at(pattern, space.states, k), count, space.scratch, out
@@ -251,6 +252,8 @@ def sweep(
     fits &= (
         len(data[1]) in (0, n) and len(data[2]) in (0, n) and (not len(data[3]) or data[3].shape == (3, p))
     )
+    if shapes > MOST_SHAPES:
+        raise ValueError("This family has more shape parameters than the sweep has room for.")
     if not fits:
         raise ValueError(
             "The rows and the parameters must agree on the number of features, components and rows."
@@ -269,12 +272,21 @@ def sweep(
     plain = Pattern(p, q, 0, wide, extra, floats_in(cells[1]), floats_in(cells[2]))
     most = q + (min(p, MOST_CENSORED) if len(data[3]) else 0)
     largest = Pattern(p, most, 0, wide, extra, plain.feature, plain.side)
-    lanes, floats = p + 4 + 4 * groups + components * row_size(largest), components * state_size(largest)
+    lanes, floats = (
+        p + 4 + (2 + shapes) * groups + components * row_size(largest),
+        components * state_size(largest),
+    )
     memory = np.empty(WIDTH * (lanes + 1) + floats + 3 * (p + extra + most + 2) * (wide + most + 2))
     y = lanes_in(memory)
     states, share = floats_in(after(y, lanes)), after(y, p + 4)
     space = Space(
-        y, after(y, p), share, after(share, groups), after(share, 4 * groups), states, after(states, floats)
+        y,
+        after(y, p),
+        share,
+        after(share, groups),
+        after(share, (2 + shapes) * groups),
+        states,
+        after(states, floats),
     )
 
     start = 0

@@ -42,10 +42,9 @@ NORMAL_DF = 1e18  # the t kernel is then the normal one, to rounding error
 
 @inline
 def _parts(constants: Pointer) -> tuple[Pointer, ...]:
-    """The t table; Lambda, its Cholesky factor and the inverse of that; ``I + A'A`` and its whitener."""
+    """The t table; Lambda; ``I + A'A`` and its whitener."""
     matrix = after(constants, 6 + CDF_SIZE)
-    factors = after(matrix, SQUARE), after(matrix, 2 * SQUARE)
-    return after(constants, 6), matrix, *factors, after(matrix, 3 * SQUARE), after(matrix, 4 * SQUARE)
+    return after(constants, 6), matrix, after(matrix, SQUARE), after(matrix, 2 * SQUARE)
 
 
 @helper
@@ -54,19 +53,11 @@ def _prepare(
 ) -> None:
     """Here and below, p counts the entries of T."""
     half_normals, df = p - int(shape[CENSORED]), max(df, 1.0 - plain)  # the t table starts at order 1
-    table, matrix, factor, whitener, precision, root = _parts(constants)
+    table, matrix, precision, root = _parts(constants)
     for i in range(p * p):
         precision[i] = root[i] = squared_skew[i] + (i % (p + 1) == 0 and i < half_normals * p)
     log_det = invert_factor(root, p)
     multiply(matrix, root, root, p, p, p)
-    for i in range(p * p):
-        whitener[i] = matrix[i]
-    invert_factor(whitener, p)
-    for i in range(p):
-        for j in range(p):
-            factor[i * p + j] = 0.0
-            for m in range(j + 1 if j <= i else 0):
-                factor[i * p + j] += matrix[i * p + m] * whitener[j * p + m]
     constant, constant_slope = log_t_constant(df, float(plain))
     put(constants, (p, plain, shape[RULE], df, half_normals * LOG_2 + log_det + constant, constant_slope))
     prepare_t_cdf(table, df + plain)
@@ -85,11 +76,9 @@ def prepare_normal(constants: Pointer, p: int, q: int, shape: Pointer, squared_s
 @routine(TERMS)
 def terms(row: Pointer, constants: Pointer) -> None:
     entries, dimension, rule, df, constant, constant_slope = get(constants, 6)
-    p, order, (table, matrix, factor, whitener, precision, root) = (
-        int(entries),
-        df + dimension,
-        _parts(constants),
-    )
+    p = int(entries)
+    order = df + dimension
+    table, matrix, precision, root = _parts(constants)
     shift, projection, squared_shift = after(row, SHIFT), after(row, SHIFT + p), after(row, SHIFT + 2 * p)
     b, x, by_x, pull = stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST)
     for i in range(p):
@@ -107,7 +96,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
     if p <= 3:
         log_cdf, by_order = cone_cdf(x, p, matrix, table, int(rule), by_x, squared_shift)
     else:
-        log_cdf, by_order = lattice_cdf(x, p, whitener, factor, order, int(rule), by_x, squared_shift)
+        log_cdf, by_order = lattice_cdf(x, p, matrix, order, int(rule), by_x, squared_shift)
 
     along = _dot(x, by_x, p)
     row[LOG_DENSITY] = constant + kernel + log_cdf

@@ -42,7 +42,7 @@ def chosen_columns(table: Table, columns: Any) -> list[int]:
 
 
 def column_name(table: Table, j: int) -> str:
-    return f"column {j}" if table.form in ("matrix", "vector") else str(table.columns[j])
+    return str(table.columns[j]) if table.named else f"column {j}"
 
 
 def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
@@ -92,8 +92,9 @@ def bin_edges(fit: Fit, j: int) -> Array:
 
 
 def height_limit(table: Table, j: int, edges: Array, *heights: Array) -> float:
-    """Above these bars and curves. The bar of a pile-up is cut off, or it would flatten the rest."""
+    """Above these bars and curves. The bar of a pile-up or heap is cut off, or it would flatten the rest."""
     plain = (edges[:-1] > table.ends[0, j]) & (edges[1:] < table.ends[1, j])
+    plain &= np.histogram(table.heap_rows[:, j], edges)[0] == 0
     return 1.08 * max(
         each.max(initial=1e-300, where=plain if len(each) == len(plain) else True) for each in heights
     )
@@ -129,3 +130,16 @@ def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> No
         )
     for text in made.get_texts():
         text.set(**AS_TEXT)
+
+
+def name_mode(axes: Array, note: str) -> None:
+    """Say, under the panels or above a lone one, that the picture is of one mode among several."""
+    if note and axes.size == 1:
+        axes.flat[0].set_title(note, fontsize="small", loc="left")
+    elif note:
+        axes.flat[0].figure.supxlabel(note, fontsize="small")
+
+
+def name_lone_mode(axes: Array, fit: Fit) -> None:
+    """Do the same for a picture that averages over all the modes that the fit has."""
+    name_mode(axes, "" if fit.several_modes else fit.mode_note)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmix.arrays import Array, group_weights, take
+from bayesmix.arrays import Array, by_component, overall_weights, take
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import marginal_densities
@@ -32,7 +32,7 @@ def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
         )
         below = below + height
     densities = marginal_densities(fit.problem.family, params, [j], x[:, None])[0]
-    densities *= group_weights(fit.params)[: len(densities), None]
+    densities *= overall_weights(fit.params)[: len(densities), None]
     for density, cluster in zip(densities, fit.owners):
         ax.plot(x, density, color=colour(cluster), linewidth=1.5)
     doubtful = column[shown.doubtful][:60]
@@ -42,10 +42,8 @@ def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
 
 def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
     """On a grid of the component's own, so that a small one is as smooth as a large one."""
-    family, one = (
-        fit.problem.family,
-        {name: value[None, [k]] for name, value in fit.params.items() if value.ndim},
-    )
+    family = fit.problem.family
+    one = take(by_component(fit.params), (None, [k]))
     root = np.linalg.cholesky(family.spread(one).matrix[0, 0][np.ix_(pair, pair)])
     steps = np.linspace(-4, 4, 121)
     white = np.stack(np.meshgrid(np.sinh(steps), np.sinh(steps)), axis=-1)
@@ -120,4 +118,5 @@ def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> A
     mark = Line2D([], [], marker="o" if chosen[1:] else "|", linestyle="", **style)
     doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool(shown.doubtful.any())
     canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster) + doubt, inside=ax is not None)
+    canvas.name_mode(axes, fit.mode_note)
     return canvas.one_or_all(axes)

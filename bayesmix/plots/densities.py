@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesmix.arguments import check_between
-from bayesmix.arrays import Array, Seed, group_weights, take
+from bayesmix.arrays import Array, Seed, overall_weights, take
 from bayesmix.inference.latents import simulate
 from bayesmix.inference.runtime import generator
 from bayesmix.plots import canvas
@@ -30,6 +30,7 @@ def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, s
         ax.set(xlim=canvas.view(fit, j), ylabel="density")
         ax.set_xlabel(canvas.column_name(fit.problem.table, j), **canvas.AS_TEXT)
     canvas.legend(axes, keys, inside)
+    canvas.name_lone_mode(axes, fit)
     return canvas.one_or_all(axes)
 
 
@@ -42,13 +43,14 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     axes, draws = canvas.panel_each(len(chosen), ax), at_most(fit.draws, count)
     for panel, j in zip(axes, chosen):
         edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 300)
+        weights = overall_weights(draws)
         parts = (
-            marginal_densities(family, draws, [j], x[:, None])
-            * group_weights(draws)[:, : fit.problem.n_components, None]
+            marginal_densities(family, draws, [j], x[:, None]) * weights[:, : fit.problem.n_components, None]
         )
-        total = parts.sum(axis=1) + draws.get("noise", np.zeros(1))[:, None] / np.ptp(table.box[:, j])
+        of_noise = weights[:, fit.problem.n_components :].sum(axis=1, keepdims=True) / np.ptp(table.box[:, j])
+        total = parts.sum(axis=1) + of_noise
         lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
-        heights = _heights(table.values[:, j], edges, table.rows.frequency)
+        heights = _heights(table.values[:, j], edges, table.frequency)
         panel.set_ylim(0, canvas.height_limit(table, j, edges, heights, upper))
         data = panel.stairs(heights, edges, fill=True, color="#E3E3E3")
         keys: list[tuple[Any, str]] = [

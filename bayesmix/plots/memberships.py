@@ -42,6 +42,7 @@ def plot_membership(fit: Fit, *, ax: Axes | None = None) -> Axes:
         canvas.cluster_keys(fit, np.append(shown.cluster, -int(fit.problem.noise))),
         inside=ax is not None,
     )
+    canvas.name_lone_mode(axes, fit)
     return panel
 
 
@@ -62,4 +63,5 @@ def plot_coclustering(fit: Fit, *, ax: Axes | None = None) -> Axes:
     panel.figure.colorbar(image, ax=panel, label="probability of the same cluster", shrink=0.8)
     if ax is None:
         canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster))
+    canvas.name_lone_mode(axes, fit)
     return panel

@@ -1,11 +1,12 @@
 """The priors of a mixture, and their defaults."""
 
-from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.errors import InputError
+from bayesmix.families import FAMILIES
 from bayesmix.layout import Layout, Variable
 from bayesmix.priors.laws import LKJ, Beta, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
 
@@ -22,16 +23,16 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "autoregression": REAL,
     "slant": REAL,
     "noise": (Beta,),
-    "df": POSITIVE,
-    "index": REAL,
-    "concentration": POSITIVE,
-    "power": POSITIVE,
-    "contamination": (Beta,),
-    "inflation": POSITIVE,
 }
+BY_SUPPORT: dict[str, tuple[type[Law], ...]] = {"real": REAL, "positive": POSITIVE, "unit": (Beta,)}
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
+def allowed_laws() -> dict[str, tuple[type[Law], ...]]:
+    """List the kinds of law that each prior may be. A shape parameter's follow from its support."""
+    shapes = (shape for family in FAMILIES.values() for shape in family.shapes)
+    return ALLOWED | {shape.name: BY_SUPPORT[shape.prior.support] for shape in shapes}
+
+
 class Priors:
     """Priors to use in place of the defaults. Each holds for every component, independently.
 
@@ -53,8 +54,8 @@ class Priors:
         skew's part of the spread, relative to `scale`'s part.
     noise
         The share of background noise.
-    df, index, concentration, power, contamination, inflation
-        The shape parameters.
+    **shapes
+        The family's shape parameters by name, such as `df`.
 
     Examples
     --------
@@ -62,36 +63,38 @@ class Priors:
     Priors(centre=Normal(mu=20, sigma=10), variance=InverseGamma(alpha=3, beta=20))
     """
 
-    weight: Law | None = None
-    centre: Law | None = None
-    variance: Law | None = None
-    correlation: Law | None = None
-    proportion: Law | None = None
-    loading: Law | None = None
-    score: Law | None = None
-    excess: Law | None = None
-    autoregression: Law | None = None
-    slant: Law | None = None
-    noise: Law | None = None
-    df: Law | None = None
-    index: Law | None = None
-    concentration: Law | None = None
-    power: Law | None = None
-    contamination: Law | None = None
-    inflation: Law | None = None
+    _laws: dict[str, Law]
 
-    def __post_init__(self) -> None:
-        for name, law in self.laws.items():
-            if not isinstance(law, ALLOWED[name]):
-                choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in ALLOWED[name])
+    def __init__(self, **laws: Law | None) -> None:
+        allowed = allowed_laws()
+        for name, law in laws.items():
+            if name not in allowed:
+                raise InputError(f"There is no prior named {name!r}. Choose from {', '.join(allowed)}.")
+            if law is not None and not isinstance(law, allowed[name]):
+                choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in allowed[name])
                 raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
-            if name in ("loading", "score") and law.parameters["mu"] != 0:
+            if law is not None and name in ("loading", "score") and law.parameters["mu"] != 0:
                 raise InputError(f"The prior of {name} must have mu=0, because the factors can be rotated.")
+        vars(self)["_laws"] = {name: law for name in allowed if (law := laws.get(name)) is not None}
 
     @property
     def laws(self) -> dict[str, Law]:
-        """Those that are set."""
-        return {field.name: law for field in fields(self) if (law := getattr(self, field.name)) is not None}
+        """The priors that are set, by name."""
+        return dict(self._laws)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in allowed_laws():
+            raise AttributeError(f"There is no prior named {name!r}.")
+        return self._laws.get(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("Priors cannot be changed. Make new ones.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Priors) and self._laws == other._laws
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._laws.items()))
 
     def __repr__(self) -> str:
         return f"Priors({', '.join(f'{name}={law}' for name, law in self.laws.items())})"

@@ -9,20 +9,24 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params, take
+from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
 from bayesmix.inference import evidence
 from bayesmix.inference.regions import Region
 from bayesmix.inference.target import Target
 from bayesmix.problem import Problem
+from bayesmix.results import pointwise
 from bayesmix.results.posterior import Posterior
 
 MOST_VARIANCE = 0.4  # of one row's log-likelihood, past which WAIC is known to fail
 MOST_ERROR = 0.5  # of a log evidence that is called reliable
 CORRECTING_DRAWS = 8
+BY_BIC = "BIC approximation"
+APPROXIMATION = "it is an approximation, whose error is unknown"
 
 
-def _caveat(reliable: bool) -> str:
-    return "" if reliable else "; not reliable"
+def _caveat(reason: str) -> str:
+    return f"; not reliable, because {reason}" if reason else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +38,15 @@ class Elpd:
     p: float  # the effective number of parameters
     pointwise: Array = field(repr=False)
     frequency: Array = field(repr=False)  # of each pointwise term
-    reliable: bool
     method: str
+    reason: str  # why it is not reliable, if it is not
+
+    @property
+    def reliable(self) -> bool:
+        return not self.reason
 
     @classmethod
-    def of(cls, density: Array, penalty: Array, frequency: Array, reliable: bool, method: str) -> "Elpd":
+    def of(cls, density: Array, penalty: Array, frequency: Array, method: str, reason: str) -> "Elpd":
         terms = density - penalty
         return cls(
             float(frequency @ terms),
@@ -46,13 +54,13 @@ class Elpd:
             float(frequency @ penalty),
             terms,
             frequency,
-            bool(reliable),
             method,
+            reason,
         )
 
     def __str__(self) -> str:
         figures = f"{self.elpd:.2f} +- {self.se:.2f}, with {self.p:.1f} effective parameters"
-        return f"elpd by {self.method}: {figures} (higher is better{_caveat(self.reliable)})"
+        return f"elpd by {self.method}: {figures} (higher is better{_caveat(self.reason)})"
 
 
 @dataclass(frozen=True)
@@ -61,22 +69,22 @@ class Evidence:
 
     value: float
     error: float
-    reliable: bool
     method: str
+    reason: str  # why it is not reliable, if it is not
+
+    @property
+    def reliable(self) -> bool:
+        return not self.reason
 
     def __str__(self) -> str:
         error = "" if math.isnan(self.error) else f" +- {self.error:.2f}"
-        figures = f"{self.value:.2f}{error} (higher is better{_caveat(self.reliable)})"
+        figures = f"{self.value:.2f}{error} (higher is better{_caveat(self.reason)})"
         return f"log evidence by {self.method}: {figures}"
 
 
 def sum_error(terms: Array, frequency: Array) -> float:
     total = frequency.sum()
     return math.sqrt(total / (total - 1) * frequency @ (terms - frequency @ terms / total) ** 2)
-
-
-def _scored(problem: Problem) -> Rows:
-    return problem.table.in_memory("WAIC or LOO").rows[problem.table.scored]
 
 
 def _integration_gaps(problem: Problem, draws: Params, rows: Rows) -> Array:
@@ -97,12 +105,16 @@ def waic_of(blocks: Iterable[Array], frequency: Array, correction: Array | float
     density, variance = map(
         np.concatenate, zip(*((_log_mean(block), block.var(axis=0, ddof=1)) for block in blocks))
     )
-    return Elpd.of(density + correction, variance, frequency, variance.max() <= MOST_VARIANCE, "WAIC")
+    unsteady = np.count_nonzero(~(variance <= MOST_VARIANCE))
+    reason = (
+        f"the log-likelihood of {unsteady} row(s) has a variance above {MOST_VARIANCE}" if unsteady else ""
+    )
+    return Elpd.of(density + correction, variance, frequency, "WAIC", reason)
 
 
 def waic(problem: Problem, draws: Params) -> Elpd:
-    rows = _scored(problem)
-    blocks = (block for block, _ in likelihood.all_draws(problem.family, rows, draws))
+    rows = pointwise.scored_rows(problem)
+    blocks = pointwise.in_blocks(problem, rows, draws)
     return waic_of(blocks, rows.frequency, _integration_gaps(problem, draws, rows).mean(axis=0))
 
 
@@ -110,8 +122,8 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     """A row with a weight leaves out one of its copies at a time."""
     import arviz as az
 
-    rows = _scored(problem)
-    terms = likelihood.pointwise(problem.family, rows, draws)
+    rows = pointwise.scored_rows(problem)
+    terms = pointwise.log_likelihoods(problem, rows, draws)
     groups = {"posterior": draws, "log_likelihood": {"y": terms}}
     by_chain = {
         name: {key: value.reshape(chains, -1, *value.shape[1:]) for key, value in group.items()}
@@ -121,9 +133,9 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
         warnings.filterwarnings("ignore", "Estimated shape parameter")  # the flag says it
         found = az.loo(az.from_dict(by_chain), pointwise=True, reff=1.0 if chains == 1 else None)
     density, correction = _log_mean(terms), _integration_gaps(problem, draws, rows).mean(axis=0)
-    return Elpd.of(
-        density + correction, density - found.elpd_i.to_numpy(), rows.frequency, not found.warning, "LOO"
-    )
+    swaying = np.count_nonzero(found.pareto_k.to_numpy() > found.good_k)
+    reason = f"{swaying} row(s) have a Pareto k above {found.good_k:.2g}" if found.warning else ""
+    return Elpd.of(density + correction, density - found.elpd_i.to_numpy(), rows.frequency, "LOO", reason)
 
 
 def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, converged: bool) -> Evidence:
@@ -150,12 +162,13 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, 
         gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),
         likelihood.integration_error(problem.family, rows, gaps[0].sum(), gaps[0] @ gaps[0]),
     )
-    method = (
-        "Laplace approximation"
-        if math.isnan(error)
-        else "bridge sampling"
-        if leader.statistics
-        else "importance sampling"
-    )
-    reliable = total.reliable and error <= MOST_ERROR and (converged or not leader.statistics)
-    return Evidence(total.log + float(gaps.sum(axis=1).mean()), error, reliable, method)
+    value = total.log + float(gaps.sum(axis=1).mean()) + heaps.log_evidence(problem.table)
+    if math.isnan(error):
+        return Evidence(value, error, "Laplace approximation", "a mode has too few draws for bridge sampling")
+    doubts = {
+        "the chains did not converge": leader.statistics and not converged,
+        "the posterior is too far from the normal law that the estimate draws from": not total.reliable,
+        f"its error is above {MOST_ERROR}": error > MOST_ERROR,
+    }
+    reason = next((doubt for doubt, holds in doubts.items() if holds), "")
+    return Evidence(value, error, "bridge sampling" if leader.statistics else "importance sampling", reason)

@@ -14,8 +14,10 @@ from bayesmix import display
 from bayesmix.arguments import check_between
 from bayesmix.arrays import Params, concatenate, take
 from bayesmix.centred import LONGEST_SLANT
+from bayesmix.data import heaps
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
+from bayesmix.inference.rivals import Rival
 from bayesmix.priors.priors import Priors
 from bayesmix.problem import Problem
 from bayesmix.results import criteria, report
@@ -49,6 +51,8 @@ class Fit(Predictive):
         Its `ok` says whether the fit converged, and its fields hold the figures.
     fallback
         Why the method that was asked for gave way to another, if it did.
+    rival
+        For EM and MAP, another clustering that is about as good, if the search met one.
 
     Where the posterior has several `modes`, `params`, `idata`, `summary` and `diagnostics` describe the
     leading one. Memberships, densities and criteria use them all.
@@ -66,6 +70,7 @@ class Fit(Predictive):
     several_modes: tuple["Fit", ...] = ()
     probability: float = 1.0
     holds_log_likelihood: bool = False
+    rival: Rival | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", {name: np.array(value) for name, value in self.params.items()})
@@ -137,6 +142,30 @@ class Fit(Predictive):
         return self.several_modes or (self,)
 
     @property
+    def mode_note(self) -> str:
+        """What a table or picture must say if it shows one mode among several; else an empty string."""
+        probability = self.modes[0].probability
+        if not self.several_modes and probability == 1:
+            return ""
+        shown = f"{probability:.2g}" if probability < 0.99 else f"{probability:.3f}"
+        return f"One mode of the posterior, with probability {shown}"
+
+    def _of_one_mode(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The name of the columns is printed with the table and with any part of it."""
+        return table.rename_axis(columns=self.mode_note) if self.mode_note else table
+
+    @property
+    def _rival_notes(self) -> list[str]:
+        notes = [str(self.rival)] if self.rival else []
+        leader = self.modes[0]
+        for number, mode in enumerate(self.several_modes[1:], 1):
+            moved = int((mode._own_codes != leader._own_codes).sum())
+            notes.append(
+                report.describe_mode(number, mode.probability, moved, mode._own_draws, leader._own_draws)
+            )
+        return [f"{self.mode_note}, is shown.", *notes] if self.mode_note else notes
+
+    @property
     def _own_draws(self) -> Params:
         return self.posterior.params if self.posterior else take(self.params, None)
 
@@ -164,7 +193,8 @@ class Fit(Predictive):
 
     @cached_property
     def _loo(self) -> criteria.Elpd:
-        chains = self.with_log_likelihood()._needing_draws().chains
+        chains = self._needing_draws().chains
+        self._check_terms(self.problem.table.in_memory("LOO").n)
         return criteria.loo(self.problem, self.draws, 1 if self.several_modes else chains)
 
     def log_evidence(self) -> criteria.Evidence:
@@ -177,14 +207,16 @@ class Fit(Predictive):
             posteriors = [mode._needing_draws() for mode in self.modes]
             return criteria.sampled_evidence(self.problem, posteriors, self.params, self.diagnostics.ok)
         if self.laplace:
-            return criteria.Evidence(*self.laplace.mass, "Laplace approximation")
-        return criteria.Evidence(-self.bic / 2, math.nan, False, "BIC approximation")
+            value = self.laplace.mass.log + heaps.log_evidence(self.problem.table)
+            return criteria.Evidence(value, math.nan, "Laplace approximation", criteria.APPROXIMATION)
+        return criteria.Evidence(-self.bic / 2, math.nan, criteria.BY_BIC, criteria.APPROXIMATION)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
         check_between("prob", prob, 0, 1)
-        table = self._summary(prob)
+        table = self._of_one_mode(self._summary(prob))
         table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, self.cluster_of, 0)
+        table.attrs["notes"] += "".join(f"{note}\n" for note in self._rival_notes)
         return table
 
     def _summary(self, prob: float) -> pd.DataFrame:
@@ -231,22 +263,28 @@ class Fit(Predictive):
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The posterior for ArviZ. It lacks `log_likelihood` if that is large: see `with_log_likelihood`."""
-        posterior = self._needing_draws()
-        return posterior.tree(
-            self.holds_log_likelihood
-            or (posterior.size * self.problem.table.n <= MOST_POINTWISE and not self.problem.table.whole)
+        """The posterior for ArviZ. It may lack `log_likelihood`: see `with_log_likelihood`."""
+        posterior, table = self._needing_draws(), self.problem.table
+        small = posterior.size * table.frequency.sum() <= MOST_POINTWISE
+        tree = posterior.tree(
+            table.has_frequencies and not table.whole and (small or self.holds_log_likelihood)
         )
+        if self.mode_note:
+            tree.attrs["note"] = tree["posterior"].attrs["note"] = self.mode_note
+        return tree
 
-    def with_log_likelihood(self) -> "Fit":
-        """The same fit, whose `idata` has the `log_likelihood` group even if it is large."""
-        if (
-            terms := self._needing_draws().size
-            * self.problem.table.in_memory("The pointwise log-likelihood").n
-        ) > LARGEST_POINTWISE:
+    def _check_terms(self, rows: float) -> None:
+        if (terms := self._needing_draws().size * rows) > LARGEST_POINTWISE:
             raise InputError(
                 f"The pointwise log-likelihood would take {8e-9 * terms:.0f} GB. Fit with fewer draws."
             )
+
+    def with_log_likelihood(self) -> "Fit":
+        """The same fit, whose `idata` has the `log_likelihood` group even if it is large."""
+        table = self.problem.table.in_memory("The pointwise log-likelihood")
+        self._check_terms(table.frequency.sum())
+        if not table.has_frequencies:
+            raise InputError("ArviZ cannot weight the rows' terms by fractions. Use fit.loo() or fit.waic().")
         return replace(self, holds_log_likelihood=True)
 
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
@@ -255,7 +293,7 @@ class Fit(Predictive):
         One that does not exist is infinite.
         """
         check_between("prob", prob, 0, 1)
-        return moments_table(self.problem, at_most(self._own_draws, 1000), prob)
+        return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, 1000), prob))
 
     @property
     def _description(self) -> report.Description:
@@ -266,7 +304,7 @@ class Fit(Predictive):
         notes = (
             note,
             *report.data_notes(problem, draws, names, int((self._own_codes < 0).sum())).splitlines(),
-            *report.rivals([(mode.probability, mode._own_codes) for mode in self.several_modes]).splitlines(),
+            *self._rival_notes,
             f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
             f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).",
         )

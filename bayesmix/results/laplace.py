@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.arrays import Array, Params
+from bayesmix.data import heaps
 from bayesmix.inference.evidence import Mass, laplace
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.peaks import laplace_root
@@ -23,8 +24,13 @@ class Laplace:
     def at(cls, target: Target, mode: Array, problem: Problem) -> "Laplace":
         """In the chart of `problem`."""
         law = Gaussian(mode, laplace_root(target, mode))
-        values = target.values(np.vstack([mode, mode + STEP * law.root]))
-        return cls(problem.carried(values, target.problem), laplace(target, law))
+        positions = np.vstack([mode, mode + STEP * law.root])
+        shares = heaps.best_shares(problem.table)
+        if shares:  # they are independent of the rest, so their steps follow the others'
+            steps = np.pad(STEP * heaps.share_root(problem.table), ((len(positions), 0), (0, 0)))
+            shares["heap"] = shares["heap"] + steps
+            positions = np.vstack([positions, np.tile(mode, (len(steps) - len(positions), 1))])
+        return cls(problem.carried(target.values(positions), target.problem) | shares, laplace(target, law))
 
 
 def standard_error(quantity: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix import likelihood
 from bayesmix.arrays import Array, Params
+from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
 from bayesmix.data.whole import each_block
 from bayesmix.families.base import Family
@@ -42,6 +43,5 @@ class MaximumLikelihood(NamedTuple):
             rows = table.fitted.reweighted(share)
         terms = each_block(rows, partial(_terms, family=family, best=best, owner=owners(problem, best)))
         total, gap, squares, doubt, size = np.sum(terms, axis=0).tolist()
-        return cls(
-            total, likelihood.integration_error(family, rows, gap, squares), doubt, size, least, degenerate
-        )
+        error = likelihood.integration_error(family, rows, gap, squares)
+        return cls(total + heaps.log_likelihood(table), error, doubt, size, least, degenerate)

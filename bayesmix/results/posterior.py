@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from bayesmix import __version__, likelihood
+from bayesmix import __version__
 from bayesmix.arrays import Array, Params
 from bayesmix.inference.evidence import Mass
 from bayesmix.problem import Problem, dims_of
+from bayesmix.results import pointwise
 from bayesmix.scales import reported
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Posterior:
             if self.values[name].size:
                 posterior[name] = by_chain(dims, self.values[name].copy())
         rows = self.problem.table.rows[self.problem.table.scored]
-        unnamed = ("row_weight", "allowed", "frame", "box", *self.problem.constants)
+        unnamed = ("row_weight", "allowed", "frame", "box", "heap_rows", *self.problem.constants)
         inputs = {name: self.problem.model_inputs[name] for name in unnamed}
         constants = {
             name: (tuple(f"{name}_dim_{axis}" for axis in range(value.ndim)), value)
@@ -70,12 +71,9 @@ class Posterior:
             "observed_data": {"y": (("observation", "feature"), rows.values)},
         }
         if with_log_likelihood:
-            groups["log_likelihood"] = {
-                "y": by_chain(
-                    ("observation",),
-                    likelihood.pointwise(self.problem.family, rows, self.params),
-                )
-            }
+            terms = pointwise.for_arviz(self.problem, self.params)
+            each_once = terms.shape[1] == len(rows)
+            groups["log_likelihood"] = {"y": by_chain(("observation" if each_once else "copy",), terms)}
         return xr.DataTree.from_dict(
             {name: group(variables) for name, variables in groups.items() if variables}
         )

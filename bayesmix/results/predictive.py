@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmix import likelihood
 from bayesmix.arguments import check_between, check_whole
 from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table, is_dask
 from bayesmix.errors import InputError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longer uses fewer draws
 FEWEST_AVERAGED = 200
 MOST_LATENTS = 500_000_000
+MOST_IMPUTATIONS = 100_000
 MOST_COCLUSTERED = 10_000
 REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked among, and averaged over
 
@@ -159,7 +161,7 @@ class Predictive(ABC):
         """At most this many of the fitted rows, chosen at random but always alike, for pictures."""
         table = self.problem.table
         chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
-        rows = table.rows[chosen[table.rows.frequency[chosen] > 0]]
+        rows = table.observed[chosen[table.frequency[chosen] > 0]]
         density, membership = self._averaged(rows)
         return Glimpse(rows, self._codes(rows, density, membership), membership)
 
@@ -184,8 +186,13 @@ class Predictive(ABC):
 
     @_lazy_for_dask
     def score_samples(self, X: Any) -> Array:
-        """(rows,): the log of the predictive density, in the data's units."""
-        return self._averaged(self._rows(X))[0]
+        """(rows,): the log of the predictive density, in the data's units.
+
+        A row that is a point mass gets the log of its probability.
+        """
+        rows = self._rows(X)
+        mean = {"heap": self.draws["heap"].mean(axis=0, keepdims=True)} if "heap" in self.draws else {}
+        return heaps.log_densities(self.problem.table, rows.values, mean, self._averaged(rows)[0][None])[0]
 
     @_lazy_for_dask
     def to_frame(self, X: Any = None) -> pd.DataFrame:
@@ -200,12 +207,12 @@ class Predictive(ABC):
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
         """`n` independent predictive rows, in the form of the fitted data. They stop at the limits."""
-        check_whole("n", n, 0)
+        check_whole("n", n, 0, MOST_LATENTS // self.problem.table.p)
         return self.problem.table.like_input(simulate(self.problem, self.draws, n, generator(seed)))
 
     def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
         """New rows, or the fitted ones, with each missing cell filled in from its predictive distribution."""
-        check_whole("draws", draws, 2)
+        check_whole("draws", draws, 2, MOST_IMPUTATIONS)
         check_between("prob", prob, 0, 1)
         table, rows = self._given(X)
         return Imputation.of(self.problem, evenly(self.draws, draws), rows, table, prob, generator(seed))
@@ -256,7 +263,7 @@ class Predictive(ABC):
             return likelihood.averaged(self.problem.family, rows, draws)[0] + table.stand_in(rows)
 
         values = self._rows(X).values
-        simulated = np.asarray(self.sample(REFERENCE_ROWS, seed=0)).reshape(REFERENCE_ROWS, -1)
+        simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, generator(0))
         own, score = typicality(values), np.zeros(len(values))
         patterns, which = np.unique(np.isnan(values), axis=0, return_inverse=True)
         for number in np.flatnonzero(~patterns.all(axis=1)):  # each is ranked among rows like it

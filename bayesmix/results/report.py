@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array, Params
+from bayesmix.arrays import SHARED, Array, Params
 from bayesmix.inference.diagnostics import convergence
 from bayesmix.problem import Problem
 from bayesmix.results.laplace import standard_error
 
 DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
 MOST_PRINTED_COLUMNS = 8
+FEW_ROWS = 10  # a component with fewer, and with under half of an equal share, is nearly empty
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
@@ -20,8 +21,10 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
     family, columns = problem.family, [str(name) for name in problem.table.columns]
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | draws).items():
-        if value.ndim == 1:  # the noise's share, listed with every component
-            yield name, "", np.repeat(value[:, None], problem.n_components, axis=1)
+        if name in SHARED:  # listed with every component
+            for number, share in enumerate(value.reshape(len(value), -1).T):
+                feature = str(number) if value.ndim > 1 else ""
+                yield name, feature, np.repeat(share[:, None], problem.n_components, axis=1)
         elif value.ndim == 2:
             yield name, "", value
         elif value.ndim == 3:
@@ -86,10 +89,12 @@ def clusters(
 ) -> tuple[pd.DataFrame, str]:
     """A column for each component under its cluster's name, and a note. `merged` is by cluster."""
     table, family = problem.table, problem.family
-    sizes = np.bincount(membership.argmax(axis=1), minlength=problem.n_components)[: problem.n_components]
+    # The rows are counted as the weights count them: with their own weights, and without the point masses.
+    frequency = table.rows.frequency * ~np.isnan(table.values).all(axis=1)
+    sizes = np.bincount(membership.argmax(axis=1), frequency, problem.n_components)[: problem.n_components]
     shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
-    rows = {"rows": [str(size) for size in sizes]}
+    rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
     for name, feature, value in _entries(problem, draws):
         if name in ("weight", *(shape.name for shape in family.shapes)):
             rows[name] = [
@@ -108,26 +113,27 @@ def clusters(
         notes.append(f"summary() has the other {table.p - len(shown)} columns.")
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
-    few = max(min(2 * problem.n_parameters, table.size / 2) / len(sizes), problem.rows_each)
-    if (
-        empty := np.flatnonzero(
-            (table.rows.frequency @ membership)[: len(sizes)] * (table.size / table.fitted.frequency.sum())
-            < few
-        )
-    ).size:
+    expected = (frequency @ membership)[: len(sizes)]
+    expected = np.median(draws["weight"], axis=0) * table.size if table.whole else expected
+    if (empty := np.flatnonzero(expected < min(FEW_ROWS, table.size / len(sizes) / 2))).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
     return cells, " ".join(notes)
 
 
-def rivals(modes: list[tuple[float, Array]]) -> str:
-    """A line on each mode but the first, from every mode's probability and labels."""
-    return "".join(
-        f"RIVAL: modes[{number}] has probability {probability:.2g}, and labels "
-        f"{(labels != modes[0][1]).sum()} rows otherwise. "
-        f"The table shows modes[0], with {modes[0][0]:.2g}.\n"
-        for number, (probability, labels) in enumerate(modes)
-        if number
-    )
+def describe_mode(number: int, probability: float, moved: int, draws: Params, leading: Params) -> str:
+    """Say how a rival mode of the posterior differs from the leading one."""
+
+    def separation(name: str) -> float:
+        low, middle, high = np.quantile(leading[name], [0.25, 0.5, 0.75], axis=0)
+        return float(
+            np.max(np.abs(np.median(draws[name], axis=0) - middle) / (high - low + 1e-300), initial=0)
+        )
+
+    if moved:
+        difference = f"moves {moved} row{'s' if moved > 1 else ''} to other clusters"
+    else:
+        difference = f"gives the same labels with another {max(leading, key=separation)}"
+    return f"RIVAL: modes[{number}] has probability {probability:.2g}, and {difference}."
 
 
 def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> str:
@@ -146,12 +152,16 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
             if np.isfinite(limit[j])
         ]
         notes.append(f"Censored at a limit: {'; '.join(piles)}.")
-    for row, copies, counted in table.heaps:
+    shares = iter(draws["heap"].T if "heap" in draws else ())
+    for row, copies, mass in table.heaps:
         cells = ", ".join(f"{cell:g}" for cell in row)
-        notes.append(
-            f"Ties: the row ({cells}) occurs {copies:g} times, far more than those near it. "
-            f"It counts as {counted:g}."
-        )
+        note = f"Ties: the row ({cells}) occurs {copies:.0f} times, far more than those near it."
+        if mass:
+            note += (
+                f" It is a point mass with the share {_cell(next(shares), 1)}. The clusters' rows and "
+                "weights are those of the rest, though its copies get the likeliest cluster's label."
+            )
+        notes.append(note)
     if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
         notes.append(
             f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, names[resting]))}."

@@ -1,6 +1,7 @@
 """A fit as one netCDF tree, in the present format. `bayesmix.storage` reads it."""
 
 import hashlib
+import io
 import json
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -17,7 +18,7 @@ from bayesmix.files import replacing
 from bayesmix.priors.priors import Priors
 from bayesmix.structures.settings import Stated
 
-FORMAT = 1
+FORMAT = 2
 GROUP = "bayesmix"
 TABLE_ARRAYS = "values", "weight", "label", "limits", "resolution"
 
@@ -29,6 +30,11 @@ def digest(arrays: Params) -> str:
             name.encode() + np.ascontiguousarray(arrays[name], arrays[name].dtype.newbyteorder("<")).tobytes()
         )
     return found.hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """A name that JSON has no type for, such as a period, is saved as its text."""
+    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
 
 
 def _priors(priors: Priors) -> dict[str, Any]:
@@ -88,6 +94,8 @@ def write(fit: Any, path: Path) -> None:
             "heaps": table.heaps,
             "whole": table.whole and {"n": table.whole.n, "size": table.size, "box": table.box.tolist()},
         },
+        "guard": fit.problem.family.guard,
+        "rival": fit.rival,
         "method": fit.method,
         "latent": bool(fit.posterior and fit.posterior.problem.latent),
         "fallback": fit.fallback,
@@ -96,16 +104,17 @@ def write(fit: Any, path: Path) -> None:
         "modes": [_describe(mode, arrays, f"mode_{number}") for number, mode in enumerate(fit.modes)],
         "elsewhere": fit.diagnostics.elsewhere,
     }
-    try:
-        text = json.dumps(description, default=lambda value: value.item())
-    except AttributeError:
-        raise InputError("Only classes and names that are text or numbers can be saved.") from None
+    if not all(isinstance(name, str | int | float) for name in table.classes):
+        raise InputError("Only classes that are text or numbers can be saved.")
+    text = json.dumps(description, default=_plain)
     arrays["description"] = np.frombuffer(text.encode(), np.uint8)
     variables = {
         name: ([f"{name}.{axis}" for axis in range(value.ndim)], value) for name, value in arrays.items()
     }
     tree = fit.idata.copy() if fit.posterior else xr.DataTree()
     tree[GROUP] = xr.Dataset(variables, attrs={"sha256": digest(arrays)})
-    tree.attrs = {"bayesmix_format": FORMAT, "bayesmix_version": __version__}
+    tree.attrs = tree.attrs | {"bayesmix_format": FORMAT, "bayesmix_version": __version__}
+    contents = io.BytesIO()  # HDF5 crashes if a write fails, so it writes to memory
+    tree.to_netcdf(contents, engine="h5netcdf")
     with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(contents.getvalue())

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 from bayesmix import likelihood
 from bayesmix.arguments import check_between
-from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix.arrays import Array, Params, Seed, continuous_share, take
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table, quote
 from bayesmix.errors import InputError
@@ -80,20 +80,37 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
     standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
     standard |= {"skew": each["skew"] / unit} if family.skewed else {}
     density = np.exp(likelihood.pointwise(family, Rows(np.sinh(STEPS)[:, None]), standard))
+    rest = continuous_share(draws)[0]
+    shares = draws["heap"][0] if "heap" in draws else np.empty(0)
+    points = fit.problem.table.heap_rows @ portfolio
     mass = np.nan_to_num(density) * np.cosh(STEPS)
     x, mass = (
         middle[:, 0] + unit[:, 0] * np.sinh(STEPS),
-        mass * (draws["weight"][0] / mass.sum(axis=1))[:, None],
+        mass * (rest * draws["weight"][0] / mass.sum(axis=1))[:, None],
     )
     below, sum_below = (np.cumsum(terms, axis=1) - terms / 2 for terms in (mass, mass * x))
 
     def total(sums: Array, point: float) -> float:
         return sum(float(np.interp(point, own, running)) for own, running in zip(x, sums))
 
-    own_quantiles = [np.interp(alpha * running[-1], running, own) for own, running in zip(x, below)]
-    low, high = min(own_quantiles) - unit.max(), max(own_quantiles) + unit.max()
-    quantile = brentq(lambda point: total(below, point) - alpha, low, high, xtol=1e-9 * unit.min())
-    return np.array([-quantile, -total(sum_below, quantile) / alpha])
+    def excess(point: float) -> float:
+        return total(below, point) + float(shares @ (points <= point)) - alpha
+
+    # The quantile lies among the point masses and the components' own quantiles.
+    levels = alpha, min(alpha / rest, 1.0)
+    near = [
+        np.interp(level * running[-1], running, own) for own, running in zip(x, below) for level in levels
+    ]
+    near.extend(points)
+    quantile = brentq(
+        excess, min(near) - unit.max(), max(near) + unit.max(), xtol=1e-9 * unit.min(), maxiter=1000
+    )
+    past = (
+        quantile * total(below, quantile)
+        - total(sum_below, quantile)
+        + shares @ np.maximum(quantile - points, 0)
+    )
+    return np.array([-quantile, past / alpha - quantile])
 
 
 def _by_simulation(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmix.arrays import Array
 from bayesmix.errors import FitError, InputError
-from bayesmix.results.criteria import Elpd, Evidence, sum_error
+from bayesmix.results.criteria import BY_BIC, Elpd, Evidence, sum_error
 from bayesmix.results.fit import Fit
 
 # Each criterion's column. The first three are better when higher.
@@ -50,9 +50,13 @@ class BayesFactor:
 
     value: float
     error: float
-    reliable: bool
     converged: bool
     method: str
+    reason: str  # why it is not reliable, if it is not
+
+    @property
+    def reliable(self) -> bool:
+        return not self.reason
 
     @property
     def reading(self) -> str:
@@ -61,13 +65,9 @@ class BayesFactor:
 
     def __str__(self) -> str:
         error = "" if math.isnan(self.error) else f" +- {self.error:.2f}"
-        caveat = (
-            " A fit did NOT CONVERGE."
-            if not self.converged
-            else ""
-            if self.reliable
-            else " It is not reliable."
-        )
+        caveat = "" if self.converged else " A fit did NOT CONVERGE."
+        if self.reason:
+            caveat += f" It is not reliable: {self.reason}."
         return (
             f"log Bayes factor {self.value:.2f}{error}, by {self.method}. The evidence for the "
             f"{'first' if self.value >= 0 else 'second'} model is {self.reading}.{caveat}"
@@ -78,12 +78,21 @@ def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
     """Positive values favour `a`."""
     check_comparable({"a": a, "b": b})
     one, two = a.log_evidence(), b.log_evidence()
+    if (one.method == BY_BIC) != (two.method == BY_BIC):
+        raise InputError(
+            "One fit is by EM, whose -BIC/2 can be a hundred from the log evidence. Fit both in one way."
+        )
+    reasons = [
+        f"for the {which} model, {each.reason}"
+        for which, each in (("first", one), ("second", two))
+        if each.reason
+    ]
     return BayesFactor(
         one.value - two.value,
         math.hypot(one.error, two.error),
-        one.reliable and two.reliable,
         a.diagnostics.ok and b.diagnostics.ok,
         " and ".join(dict.fromkeys([one.method, two.method])),
+        "; ".join(reasons),
     )
 
 
@@ -102,17 +111,24 @@ def _evidence(fit: Fit) -> Evidence:
     try:
         return fit.log_evidence()
     except FitError:
-        return Evidence(math.nan, math.nan, False, "too few draws")
+        return Evidence(math.nan, math.nan, "too few draws", "there are too few draws")
+
+
+def _evidences(fits: Mapping[Any, Fit]) -> list[Evidence]:
+    """-BIC/2 can be a hundred from the log evidence, so it stands in only if every fit is by EM."""
+    all_by_em = all(fit.method == "em" for fit in fits.values())
+    unknown = Evidence(math.nan, math.nan, "not computed", "it was not computed")
+    return [_evidence(fit) if all_by_em or fit.method != "em" else unknown for fit in fits.values()]
 
 
 def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
     """`compare`, for fits that are known to be comparable."""
     table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
-    evidences = [_evidence(fit) for fit in fits.values()]
+    evidences = _evidences(fits)
     table["log_evidence"], table["evidence_error"] = np.array(
         [(each.value, each.error) for each in evidences]
     ).T
-    reliable, scores = [each.reliable for each in evidences], list[Elpd]()
+    scores: list[Elpd] = []
     if criterion in NEEDING_DRAWS or all(
         fit.posterior and not fit.problem.table.whole for fit in fits.values()
     ):
@@ -135,7 +151,7 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
         errors = np.array(
             [sum_error(score.pointwise - scores[order[0]].pointwise, score.frequency) for score in scores]
         )
-        reliable = [score.reliable for score in scores]
+        reasons = [score.reason for score in scores]
     else:
         own = (
             table["evidence_error"]
@@ -143,8 +159,13 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
             else [2 * fit.log_likelihood_error for fit in fits.values()]
         )
         errors = np.hypot(own, np.asarray(own)[order[0]]) * (np.arange(len(fits)) != order[0])
-        reliable = reliable if criterion == "evidence" else table["converged"]
+        unsettled = ["" if converged else "the fit did not converge" for converged in table["converged"]]
+        reasons = [each.reason for each in evidences] if criterion == "evidence" else unsettled
+    table["unreliable_because"] = reasons
+    reliable = [not reason for reason in reasons]
     log_odds = table["log_evidence"].mask(np.array([fit.collapsed for fit in fits.values()]))
+    if criterion in FROM_EM and log_odds.isna().any():  # the fits' evidences cannot all be had
+        log_odds = (-table["bic"] / 2).mask(np.array(degenerate))
     odds = np.exp(log_odds - log_odds.max())
     front = {column: table.pop(column), "difference": loss - loss[order[0]], "difference_error": errors}
     table = (

@@ -11,34 +11,18 @@ from bayesmix.arguments import check_whole
 from bayesmix.arrays import Array, Params, Seed, diagonal, outer, take
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
+from bayesmix.families import is_within
 from bayesmix.inference.latents import simulate
 from bayesmix.inference.options import EMOptions
 from bayesmix.inference.runtime import Runtime
+from bayesmix.interrupts import interruptible
 from bayesmix.methods import maximum_likelihood
 from bayesmix.results.fit import Fit
 from bayesmix.scales import scale_of
 from bayesmix.selection.compare import check_comparable
 
-# The families that each one is a special case or a limit of.
-WITHIN = {
-    "normal": (
-        "t",
-        "skew_normal",
-        "unrestricted_skew_normal",
-        "power_exponential",
-        "contaminated_normal",
-        "nig",
-        "variance_gamma",
-    ),
-    "t": ("skew_t", "unrestricted_skew_t", "skew_t_normal", "gh_skew_t"),
-    "skew_normal": ("skew_t", "skew_t_normal"),
-    "unrestricted_skew_normal": ("unrestricted_skew_t",),
-    "sal": ("variance_gamma",),
-    "nig": ("gh",),
-    "variance_gamma": ("gh",),
-    "gh_skew_t": ("gh",),
-}
 REPLICATES = 199
+MOST_REPLICATES = 100_000
 SHORTFALL = 0.5  # in log-likelihood, that the bounds on shapes can cost an alternative
 TOLERANCE = 1e-3  # in standard deviations, to which a structure must reproduce a fit that it contains
 
@@ -58,10 +42,6 @@ class LikelihoodRatioTest:
             else f"chi-squared on {self.df} df"
         )
         return f"Likelihood ratio {self.statistic:.2f}, p = {self.p_value:.3g} by {law}"
-
-
-def _is_within(family: str, other: str) -> bool:
-    return family == other or any(_is_within(wider, other) for wider in WITHIN.get(family, ()))
 
 
 def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
@@ -87,7 +67,7 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     faults = {
         "the alternative has no more parameters; give the smaller model first": small.dimension
         >= large.dimension,
-        f"{large.family} does not contain {small.family}": not _is_within(
+        f"{large.family} does not contain {small.family}": not is_within(
             small.family.name, large.family.name
         ),
         "the alternative has fewer components": small.n_components > large.n_components,
@@ -104,7 +84,11 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     }
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise InputError(f"The fits are not nested: {fault}. Use bayes_factor or compare.")
-    alike = all(getattr(small, name) == getattr(large, name) for name in ("family", "n_components", "noise"))
+    alike = (small.family.name, small.n_components, small.noise) == (
+        large.family.name,
+        large.n_components,
+        large.noise,
+    )
     shapes = ((null.params[shape.name], *shape.bounds) for shape in small.family.shapes)
     # A shape that runs off to a limit, as `df` does for normal data, never quite reaches its bound.
     inside = all(
@@ -118,7 +102,8 @@ def _replicate(null: Fit, rng: np.random.Generator) -> Table:
     """A table from the null's fit, with the same gaps, limits and known labels."""
     table, rows = null.problem.table, null.problem.table.fitted
     rows = rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
-    values = simulate(null.problem, take(null.params, None), len(rows), rng, rows.allowed)
+    continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
+    values = simulate(null.problem, continuous, len(rows), rng, rows.allowed)
     label = rows.label.astype(int) if len(rows.label) else None
     values[np.isnan(rows.values)] = np.nan
     return replace(table, values=values, index=pd.RangeIndex(len(values)), weight=None, label=label, heaps=())
@@ -163,7 +148,7 @@ def likelihood_ratio_test(
     """
     check_comparable({"null": null, "alternative": alternative})
     runtime, count = Runtime.of(seed, cores, progress), REPLICATES if n_bootstrap is None else n_bootstrap
-    check_whole("n_bootstrap", count, 1)
+    check_whole("n_bootstrap", count, 1, MOST_REPLICATES)
     regular, table = _is_regular(null, alternative), null.problem.table
     if null.maximum.degenerate or alternative.maximum.degenerate:
         raise FitError("A fit is degenerate, so its likelihood is no guide. Try fewer components.")
@@ -179,8 +164,8 @@ def likelihood_ratio_test(
         from scipy.special import chdtrc  # slow to import
 
         return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)), "chi-squared", np.empty(0))
-    if not table.heaps and (table.rows.frequency % 1).any():
-        raise InputError("The bootstrap needs weights that are whole numbers, and no label_weight.")
+    if not table.has_frequencies:
+        raise InputError("The bootstrap needs weights that are frequencies, and no label_weight.")
 
     def one(rng: np.random.Generator) -> float:
         found = _simulated_statistic(null, alternative, replace(runtime, rng=rng, progress=False))
@@ -188,7 +173,7 @@ def likelihood_ratio_test(
         return found
 
     with parallel.using(runtime.cores), runtime.bar("Bootstrap", count, " tables") as bar:
-        replicates = np.array(parallel.in_threads(one, runtime.rng.spawn(count)))
+        replicates = np.array(interruptible(parallel.in_threads)(one, runtime.rng.spawn(count)))
     return LikelihoodRatioTest(
         statistic, df, (1 + (replicates >= statistic).sum()) / (1 + count), "bootstrap", replicates
     )

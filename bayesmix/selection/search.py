@@ -24,6 +24,7 @@ from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, ranking
 
 CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
 MOST_CONTENDERS = 8
+WITHIN_REACH = 7.0  # in log evidence: a model that is further behind holds under 0.1% of the probability
 MOST_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
 
 type Outcomes[T] = dict[str, T | str]
@@ -31,10 +32,7 @@ type Outcomes[T] = dict[str, T | str]
 
 def _same_model(one: Fit, other: Fit) -> bool:
     """As many structures are with one component."""
-    alike = all(
-        getattr(one.problem, name) == getattr(other.problem, name)
-        for name in ("family", "n_components", "n_parameters")
-    )
+    alike = len({(fit.model.family, fit.problem.n_components, fit.n_parameters) for fit in (one, other)}) == 1
     return alike and abs(one.log_likelihood - other.log_likelihood) < 0.01
 
 
@@ -164,7 +162,31 @@ class Search:
         ]
 
     def contenders(self) -> list[str]:
-        return self._leaders()[: 1 if self.criterion in FROM_EM else None]
+        """List the leaders. BIC is too far from the evidence to rule a family out, so each has one."""
+        if self.criterion != "evidence":
+            return self._leaders()[: 1 if self.criterion in FROM_EM else None]
+        best: dict[str, str] = {}
+        for name in sorted(self.starts, key=lambda name: self.starts[name].fit.bic):
+            if not self.starts[name].fit.collapsed:
+                best.setdefault(self.grid[name].family, name)
+        return list(dict.fromkeys([*self._leaders(), *best.values()]))
+
+    def _next_in_line(self) -> list[str]:
+        """List the untried neighbours in K of each kind of model's best, where they could yet lead."""
+        evidence = ranking(self.refined, "evidence")["log_evidence"].dropna()
+        lines: dict[Any, list[str]] = {}
+        for name in sorted(self.starts, key=lambda name: self.grid[name].n_components):
+            lines.setdefault((self.grid[name].family, self.grid[name].covariance), []).append(name)
+        names = []
+        for line in lines.values():
+            own = evidence[evidence.index.isin(line)]
+            if own.empty:
+                continue
+            at = line.index(own.idxmax())
+            names += line[at + 1 : at + 2]
+            if own.max() > evidence.max() - WITHIN_REACH:
+                names += line[max(at - 1, 0) : at]
+        return [name for name in names if name not in self.refined and name not in self.failures]
 
     def refine(self, names: list[str], options: Any) -> None:
         jobs: list[Any] = [
@@ -176,14 +198,24 @@ class Search:
             self._run(self.method.upper(), batch, self.refined)
 
     def sample(self, names: list[str]) -> None:
-        """A model with a component to spare is slow to converge, and seldom wins.
+        """Refine these models, and go on to the next K of each for as long as the evidence rises.
 
-        So each but EM's favourite gets one round of draws, and more only if it then leads.
+        A model with a component to spare is slow to converge, and seldom wins. So each but EM's favourite
+        gets one round of draws, and more only if it then leads.
         """
         adaptive = self.method == "nuts" and not self.options.draws and self.criterion not in FROM_EM
-        tentative = names[1:] if adaptive else []
-        self.refine([name for name in names if name not in tentative], self.options)
-        self.refine(tentative, replace(self.options, draws=500, target_accept=0.85) if adaptive else None)
-        while self.refined and (best := ranking(self.refined, self.criterion).index[0]) in tentative:
+        brief = replace(self.options, draws=500, target_accept=0.85) if adaptive else self.options
+        self.refine(names[:1], self.options)
+        tentative = []
+        waiting = names[1:]
+        while True:
+            self.refine(waiting, brief)
+            tentative += waiting if adaptive else []
+            waiting = self._next_in_line() if self.refined and self.criterion == "evidence" else []
+            if waiting:
+                continue
+            best = ranking(self.refined, self.criterion).index[0] if self.refined else None
+            if best not in tentative:
+                return
             tentative.remove(best)
             self.refine([best], self.options)

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import display, likelihood, parallel
+from bayesmix.arguments import MOST_COMPONENTS
 from bayesmix.arrays import Array, Seed
+from bayesmix.data.marks import Marks
 from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.inference.runtime import Runtime
+from bayesmix.interrupts import interruptible
 from bayesmix.methods import check_suits, method_options
 from bayesmix.mixture import Mixture
 from bayesmix.priors.priors import Priors
@@ -47,8 +50,8 @@ class Selection:
 
     @property
     def n_components_posterior(self) -> pd.Series:
-        """The probability of each K, under a uniform prior over the grid."""
-        return self.table.groupby("n_components")["probability"].sum()
+        """The probability of each K, among the models whose evidence was computed; NaN where none was."""
+        return self.table.groupby("n_components")["probability"].sum(min_count=1)
 
     def score_samples(self, X: Any) -> Array:
         """The log predictive density, averaged over the models by their probabilities."""
@@ -61,16 +64,24 @@ class Selection:
 
     @property
     def verdict(self) -> str:
-        (best, *others), column = self.table.index, self.table.columns[2]
-        if not others or pd.isna(gap := self.table["difference"].iloc[1]):
-            return f"Best: {best}."
-        close = gap < max(
-            2 * np.nan_to_num(self.table["difference_error"].iloc[1]), 2 if column in FROM_EM else 1
-        )
-        close |= column == "log_evidence" and self.table["probability"].iloc[0] < CLOSE
-        return f"Best: {best}." + (
-            f" The choice is close: {others[0]} is {abs(gap):.1f} behind." if close else ""
-        )
+        """The best model, and whatever makes that choice less than clear."""
+        table, criterion = self.table, self.table.columns[2]
+        best, others = table.iloc[0], table.iloc[1:].dropna(subset="difference")
+        sentences = [f"Best: {best.name}."]
+        if len(sound := others[others["status"] != "degenerate"]):
+            rival = sound.iloc[0]
+            gap, error = rival["difference"], np.nan_to_num(rival["difference_error"])
+            doubtful = criterion == "log_evidence" and best["probability"] < CLOSE
+            if doubtful or gap < max(2 * error, 2 if criterion in FROM_EM else 1):
+                spread = f" +- {error:.1f}" if error >= 0.05 else ""
+                sentences.append(f"The choice is close: {rival.name} is {gap:.1f}{spread} behind.")
+        if len(ahead := others[(others["status"] == "degenerate") & (others["difference"] < 0)]):
+            sentences.append(f"{ahead.index[0]} scores better only because it is degenerate.")
+        weighty = table[table["probability"] > 1 - CLOSE]
+        for name, row in weighty[weighty["method"] != "em"].iterrows():
+            if row["unreliable_because"] and criterion not in FROM_EM:
+                sentences.append(f"The {criterion} of {name} is not reliable: {row['unreliable_because']}.")
+        return " ".join(sentences)
 
     @property
     def _cells(self) -> pd.DataFrame:
@@ -94,9 +105,10 @@ class Selection:
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    values = (
-        list(dict.fromkeys(given)) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    )
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    values = list(dict.fromkeys(itertools.islice(given, MOST_COMPONENTS + 1))) if several else [given]
+    if len(values) > MOST_COMPONENTS:
+        raise InputError(f"{name} must have at most {MOST_COMPONENTS} entries.")
     if not values:
         raise InputError(f"{name} is empty.")
     return values
@@ -157,6 +169,7 @@ def select(
     resolution: Any = "auto",
     noise: bool = False,
     weights: Any = None,
+    sampling_weights: bool | None = None,
     labels: Any = None,
     label_weight: float | None = None,
     screen: bool = True,
@@ -184,7 +197,7 @@ def select(
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
-    weights, labels, label_weight, method, seed, progress, cores, **options
+    weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
     """
     check_criterion(criterion)
@@ -218,16 +231,21 @@ def select(
         )
         for family, covariance, k in itertools.product(*axes)
     }
-    table = next(iter(grid.values())).table(X, weights, labels, label_weight)
-    search = Search(table, grid, method, settings, runtime, criterion, executor)
-    with parallel.using(runtime.cores):
-        search.screen(roughly=screen)
-        if method != "em":
-            contenders = search.contenders()
-            search.sample(
-                contenders + [name for name in search.starts if not screen and name not in contenders]
-            )
-        selection = _result(search, criterion)
+    marks = Marks(weights, labels, label_weight, sampling_weights)
+
+    @interruptible
+    def work() -> Selection:
+        table = next(iter(grid.values())).table(X, marks)
+        search = Search(table, grid, method, settings, runtime, criterion, executor)
+        with parallel.using(runtime.cores):
+            search.screen(roughly=screen)
+            if method != "em":
+                contenders = search.contenders()
+                others = [] if screen else [name for name in search.starts if name not in contenders]
+                search.sample(contenders + others)
+            return _result(search, criterion)
+
+    selection = work()
     if not selection.best.diagnostics.ok:
         warnings.warn(
             f"The best model, {selection.table.index[0]}: {selection.best.diagnostics}",
