@@ -14,6 +14,7 @@ POLL = 0.05  # seconds; on some systems a signal does not end a wait
 GRACE = 0.3  # seconds that abandoned work is given to end, before the caller hears of the interrupt
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_ending: list[threading.Thread] = []  # abandoned, and perhaps still in an import or in the compiler
 
 
 def check() -> None:
@@ -34,10 +35,13 @@ def interruptible[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         errors: list[BaseException] = []
         abandoned = threading.Event()
         finished = threading.Lock()
+        _ending[:] = earlier_work = [thread for thread in _ending if thread.is_alive()]
 
         def work() -> None:
             _abandoned.set(abandoned)
             try:
+                for earlier in earlier_work:  # two threads could deadlock between imports and compilation
+                    earlier.join()
                 results.append(function(*arguments, **keywords))
             except BaseException as error:
                 errors.append(error)
@@ -52,6 +56,7 @@ def interruptible[**P, R](function: Callable[P, R]) -> Callable[P, R]:
                 pass
         except BaseException:
             abandoned.set()
+            _ending.append(worker)
             finished.acquire(timeout=GRACE)
             raise
         worker.join()

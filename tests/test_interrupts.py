@@ -8,7 +8,7 @@ import sys
 import pytest
 
 PROGRAM = """
-import json, os, signal, sys, threading, time
+import faulthandler, json, os, signal, sys, threading, time
 import numpy as np
 import bayesmix as bm
 
@@ -27,13 +27,16 @@ def interrupt():
 
 
 for attempt in range(count):
+    faulthandler.dump_traceback_later(200, exit=True)
     method = methods[attempt % len(methods)]
     fit = model.fit(X, method="em", seed=0) if method == "predict" else None
     try:
+        sent = np.inf
         threading.Timer(rng.uniform(0, longest), interrupt).start()
-        while True:
+        while time.process_time() < sent + 5:
             result = fit.predict(X) if fit else model.fit(X, method=method, seed=0)
             assert fit or result.method == method
+        sys.exit(f"An interrupt of {method} was lost.")
     except KeyboardInterrupt:
         delays.append(time.process_time() - sent)
 fit = model.fit(X, seed=1)

@@ -55,7 +55,7 @@ def test_the_partition_is_the_best_of_all(loss, seed):
         return np.dot([2, -1, -1], [-(p[p > 0] / 6) @ np.log(p[p > 0] / 6) for p in cells])
 
     every = [np.array(labels) for labels in itertools.product(*(range(i + 1) for i in range(6)))]
-    found = Partition.best(draws, truth, loss)
+    found = Partition.best(draws, truth, loss, np.ones(len(truth)))
     assert found.expected_loss == pytest.approx(
         min(np.mean([distance(labels, draw) for draw in draws]) for labels in every)
     )

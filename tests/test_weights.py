@@ -77,6 +77,33 @@ def test_marks_stay_with_their_rows_in_a_reordered_dask_table(how, frame):
     )
     assert fit.bic == pytest.approx(expected.bic, abs=0.01)
     np.testing.assert_allclose(fit.params["weight"], expected.params["weight"], atol=1e-5)
+    labels = fit.to_frame().compute()["label"]
+    assert labels.value_counts().to_dict() == pd.Series(expected.labels).value_counts().to_dict()
     for X, labels in (moved[["a", "b"]].to_dask_array(), moved["known"]), (moved[["a", "b"]], np.zeros(6000)):
         with pytest.raises(bm.InputError, match="no fixed order"):
             bm.Mixture("normal", 2).fit(X, labels=labels, method="em")
+
+
+@pytest.mark.parametrize("kind", ["frame", "array"])
+def test_a_dask_fit_keeps_the_labels_that_were_given(kind, frame):
+    known = frame["known"].to_numpy().copy()
+    known[:6] = [1, 0] * 3  # against the rows' values
+    X = dd.from_pandas(frame[["a", "b"]], npartitions=3)
+    X = X if kind == "frame" else X.to_dask_array(lengths=True)
+    fit, expected = (
+        bm.Mixture("normal", 2).fit(each, labels=known, method="em", seed=0)
+        for each in (X, frame[["a", "b"]])
+    )
+    np.testing.assert_array_equal(fit.labels.compute(), expected.labels)
+    np.testing.assert_allclose(fit.to_frame().compute(), expected.to_frame(), atol=1e-4)
+
+
+def test_a_partition_counts_the_weights():
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.arange(200) % 2 * 3.5)
+    weights = np.where(abs(x - 1.75) > 1.5, 6, rng.integers(2, size=200))
+    weighted, repeated = (
+        bm.Mixture("normal", 2, resolution=False).fit(rows, weights=own, seed=0).partition()
+        for rows, own in ((x, weights), (np.repeat(x, weights), None))
+    )
+    assert weighted.expected_loss == pytest.approx(repeated.expected_loss, abs=0.02)

@@ -118,17 +118,8 @@ def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
     return replace(table, **marks), np.array(box), weight_totals(table)
 
 
-def _codes(table: Table, classes: tuple[Any, ...]) -> Array | None:
-    """Each block has numbered its own classes."""
-    if not classes:
-        return None
-    return np.array([*map(classes.index, table.classes), -1])[
-        np.full(table.n, -1) if table.label is None else table.label
-    ]
-
-
 def sampled(data: Any, marks: Marks) -> Table:
-    """Its `whole` has blocks that are tables, until `distributed` makes rows of them."""
+    """Its `whole` has only tables, until `distributed` makes blocks of rows of them."""
     given = {"weights": marks.weights, "labels": marks.labels}
     blocks, joined = _joined(data, given)
     known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
@@ -155,7 +146,7 @@ def sampled(data: Any, marks: Marks) -> Table:
         values=np.concatenate([sample.values for sample in samples]),
         index=samples[0].index.append([sample.index for sample in samples[1:]]),
         weight=None if samples[0].weight is None else np.concatenate([sample.weight for sample in samples]),
-        label=np.concatenate([_codes(sample, classes) for sample in samples]) if classes else None,
+        label=np.concatenate([sample.codes(classes) for sample in samples]) if classes else None,
         classes=classes,
         whole=Whole(n, n, np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]), data, tables),
     )
@@ -167,7 +158,7 @@ def _copies(block: Table, row: tuple[float, ...]) -> float:
 
 def _in_whole(heap: Heap, sample: Table) -> Heap:
     assert sample.whole
-    copies = sum(sample.whole.each(partial(_copies, row=heap.row)))
+    copies = sum(dask.compute(*(dask.delayed(_copies)(block, heap.row) for block in sample.whole.tables)))
     return Heap(heap.row, copies, copies * heap.mass / heap.copies)
 
 
@@ -177,7 +168,7 @@ def _rows(block: Table, settled: Table) -> Rows:
         "values": block.values,
         "index": block.index,
         "weight": block.weight,
-        "label": _codes(block, settled.classes),
+        "label": block.codes(settled.classes) if settled.classes else None,
     }
     return replace(settled, **marked).fitted
 
@@ -196,7 +187,7 @@ def distributed(table: Table) -> Table:
     assert table.whole
     settings = replace(table, values=table.values[:0], index=table.index[:0], weight=None, label=None)
     settings = replace(settings, whole=Whole(table.whole.n, table.whole.size, table.whole.box))
-    blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.whole.blocks]
+    blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.whole.tables]
     on_a_cluster = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
     whole = replace(table.whole, blocks=list(dask.persist(*blocks)) if on_a_cluster else blocks)
     lengths, sizes, censored = map(np.array, zip(*whole.each(_counts)))

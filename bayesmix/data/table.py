@@ -52,6 +52,9 @@ class Table:
     span: int = 1  # components for each cluster
     whole: Whole | None = None  # if these rows are only a sample of a Dask collection
 
+    def __len__(self) -> int:
+        return self.n
+
     @property
     def n(self) -> int:
         return len(self.values)
@@ -195,6 +198,12 @@ class Table:
     def every_row(self) -> Rows | Whole:
         """`fitted`, or the rows that it is a sample of."""
         return self.whole or self.fitted
+
+    def codes(self, classes: tuple[Any, ...]) -> Array:
+        """Return each row's place among these classes, which include its own, or -1."""
+        if self.label is None:
+            return np.full(self.n, -1)
+        return np.array([*map(classes.index, self.classes), -1])[self.label]
 
     def in_memory(self, purpose: str) -> "Table":
         if self.whole:

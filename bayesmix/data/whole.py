@@ -23,7 +23,8 @@ class Whole:
     size: float
     box: Array
     source: Any = None  # the collection, as it was given
-    blocks: list[Any] = field(default_factory=list)  # delayed
+    tables: list[Any] = field(default_factory=list)  # delayed, one for each block
+    blocks: list[Any] = field(default_factory=list)  # their fitted rows, delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     censored_counts: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     patterns = 1

@@ -17,13 +17,23 @@ LOSSES: dict[str, Callable[[Array, int], Array]] = {
     "binder": lambda size, n: size * (size - 1) / (n * (n - 1)),
 }
 SPARE_CLUSTERS = 20  # Binder's loss puts doubtful rows in clusters of their own
+FINENESS = 64  # copies that a row of average weight counts as
+MOST_COPIES = 4_000_000  # in all, for the search has a table of that length
 
 
-def distances(labels: Array, draws: Array, loss: str) -> Array:
+def whole_copies(weight: Array) -> Array:
+    """Return whole numbers from 1 that are in proportion to the weights, for the losses to count."""
+    if np.ptp(weight) == 0:
+        return np.ones(len(weight), dtype=np.int64)
+    scale = np.clip(MOST_COPIES // len(weight), 1, FINENESS) / weight.mean()
+    return np.maximum(np.round(weight * scale), 1).astype(np.int64)
+
+
+def distances(labels: Array, draws: Array, loss: str, copies: Array | None = None) -> Array:
     """From one partition to each of (S, n): the variation of information, or the share of pairs."""
-    f, n, width = LOSSES[loss], len(labels), int(draws.max()) + 1
+    f, n, width = LOSSES[loss], len(labels) if copies is None else int(copies.sum()), int(draws.max()) + 1
     tables = np.array(
-        [np.bincount(labels * width + draw, minlength=(labels.max() + 1) * width) for draw in draws]
+        [np.bincount(labels * width + draw, copies, minlength=(labels.max() + 1) * width) for draw in draws]
     )
     tables = tables.reshape(len(draws), -1, width)
     margins = f(tables.sum(axis=1), n).sum(axis=1) + f(tables.sum(axis=2), n).sum(axis=1)
@@ -50,13 +60,16 @@ class Partition:
     loss: str
     expected_loss: float
     draws: Array = field(repr=False)
+    copies: Array = field(repr=False)
 
     @classmethod
-    def best(cls, draws: Array, likeliest: Array, loss: str) -> "Partition":
+    def best(cls, draws: Array, likeliest: Array, loss: str, weight: Array) -> "Partition":
         if loss not in LOSSES:
             raise InputError(f"There is no loss {loss!r}. Choose from {', '.join(LOSSES)}.")
         n, components, by_row = len(likeliest), int(draws.max()) + 1, np.ascontiguousarray(draws.T)
-        growth = n * np.diff(LOSSES[loss](np.arange(n + 1), n))
+        copies = whole_copies(weight)
+        total = int(copies.sum())
+        f = total * LOSSES[loss](np.arange(total + 1.0), total)
         starts = [
             start.astype(np.int64) for start in (likeliest, np.zeros(n), *draws[:: len(draws) // 3 + 1])
         ]
@@ -64,15 +77,16 @@ class Partition:
             improve(
                 labels,
                 by_row,
-                growth,
+                copies,
+                f,
                 np.zeros(
                     (max(components, likeliest.max() + 1) + SPARE_CLUSTERS, len(draws), components),
                     dtype=np.int64,
                 ),
             )
-        losses = [distances(labels, draws, loss).mean() for labels in starts]
+        losses = [distances(labels, draws, loss, copies).mean() for labels in starts]
         used, labels = np.unique(starts[np.argmin(np.round(losses, 12))], return_inverse=True)
-        return cls(labels, len(used), loss, float(min(losses)), draws)
+        return cls(labels, len(used), loss, float(min(losses)), draws, copies)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.labels, dtype=dtype, copy=copy)
@@ -82,7 +96,7 @@ class Partition:
 
     def credible_ball(self, prob: float = 0.95) -> CredibleBall:
         check_between("prob", prob, 0, 1)
-        distance = distances(self.labels, self.draws, self.loss)
+        distance = distances(self.labels, self.draws, self.loss, self.copies)
         radius = float(np.quantile(distance, prob, method="inverted_cdf"))
         inside, distance = self.draws[distance <= radius], distance[distance <= radius]
         clusters = np.array([len(np.unique(draw)) for draw in inside])

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -58,12 +59,14 @@ def _lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
 
     @wraps(method)
     def predict(self: "Predictive", X: Any = None) -> Any:
-        rows = self.problem.table.whole.source if X is None and self.problem.table.whole else X
+        table = self.problem.table
+        rows = table.whole.source if X is None and table.whole else X
         if not is_dask(rows):
             return method(self, X)
         from bayesmix.results.lazy import lazily  # Dask is an extra
 
-        return lazily(getattr(self, method.__name__), rows, self.problem.table)
+        labelled = table.whole.tables if X is None and table.whole and table.classes else None
+        return lazily(getattr(self, method.__name__), rows, table, labelled)
 
     return cast(F, predict)
 
@@ -94,6 +97,8 @@ class Predictive(ABC):
         own = self.problem.table
         if X is None:
             return own, own.in_memory("This").rows
+        if isinstance(X, Table):  # a block of the fitted collection, with its known labels
+            return X, replace(own.as_rows(X.values), label=X.codes(own.classes).astype(float), span=own.span)
         table = own.matching(X)
         self.problem.family.check_rows(rows := own.as_rows(table.values))
         return table, rows
@@ -306,7 +311,9 @@ class Predictive(ABC):
 
     def partition(self, loss: str = "vi") -> Partition:
         """The clustering of least expected loss: ``"vi"``, the variation of information, or ``"binder"``."""
-        return Partition.best(self._label_draws, self.membership.argmax(axis=1), loss)
+        return Partition.best(
+            self._label_draws, self.membership.argmax(axis=1), loss, self.problem.table.frequency
+        )
 
     def credible_ball(self, prob: float = 0.95, loss: str = "vi") -> CredibleBall:
         """That of `partition`."""
@@ -315,6 +322,9 @@ class Predictive(ABC):
     def occupied_components(self) -> pd.Series:
         """The posterior probability of each number of components that hold at least one row."""
         components = self.problem.n_clusters
-        occupied = [np.count_nonzero(np.bincount(labels)[:components]) for labels in self._label_draws]
+        weight = self.problem.table.rows.frequency
+        occupied = [
+            np.count_nonzero(np.bincount(labels, weight)[:components]) for labels in self._label_draws
+        ]
         shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
         return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")
