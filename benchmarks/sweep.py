@@ -39,7 +39,8 @@ def sweep(family, X):
         "skew": np.ones((1, COMPONENTS, p)),
         "scale": each[..., None, None] * (np.eye(p) + 0.3),
     }
-    return min(timed(lambda: likelihood.sums(FAMILIES[family], Rows(X), params))[1] for _ in range(4))
+    fitted = FAMILIES[family].for_rows(len(X) / COMPONENTS, p)
+    return min(timed(lambda: likelihood.sums(fitted, Rows(X), params))[1] for _ in range(4))
 
 
 if __name__ == "__main__":
