@@ -25,7 +25,7 @@ _MODULES = {
     "plots.densities": ["plot_density", "plot_predictive"],
     "plots.memberships": ["plot_coclustering", "plot_membership"],
     "plots.selection": ["plot_selection"],
-    "data.readers": ["read_table"],
+    "io.read": ["read_table"],
     "storage": ["load"],
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],

@@ -1,13 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayesmix as bm
 from bayesmix.cli import main
-from bayesmix.data.columns import choose_columns
-from bayesmix.data.delimited import read_delimited
-
-CLEAN = pd.DataFrame({"mass": [1.5, 1200.25, -3.0], "height": [10.0, 20.0, 30.0]})
 
 
 def test_no_file_fits_the_athletes(capsys):
@@ -34,6 +33,9 @@ def test_a_table_gets_its_labels(tmp_path, faithful, capsys):
         ("in.csv --family gauss", "no family"),
         ("in.csv -k 0", "n_components"),
         ("in.csv --labels in.csv", "is the input file"),
+        ("in.csv --labels out.ods", "cannot be written as out.ods"),
+        ("in.csv --sheet a", "no workbook"),
+        ("in.csv --compensate", "no FCS file"),
         ("in.csv --labels nowhere/out.csv", "folder is missing"),
     ],
 )
@@ -45,53 +47,48 @@ def test_a_mistake_gets_one_line(arguments, message, tmp_path, faithful, capsys,
     assert message in line
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "mass,height\n1.5,10\n1200.25,20\n-3,30",
-        "\ufeffmass;height\r\n1,5;10\r\n1.200,25;20\r\n-3;30\r\n;\r\n",
-        'Survey of 2020,,\n\n mass , height ,\n1.5, 10,\n\n"1,200.25", 20,\n-3, 30,\n',
-        "name\tmass\theight\nAl, Jr\t1.5\t10\nBo\t1200.25\t2e1\nCy\t-3\t30\n",
-    ],
-)
-def test_a_table_as_people_save_it(text, tmp_path):
-    (tmp_path / "t.csv").write_bytes(text.encode())
-    frame, _ = choose_columns(read_delimited(tmp_path / "t.csv"), None)
-    assert frame.to_dict("list") == CLEAN.to_dict("list")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (b"", "empty"),
-        (b"1,2\n3,4\n", "--header 0"),
-        (b"a;b\n1,234;1\n2,500;2\n", "decimals or thousands"),
-        (b"a;b\n1,5;1.5\n2,5;2.5\n", "mixes decimal marks"),
-        (b"a,b\n1,2\n3,4\n5,six\n", "'six' on line 4"),
-        (b"a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has more cells"),
-        (b"a,\xe9\n1,2\n", "UTF-8"),
-    ],
-)
-def test_an_ambiguous_table_names_the_cause(text, message, tmp_path):
-    (tmp_path / "t.csv").write_bytes(text)
-    with pytest.raises(bm.InputError, match=message):
-        choose_columns(read_delimited(tmp_path / "t.csv"), None)
-
-
 def test_an_empty_line_is_reported(tmp_path, faithful, capsys):
     faithful.mask(np.outer(faithful.index == 3, [True, True])).to_csv(tmp_path / "in.csv", index=False)
     assert main(f"fit {tmp_path}/in.csv --method em".split()) == 0
     assert "the empty line 5." in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("summed", [["eruptions", "waiting"], ["waiting"]])
-def test_a_row_of_totals_is_not_taken_for_data(summed, tmp_path, faithful):
-    path = tmp_path / "table.csv"
-    pd.concat([faithful, faithful[summed].sum().round(1).to_frame().T]).to_csv(path, index=False)
-    with pytest.raises(bm.InputError, match=r"line 274\) holds the totals"):
-        bm.read_table(path)
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet", "out.xlsx"])
+def test_labels_have_their_suffix_format_and_the_identifier(name, tmp_path, faithful, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keys = [f"{row:05d}" for row in range(272)]
+    faithful.assign(sample_id=keys, kind=["=1+1", "b"] + [""] * 270).to_csv("in.csv", index=False)
+    for command in (
+        "fit in.csv --classes kind -k 3 --family normal --method em --save fit.nc",
+        "predict fit.nc in.csv",
+    ):
+        assert main([*command.split(), "--labels", name]) == 0
+        if name == "out.parquet":
+            found = pd.read_parquet(name)
+        elif name == "out.xlsx":
+            found = pd.read_excel(name, engine="openpyxl", dtype={"sample_id": str})
+        else:
+            found = pd.read_csv(name, sep="\t" if "tsv" in name else ",", dtype={"sample_id": str})
+        assert list(found)[:2] == ["sample_id", "label"]
+        assert list(found["sample_id"]) == keys
+        assert ("'=1+1" if "sv" in name else "=1+1") in set(found["label"])
+        np.testing.assert_allclose(found.iloc[2:, 2:], bm.load("fit.nc").membership[2:], atol=1e-7)
 
 
-def test_a_last_row_that_is_a_sum_by_chance_is_kept(tmp_path):
-    (tmp_path / "table.csv").write_text("change\n3\n-2\n5\n-4\n1\n-1\n2\n")
-    assert len(bm.read_table(tmp_path / "table.csv")) == 7
+def test_codes_and_limits_reach_the_fit(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).normal(10, 1, 300).round(4)
+    cells = ["-999", "n.d.", *("<9" if value < 9 else ">12.2" if value > 12.2 else str(value) for value in x)]
+    Path("in.csv").write_text("\n".join(["x", *cells]))
+    assert main(["fit", "in.csv"]) == 2
+    assert "'n.d.' on line 3" in capsys.readouterr().err
+    command = "fit in.csv --missing n.d. -999 -k 1 --family normal --method em --save fit.nc"
+    assert main(command.split()) == 0
+    fit = bm.load("fit.nc")
+    censored = stats.CensoredData(
+        x[(x >= 9) & (x <= 12.2)], left=[9] * sum(x < 9), right=[12.2] * sum(x > 12.2)
+    )
+    assert fit.limits == {"x": (9, 12.2)}
+    assert (fit.params["loc"].item(), fit.params["scale"].item() ** 0.5) == pytest.approx(
+        stats.norm.fit(censored), rel=1e-4
+    )

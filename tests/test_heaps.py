@@ -93,15 +93,51 @@ def test_a_heap_among_rounded_values_leaves_no_hole():
 
 @pytest.mark.parametrize(
     ("code", "share", "rounded"),
-    [(-999, 0.04, False), (9999, 0.2, False), (-999, 0.002, False), (-40, 0.04, False), (99, 0.04, True)],
+    [
+        (-999, 0.04, False),
+        (9999, 0.2, False),
+        (-999, 0.002, False),
+        (-40, 0.04, False),
+        (99, 0.04, True),
+        (-88, 0.04, True),
+    ],
 )
 @pytest.mark.parametrize("whole_rows", [False, True])
 def test_a_code_is_refused(code, share, rounded, whole_rows):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(np.repeat([5, 9], 250)[:, None], 0.7, (500, 3)), columns=list("abc"))
     X = X.round() if rounded else X
-    X.loc[: share * 500 - 1, list("abc") if whole_rows and code != -40 else "a"] = code
+    X.loc[: share * 500 - 1, list("abc") if whole_rows and code not in (-40, -88) else "a"] = code
     with pytest.raises(bm.InputError, match=f"'a' holds {code},.*NaN.*limits="):
         bm.Mixture().fit(X)
     fit = bm.Mixture("t").fit(X.replace(code, np.nan), method="em", seed=0)
     assert bm.metrics.adjusted_rand(X.index[100:] < 250, fit.labels[100:]) > 0.95
+
+
+def test_codes_in_company_and_beside_stated_limits():
+    X = pd.DataFrame(np.random.default_rng(0).normal(7, 2, (600, 2)), columns=["a", "b"])
+    several, single = X.copy(), X.astype("float32")
+    several.loc[:39, "b"] = np.repeat([996, 997, 998, 999], 10)
+    single.loc[:1, "b"] = np.float32(-999.9)
+    for table, message in (several, r"999,.*\(None, LIMIT\)"), (single, r"-999.9,.*\(LIMIT, None\)"):
+        with pytest.raises(bm.InputError, match=f"'b' holds {message}"):
+            bm.Mixture(limits={"a": (0, None)}).fit(table)
+    assert bm.Mixture("normal", 1, limits=(None, 20)).fit(several, method="em").limits["b"] == (None, 20)
+
+
+def test_clusters_of_few_levels_are_no_codes():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.integers(1, 4, 100), rng.normal(60, 6, 300).round()])
+    assert sorted(np.bincount(bm.Mixture("normal", 2).fit(x, method="em", seed=0).labels)) == [100, 300]
+
+
+@pytest.mark.parametrize("form", ["frequency", "gaps"])
+def test_a_heap_in_other_forms(form):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(400, 2)) + np.repeat([0, 8], 200)[:, None], np.full((600, 2), 0.5)])
+    marks = (
+        {"weights": np.r_[1.5, np.ones(399), 600], "sampling_weights": False} if form == "frequency" else {}
+    )
+    X[rng.random(1000) < 0.25 * (form == "gaps"), 1] = np.nan
+    fit = bm.Mixture("normal", 2).fit(X[:401] if marks else X, method="em", seed=0, **marks)
+    np.testing.assert_allclose([*fit.params["weight"], *fit.params["heap"]], [0.5, 0.5, 0.6], atol=0.005)

@@ -37,3 +37,17 @@ def test_t_does_not_end_below_normal():
     X = with_a_rare_cluster(0)
     normal, t = (bm.Mixture(family, 3).fit(X, method="em", seed=0) for family in ("normal", "t"))
     assert t.log_likelihood > normal.log_likelihood - 0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_rare_clusters(seed):
+    X = with_a_rare_cluster(seed, 60_000, 40)
+    X[-20:] *= -1
+    labels = bm.Mixture("normal", 4).fit(X, method="em", seed=seed).labels
+    assert [(labels == labels[row]).sum() for row in (-1, -21)] == [20, 20]
+
+
+def test_a_rare_cluster_beside_noise():
+    X = with_a_rare_cluster(0, 6000, 20)
+    labels = bm.Mixture("normal", 3, noise=True).fit(X, method="em", seed=0).labels
+    assert (labels == labels[-1]).sum() == 20

@@ -156,7 +156,7 @@ def test_the_command_line_fits_saves_and_predicts(suffix, faithful, tmp_path, ca
         with open(name, "wb") as file:
             flowio.create_fcs(file, X.to_numpy().ravel().tolist(), list(X.columns))
     elif suffix == "xlsx":
-        X.to_excel(name, startrow=2)
+        X.to_excel(name, startrow=2, index=False)
     elif suffix == "parquet":
         X.assign(day=pd.Timestamp("2020")).to_parquet(name)
     else:
@@ -169,10 +169,10 @@ def test_the_command_line_fits_saves_and_predicts(suffix, faithful, tmp_path, ca
 
 
 def test_a_missing_reader_says_what_to_install(tmp_path, capsys, monkeypatch):
-    (tmp_path / "in.fcs").touch()
-    monkeypatch.setitem(sys.modules, "flowio", None)
-    assert main(["fit", f"{tmp_path}/in.fcs"]) == 2
-    assert "pip install flowio" in capsys.readouterr().err
+    (tmp_path / "in.xlsx").touch()
+    monkeypatch.setitem(sys.modules, "bayesmix.io.workbook", None)
+    assert main(["fit", f"{tmp_path}/in.xlsx"]) == 2
+    assert "pip install python-calamine" in capsys.readouterr().err
 
 
 def test_a_class_that_looks_like_a_formula_stays_text(faithful, tmp_path):

@@ -107,3 +107,14 @@ def test_a_partition_counts_the_weights():
         for rows, own in ((x, weights), (np.repeat(x, weights), None))
     )
     assert weighted.expected_loss == pytest.approx(repeated.expected_loss, abs=0.02)
+
+
+def test_lazy_labels_can_be_assigned_to_their_table(frame, tmp_path):
+    frame = frame.assign(known=frame.index % 2)
+    for part in range(3):
+        frame[part::3].to_csv(tmp_path / f"{part}.csv", index=False)
+    table = dd.read_csv(tmp_path / "*.csv")
+    fit = bm.Mixture("normal", 2).fit(table[["a", "b"]], labels=table["known"], method="em", seed=0)
+    for _ in range(5):
+        found = table.assign(label=fit.labels).compute()
+        assert (found["label"] == found["known"]).all()

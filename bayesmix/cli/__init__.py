@@ -24,7 +24,7 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
         "file",
         nargs="?",
         type=Path,
-        help="a CSV, TSV, Parquet, xlsx or FCS file (default: the AIS athletes' BMI, LBM and Bfat)",
+        help="a text, Parquet, workbook or FCS file (default: the AIS athletes' BMI, LBM and Bfat)",
     )
     add("--columns", nargs="+", metavar="NAME", help="the columns to fit (default: all measurements)")
     add("--weights", metavar="NAME", help="a column of frequencies or of sampling weights")
@@ -53,6 +53,16 @@ def _add_layout_arguments(command: argparse.ArgumentParser) -> None:
         metavar="MARK",
         help="the decimal mark, where the file leaves it open",
     )
+    add(
+        "--missing",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="CODE",
+        help="codes for a missing cell, such as -999",
+    )
+    add("--sheet", metavar="NAME", help="a workbook's sheet, where several hold tables")
+    add("--compensate", action="store_true", help="apply an FCS file's spillover matrix")
 
 
 def _add_run_arguments(command: argparse.ArgumentParser) -> None:
@@ -60,7 +70,7 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--method", default="nuts", help="nuts (the default), advi, map or em")
     add("--seed", type=int, default=1, help="the random seed (default: 1)")
     add("--cores", type=int, help="how many cores to use (default: all)")
-    add("--labels", type=Path, metavar="OUT.csv", help="write each row's label and probabilities here")
+    add("--labels", type=Path, metavar="FILE", help="write the labels here, as CSV, TSV, Parquet or xlsx")
 
 
 def _numbers(text: str) -> list[int]:
@@ -109,9 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="label a table's rows with a saved fit")
     predict.add_argument("fit", type=Path, help="a file from --save or fit.save()")
     predict.add_argument("file", type=Path, help="a table that has the fitted columns")
-    predict.add_argument(
-        "--labels", type=Path, metavar="OUT.csv", help="write here, and not to standard output"
-    )
+    predict.add_argument("--labels", type=Path, metavar="FILE", help="write here, and not to standard output")
     _add_layout_arguments(predict)
     return parser
 

@@ -4,7 +4,6 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
-from bayesmix.data.columns import choose_columns
-from bayesmix.data.readers import read_cells
-from bayesmix.data.table import as_table, no_such_column, quote
+from bayesmix.data.table import no_such_column, quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.files import check_writable, replacing
+from bayesmix.io.cells import Cells
+from bayesmix.io.columns import identifiers, measurements
+from bayesmix.io.read import read_cells, split
+from bayesmix.io.write import check_format, write_labels
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
 from bayesmix.selection.select import Selection
@@ -26,42 +27,49 @@ from bayesmix.selection.select import select as select_model
 PICTURES = ".png", ".pdf", ".svg"
 
 
-def _as_typed(column: pd.Series) -> pd.Series:
-    """Among text, a number is a name too."""
-    if column.dtype != object:
-        return column
-    return column.map(lambda cell: f"{cell:.15g}" if isinstance(cell, float) else cell, na_action="ignore")
-
-
-def _read(options: Namespace) -> pd.DataFrame:
-    frame = read_cells(options.file, options.header, options.decimal)
-    if skipped := frame.attrs.pop("empty_lines", None):
-        print(f"Skipped, and given no label: the empty line {quote(skipped)}.", file=sys.stderr)
-    return frame
-
-
-def _note_rows_without_values(frame: pd.DataFrame) -> None:
-    if len(empty := frame.index[frame.isna().all(axis=1)]):
-        where = f"{frame.index.name or 'row'} {quote(empty)}"
-        print(f"No values, so its probabilities are the mixture's weights: {where}.", file=sys.stderr)
-
-
-def _table(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The columns to fit, and the weights and the labels."""
-    frame = _read(options) if options.file else datasets.load("ais")
-    marks = {
-        name: column
-        for name, column in {"weights": options.weights, "labels": options.classes}.items()
-        if column
+def _read(options: Namespace, wanted: list[str] | None) -> Cells:
+    if options.file is None:
+        athletes = datasets.load("ais")
+        return Cells(athletes, athletes.apply(pd.to_numeric, errors="coerce"), [], {})
+    layout = {
+        name: getattr(options, name) for name in ("header", "decimal", "missing", "sheet", "compensate")
     }
-    if unknown := [column for column in marks.values() if column not in frame]:
-        raise no_such_column(unknown[:1], frame.columns)
+    cells = read_cells(options.file, wanted, **layout)
+    if options.labels:
+        check_format(options.labels, len(cells.given))
+    return cells
+
+
+def _measurements(cells: Cells, wanted: list[str] | None) -> pd.DataFrame:
+    """Choose the columns, and tell the user of all that the fit will not see."""
+    table = measurements(cells, wanted)
+    notes = list(table.attrs["notes"])
+    if table.attrs["left_out"]:
+        notes.append(f"Left out: {', '.join(table.attrs['left_out'])}. Choose others with --columns.")
+    if len(empty := table.index[table.isna().all(axis=1)]):
+        notes.append(
+            f"No values, so its probabilities are the mixture's weights: {table.index.name} {quote(empty)}."
+        )
+    for note in notes:
+        print(note, file=sys.stderr)
+    return table
+
+
+def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, pd.Series]]:
+    """Return the cells but for the weights and the labels, the columns to fit, and those two."""
     wanted = options.columns or (None if options.file else ["BMI", "LBM", "Bfat"])
-    chosen, left_out = choose_columns(frame.drop(columns=list(marks.values())), wanted)
-    if left_out:
-        print(f"Left out: {', '.join(left_out)}. Choose others with --columns.", file=sys.stderr)
-    _note_rows_without_values(chosen)
-    return chosen.astype(float), {name: _as_typed(frame[column]) for name, column in marks.items()}
+    marked = list(filter(None, [options.weights, options.classes]))
+    cells = _read(options, [*(split(wanted, ()) or []), *marked])
+    if unknown := [column for column in marked if column not in cells.given]:
+        raise no_such_column(unknown[:1], cells.given.columns)
+    marks = {}
+    if options.weights:
+        marks["weights"] = measurements(cells, [options.weights])[options.weights]
+    if options.classes:
+        given, numbers = cells.given[options.classes], cells.numbers[options.classes]
+        marks["labels"] = numbers if numbers.count() == given.count() else given.astype(object)
+    cells = cells._replace(given=cells.given.drop(columns=marked), numbers=cells.numbers.drop(columns=marked))
+    return cells, _measurements(cells, split(wanted, cells.given.columns)), marks
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -74,13 +82,11 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
         taken[path.resolve()] = "another output"
 
 
-def _write_labels(frame: pd.DataFrame, path: Path | None) -> None:
-    # A spreadsheet would run a class's name as a formula.
-    frame["label"] = frame["label"].map(
-        lambda name: f"'{name}" if isinstance(name, str) and name[:1] in "=+-@\t\r" else name
-    )
-    with replacing(path) if path else nullcontext(sys.stdout) as target:
-        frame.to_csv(target, index=False, float_format="%.8g")
+def _write_labels(frame: pd.DataFrame, cells: Cells, fitted: pd.Index, path: Path | None) -> None:
+    """Put the columns that name the rows first, so that the labels can be joined back."""
+    names = identifiers(cells).drop(columns=fitted, errors="ignore")
+    names = names.rename(columns=lambda name: f"given_{name}" if name in frame else name)
+    write_labels(pd.concat([names, frame], axis=1), path)
 
 
 def _write_plot(fit: Fit, path: Path) -> None:
@@ -105,7 +111,9 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
     _check_outputs([options.labels, options.save, options.plot], [options.file])
     if options.plot and options.plot.suffix.lower() not in PICTURES:
         raise InputError(f"The name of the plot must end in {', '.join(PICTURES)}; it is {options.plot}.")
-    table, marks = _table(options)
+    if options.labels:
+        check_format(options.labels)
+    cells, table, marks = _table(options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
         result = work(
             table,
@@ -119,7 +127,7 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
     if options.save:
         best.save(options.save)
     if options.labels:
-        _write_labels(best.to_frame(), options.labels)
+        _write_labels(best.to_frame(), cells, table.columns, options.labels)
     if options.plot:
         _write_plot(best, options.plot)
     print(best if best is result else f"{result}\n\n{best}")
@@ -137,11 +145,13 @@ def predict(options: Namespace) -> bool:
     from bayesmix.storage import load
 
     _check_outputs([options.labels], [options.file, options.fit])
-    saved, frame = load(options.fit), _read(options)
-    named = saved.problem.table.named
-    chosen = choose_columns(frame, [str(name) for name in saved.problem.table.columns] if named else None)[0]
-    _note_rows_without_values(chosen)
-    _write_labels(saved.to_frame(as_table(chosen.astype(float)).values), options.labels)
+    saved = load(options.fit)
+    fitted = saved.problem.table
+    wanted = [str(name) for name in fitted.columns] if fitted.named else None
+    cells = _read(options, wanted)
+    table = _measurements(cells, wanted)
+    rows = table.set_axis(fitted.columns, axis=1) if fitted.named else table
+    _write_labels(saved.to_frame(rows), cells, table.columns, options.labels)
     return True
 
 

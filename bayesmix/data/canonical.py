@@ -71,6 +71,7 @@ def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | 
         index=pd.RangeIndex(len(rows)),
         weight=rows.weight if len(rows.weight) else None,
         label=rows.label.astype(int) if len(rows.label) else None,
+        copies=rows.weight if len(rows.weight) and table.copies is not None else None,
         heaps=(),
         whole=None,
         limits=limits,

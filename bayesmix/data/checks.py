@@ -1,16 +1,22 @@
 """Tables that no mixture can be fitted to."""
 
+import re
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from bayesmix.data.columns import is_identifier
 from bayesmix.data.table import LARGEST, Table, quote
 from bayesmix.data.whole import each_block
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
+
+
+def is_identifier(name: str, values: np.ndarray) -> bool:
+    """Tell whether these are whole numbers that count the rows, or have a name such as ``sample_id``."""
+    counts_rows = len(values) > 5 and (np.diff(values) == 1).all()
+    return bool((counts_rows or IDENTIFIER.fullmatch(name)) and (values == np.round(values)).all())
 
 
 def check_more_rows_than(table: Table, least: int, hint: str = "") -> None:
@@ -32,7 +38,7 @@ def check_fittable(table: Table) -> None:
         if (flat := np.array([column.distinct == count for column in table.summaries])).any():
             raise InputError(f"Column {quote(table.columns[flat])} {fault}. Leave it out.")
     for name in table.whole_columns:
-        if is_identifier(name, pd.Series(table.values[:, table.columns.get_loc(name)]), has_names=False):
+        if is_identifier(name, table.values[:, table.columns.get_loc(name)]):
             raise InputError(
                 f"Column {name!r} looks like an identifier. Leave it out, or else give it as floats."
             )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.arrays import Array, Params, continuous_share
-from bayesmix.data.table import Heap, Table
+from bayesmix.data.table import Heap, Table, is_copy
 
 RATIO = 10  # how many times commoner than each of its neighbours a heap is
 NEIGHBOURS, MOST_HEAPS = 10, 20
@@ -24,8 +24,7 @@ def with_heaps(table: Table) -> Table:
     weight = table.frequency
     plain = np.flatnonzero(~np.isnan(table.values).any(axis=1) & ~table.rows.side.any(axis=1) & (weight > 0))
     which, _ = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(table.values[plain] + 0.0), index=False))
-    totals = np.bincount(which, weight[plain])
-    counts = totals if table.has_frequencies else np.bincount(which)
+    counts = np.bincount(which, None if table.copies is None else table.copies[plain])
     if len(counts) <= 2 * NEIGHBOURS:
         return table
     distinct = np.empty((len(counts), table.p))
@@ -38,8 +37,12 @@ def with_heaps(table: Table) -> Table:
         if counts[candidate] >= RATIO * usual:
             # If rounding repeats the neighbours, the mixture keeps as many copies, or it would have a hole.
             kept = usual if usual > 1 else 0
-            mass = totals[candidate] * (1 - kept / counts[candidate])
-            heaps.append(Heap(tuple(distinct[candidate].tolist()), float(totals[candidate]), float(mass)))
+            total = float(weight @ is_copy(table.values, distinct[candidate]))
+            heaps.append(
+                Heap(
+                    tuple(distinct[candidate].tolist()), total, float(total * (1 - kept / counts[candidate]))
+                )
+            )
     return replace(table, heaps=tuple(heaps)) if heaps else table
 
 
@@ -92,5 +95,5 @@ def log_densities(table: Table, values: Array, params: Params, of_mixture: Array
         return of_mixture
     densities = of_mixture + np.log(continuous_share(params))[:, None]
     for row, share in zip(table.heap_rows, params["heap"].T):
-        densities[:, (values == row).all(axis=1)] = np.log(share)[:, None]
+        densities[:, is_copy(values, row)] = np.log(share)[:, None]
     return densities

@@ -55,14 +55,14 @@ def weight_totals(table: Table) -> Array:
     return np.array([weight.sum(), weight @ weight, np.count_nonzero(weight % 1)])
 
 
-def reweighted(table: Table, scale: float, label_weight: float | None) -> Table:
-    """Multiply the weights by `scale`, and then share the emphasis between rows with and without labels."""
-    weight = None if table.weight is None else table.weight * scale
+def reweighted(table: Table, scale: float | None, label_weight: float | None) -> Table:
+    """Multiply any sampling weights by `scale`, and share the emphasis between labelled rows and others."""
+    weight = table.weight if table.weight is None or scale is None else table.weight * scale
     if label_weight is not None:
         labelled = np.zeros(table.n, dtype=bool) if table.label is None else table.label >= 0
         shares = np.where(labelled, label_weight, 1 - label_weight) / max(label_weight, 1 - label_weight)
         weight = shares if weight is None else weight * shares
-    return replace(table, weight=weight)
+    return replace(table, weight=weight, copies=table.weight if scale is None else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +85,15 @@ class Marks:
         if self.sampling_weights and self.weights is None:
             raise InputError("sampling_weights=True needs weights.")
 
-    def weight_scale(self, totals: Array) -> float:
+    def weight_scale(self, totals: Array) -> float | None:
         """Find what makes sampling weights add up to Kish's effective number of rows, from `weight_totals`.
 
         A weighted score then has the variance that the likelihood's curvature says it has.
+        Frequencies get None.
         """
         total, squares, fractions = totals
         sampling = fractions > 0 if self.sampling_weights is None else self.sampling_weights
-        return float(total / squares) if sampling and squares else 1.0
+        return float(total / squares) if sampling and squares else None
 
     def applied_to(self, table: Table) -> Table:
         table = with_marks(table, self.weights, self.labels)

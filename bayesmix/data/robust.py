@@ -10,14 +10,14 @@ from bayesmix.arrays import Array
 FEWEST_LEVELS = 20  # in a column whose end levels may be limits
 LEAST_PILE, LEAST_PILE_SHARE = 5, 0.002
 PILE_RATIO = 2.5  # how much commoner than the levels beside it a limit must be
-MOST_CODES = 3  # levels at each end of a column that may be codes
+MOST_CODES = 9  # levels at each end of a column that may be codes
 DETACHED = 2  # units between a pile-up and the other values, from which it is no limit of theirs
-LONE_CODE = 10  # the same for a run of nines that is too rare to be a pile-up
+LONE_CODE = 10  # the same for a rare run of nines, or in a column of few levels
 
 
 def is_nines(value: float) -> bool:
     """Tell whether this is one of the usual codes for a missing value: -9, 99, -999, 999.9 and so on."""
-    return bool(re.fullmatch(r"-9|-?99+(\.9+)?", f"{value:.15g}"))
+    return bool(re.fullmatch(r"-9|-?99+(\.9+)?", f"{value:.7g}"))
 
 
 class Levels(NamedTuple):
@@ -74,21 +74,28 @@ class Levels(NamedTuple):
     def _least_pile(self) -> float:
         return max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
 
-    def codes(self, end: int) -> list[float]:
-        """Find the lowest (0) or highest (-1) levels that lie far off, and are piled up or runs of nines."""
+    def code(self, end: int) -> float | None:
+        """Find a far-off value at the low (0) or high (-1) end: a lone pile-up, or a run of nines.
+
+        The nines may have a few other codes beside them, as in 997, 998 and 999.
+        """
         inwards = slice(None, None, 1 if end == 0 else -1)
         values, counts = self.values[inwards], self.counts[inwards]
         many = len(values) >= FEWEST_LEVELS
         for outer in range(1, min(MOST_CODES, len(values) - 2) + 1):
-            value = float(values[outer - 1])
-            piled_up = counts[outer - 1] >= LEAST_PILE and counts[outer - 1] >= self._least_pile
-            if not (is_nines(value) or (piled_up and many)):
+            nines = next((float(values[at]) for at in (outer - 1, 0) if is_nines(values[at])), None)
+            count = counts[:outer].sum()
+            piled_up = count >= LEAST_PILE * outer and count >= self._least_pile
+            if nines is None and not (piled_up and outer == 1 and (many or 2 * count < counts.sum())):
                 continue
             inner = slice(outer, -MOST_CODES if many else None)
             unit = Levels(values[inner][inwards], counts[inner][inwards]).unit
-            if abs(values[outer] - value) > (DETACHED if piled_up else LONE_CODE) * unit:
-                return [value]
-        return []
+            if (
+                abs(values[outer] - values[outer - 1])
+                > (DETACHED if piled_up and (many or nines) else LONE_CODE) * unit
+            ):
+                return nines or float(values[0])
+        return None
 
     def piled_up(self, end: int) -> bool:
         """Whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
@@ -109,15 +116,15 @@ class Column(NamedTuple):
     resolution: float = 0.0
     ends: tuple[float, float] = (np.nan, np.nan)
     piled_up: tuple[bool, bool] = (False, False)
-    codes: tuple[float, ...] = ()
+    codes: tuple[float | None, float | None] = (None, None)
 
     @classmethod
-    def of(cls, column: Array, frequency: Array | None) -> "Column":
-        levels = Levels.of(column, frequency)
+    def of(cls, column: Array, weight: Array | None, copies: Array | None) -> "Column":
+        """The centre and the width follow the rows' weights, and ties the numbers of their copies."""
+        levels = Levels.of(column, weight)
         if not len(levels.values):
             return cls(0, 0)
-        # Only frequencies say how often a value occurs.
-        counted = levels if frequency is None or not (frequency % 1).any() else Levels.of(column, None)
+        counted = levels if np.array_equal(weight, copies) else Levels.of(column, copies)  # type: ignore[arg-type]
         return cls(
             len(levels.values),
             counted.counts.max(),
@@ -126,5 +133,5 @@ class Column(NamedTuple):
             counted.resolution,
             (levels.values[0], levels.values[-1]),
             (counted.piled_up(0), counted.piled_up(-1)),
-            (*counted.codes(0), *counted.codes(-1)),
+            (counted.code(0), counted.code(-1)),
         )

@@ -14,7 +14,7 @@ from dask.utils import key_split
 from bayesmix.arrays import Array
 from bayesmix.data.marks import Marks, reweighted, weight_totals, with_marks
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import Heap, Table, as_table, is_dask
+from bayesmix.data.table import Heap, Table, as_table, is_copy, is_dask
 from bayesmix.data.whole import Whole
 from bayesmix.errors import InputError
 
@@ -67,10 +67,8 @@ def _joined(data: Any, marks: dict[str, Any]) -> tuple[list[Any], dict[str, list
     }
 
 
-def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> list[Any]:
-    """Weights or labels, cut as the rows are."""
-    if marks is None:
-        return [None] * len(lengths)
+def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
+    """Cut weights or labels as the rows are."""
     if isinstance(marks, pd.Series):  # whose index Dask may have sorted the rows by
         raise InputError(
             f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
@@ -89,7 +87,7 @@ def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> list[Any]:
         raise InputError(
             f"{name} must have one entry for each of the {lengths.sum()} rows, not the shape {marks.shape}."
         )
-    return list(marks.rechunk((tuple(lengths.tolist()),)).to_delayed())
+    return marks.rechunk((tuple(lengths.tolist()),))
 
 
 def _table(block: Any, weights: Any, labels: Any, first: int) -> Table:
@@ -126,7 +124,13 @@ def sampled(data: Any, marks: Marks) -> Table:
     lengths = np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
     if not (n := int(lengths.sum())):
         raise InputError("The data have no rows.")
-    cut = [joined.get(name) or _aligned(each, name, data, lengths) for name, each in given.items()]
+    cut = []
+    for name, each in given.items():
+        if each is None or name in joined:
+            cut.append(joined.get(name, [None] * len(blocks)))
+        else:
+            given[name] = _aligned(each, name, data, lengths)
+            cut.append(given[name].to_delayed())
     parts = zip(blocks, *cut, (np.cumsum(lengths) - lengths).tolist())
     tables = [dask.delayed(_table)(*part) for part, length in zip(parts, lengths) if length]
     share = np.clip(n / 4, *SAMPLE_SIZES) / n
@@ -146,14 +150,22 @@ def sampled(data: Any, marks: Marks) -> Table:
         values=np.concatenate([sample.values for sample in samples]),
         index=samples[0].index.append([sample.index for sample in samples[1:]]),
         weight=None if samples[0].weight is None else np.concatenate([sample.weight for sample in samples]),
+        copies=None if samples[0].copies is None else np.concatenate([sample.copies for sample in samples]),
         label=np.concatenate([sample.codes(classes) for sample in samples]) if classes else None,
         classes=classes,
-        whole=Whole(n, n, np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]), data, tables),
+        whole=Whole(
+            n,
+            n,
+            np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]),
+            data,
+            given["labels"],
+            tables,
+        ),
     )
 
 
 def _copies(block: Table, row: tuple[float, ...]) -> float:
-    return float(block.frequency @ (block.values == row).all(axis=1))
+    return float(block.frequency @ is_copy(block.values, row))
 
 
 def _in_whole(heap: Heap, sample: Table) -> Heap:
@@ -185,7 +197,9 @@ def distributed(table: Table) -> Table:
     """For a table whose settings are settled. A cluster's workers keep the rows, and remake lost ones."""
     table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
     assert table.whole
-    settings = replace(table, values=table.values[:0], index=table.index[:0], weight=None, label=None)
+    settings = replace(
+        table, values=table.values[:0], index=table.index[:0], weight=None, copies=None, label=None
+    )
     settings = replace(settings, whole=Whole(table.whole.n, table.whole.size, table.whole.box))
     blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.whole.tables]
     on_a_cluster = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")

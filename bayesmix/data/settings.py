@@ -65,31 +65,37 @@ def _is_one_row(table: Table, j: int, value: float) -> bool:
 
 
 def _detected_limit(table: Table, j: int, end: int) -> float | None:
+    if table.marked is not None and np.isfinite(table.marked[end, j]):
+        return float(table.marked[end, j])
     limit = table.summaries[j].ends[end]
     piled_up = table.summaries[j].piled_up[end] and limit == table.box[end, j]
     return limit if piled_up and not _is_one_row(table, j, limit) else None
 
 
-def _check_no_codes(table: Table) -> None:
-    """Refuse a value such as -999, which is more likely to stand for something than to be a measurement."""
-    for j, column in enumerate(table.summaries):
-        for code in column.codes:
+def _check_no_codes(table: Table, stated: list[Any]) -> None:
+    """Refuse a value such as -999, unless a limit is stated for it. It is unlikely to be a measurement."""
+    for j, (column, pair) in enumerate(zip(table.summaries, stated)):
+        for end, code in enumerate(column.codes):
+            marked = table.marked is not None and code == table.marked[end, j]
+            if code is None or marked or (pair != "auto" and pair[end] is not None):
+                continue
             if is_nines(code) or not _is_one_row(table, j, code):
-                name = quote(table.columns[[j]])
-                pair = "(LIMIT, None)" if code < column.median else "(None, LIMIT)"
+                name, limits = quote(table.columns[[j]]), "(None, LIMIT)" if end else "(LIMIT, None)"
                 raise InputError(
-                    f"Column {name} holds {code:.15g}, far from its other values. If that marks a missing "
-                    f"value, replace it with NaN. If it marks a value past a limit of detection, state that "
-                    f"limit: limits={{{name}: {pair}}}. If it is a measurement, give limits=False."
+                    f"Column {name} holds {code:.7g}, far from its other values. If that marks a missing "
+                    "value, replace it with NaN, or name it with --missing. If it marks a value past a limit "
+                    f"of detection, state that limit: limits={{{name}: {limits}}}. If it is a measurement, "
+                    "give limits=False."
                 )
 
 
 def with_settings(table: Table, limits: Any, resolution: Any) -> Table:
-    if limits == "auto":
-        _check_no_codes(table)
+    stated = _by_column(table, limits, "limits", (None, None))
+    if limits is not False:
+        _check_no_codes(table, stated)
     pairs = [
         (_detected_limit(table, j, 0), _detected_limit(table, j, -1)) if pair == "auto" else pair
-        for j, pair in enumerate(_by_column(table, limits, "limits", (None, None)))
+        for j, pair in enumerate(stated)
     ]
     ends = np.array(
         [[-np.inf if low is None else low, np.inf if high is None else high] for low, high in pairs]

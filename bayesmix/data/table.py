@@ -29,6 +29,12 @@ def no_such_column(unknown: Any, columns: Any) -> InputError:
     return InputError(f"There is no column {quote(unknown)}. The columns are {quote(columns, 30)}.")
 
 
+def is_copy(values: Array, row: Any) -> Array:
+    """Tell which rows equal this one in every cell that they have, and have one."""
+    equal = values == row
+    return (equal | np.isnan(values)).all(axis=1) & equal.any(axis=1)
+
+
 class Heap(NamedTuple):
     row: tuple[float, ...]
     copies: float  # their total weight
@@ -42,18 +48,17 @@ class Table:
     index: pd.Index
     form: Literal["frame", "series", "polars", "arrow", "matrix", "vector"]
     weight: Array | None = None  # on a scale that counts rows
+    copies: Array | None = None  # the weights as they were given, if they are frequencies
     label: Array | None = None  # each row's place in `classes`, or -1
     classes: tuple[Any, ...] = ()
     limits: Array | None = None  # (2, p), infinite where there is none
+    marked: Array | None = None  # the same, as the table's file marked them
     resolution: Array | None = None
     heaps: tuple[Heap, ...] = ()
     whole_columns: tuple[str, ...] = ()  # those that were given as integers
     framed: bool = False  # whether the sweep needs the frame even if all cells are plain
     span: int = 1  # components for each cluster
     whole: Whole | None = None  # if these rows are only a sample of a Dask collection
-
-    def __len__(self) -> int:
-        return self.n
 
     @property
     def n(self) -> int:
@@ -85,7 +90,7 @@ class Table:
 
     @cached_property
     def has_frequencies(self) -> bool:
-        """Whether the weights, if there are any, are numbers of copies."""
+        """Whether the weights, if there are any, are whole numbers."""
         return self.weight is None or not (self.weight % 1).any()
 
     @property
@@ -104,7 +109,7 @@ class Table:
             return self.weight
         weight = self.frequency.copy()
         for row, copies, mass in self.point_masses:
-            weight[(self.values == row).all(axis=1)] *= 1 - mass / copies
+            weight[is_copy(self.values, row)] *= 1 - mass / copies
         return weight
 
     def _with_a_value(self, weight: Array | None) -> Array | slice:
@@ -134,7 +139,8 @@ class Table:
     @cached_property
     def summaries(self) -> list[Column]:
         weight = None if self._mixture_weight is None else self._mixture_weight[self._of_mixture]
-        return [Column.of(column[self._of_mixture], weight) for column in self.values.T]
+        copies = None if self.copies is None else self.copies[self._of_mixture]
+        return [Column.of(column[self._of_mixture], weight, copies) for column in self.values.T]
 
     @cached_property
     def origin(self) -> Array:
@@ -165,10 +171,13 @@ class Table:
         """
         return (np.isnan(rows.values) | (rows.side != 0)) @ -np.log(self.unit * np.sqrt(2 * np.pi * np.e))
 
-    def as_rows(self, values: Array) -> Rows:
-        """Any rows of these columns, under this table's limits."""
-        framed = self.framed or np.isfinite(self.ends).any() or np.isnan(values.sum())
-        return Rows(values, frame=self.frame) if framed else Rows(values)
+    def as_rows(self, values: Array, marked: Array | None = None) -> Rows:
+        """Return any rows of these columns, under this table's limits and any that their own file marked."""
+        frame = self.frame
+        if marked is not None:
+            frame[:2] = np.maximum(frame[0], marked[0]), np.minimum(frame[1], marked[1])
+        framed = self.framed or np.isfinite(frame[:2]).any() or np.isnan(values.sum())
+        return Rows(values, frame=frame) if framed else Rows(values)
 
     @property
     def frame(self) -> Array:
@@ -222,7 +231,8 @@ class Table:
         pairs = {
             "data": (self.values, other.values[:, order]),
             "limits": (self.ends, other.ends[:, order]),
-            "weights": (self.rows.frequency, other.rows.frequency),
+            "weights": (self.frequency, other.frequency),
+            "heaps": (self.rows.frequency, other.rows.frequency),
             "labels": (self.rows.label, other.rows.label),
         }
         if self.size != other.size and (self.whole or other.whole):
@@ -267,7 +277,7 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     ).to_pandas()
 
 
-def _as_numbers(column: pd.Series) -> pd.Series:
+def as_numbers(column: pd.Series) -> pd.Series:
     """Turn decimals, and numbers that are held as objects, into floats."""
     if column.dtype.kind != "O" or infer_dtype(column.dropna(), skipna=True) not in NUMERIC_OBJECTS:
         return column
@@ -303,6 +313,24 @@ def as_table(data: Any) -> Table:
     return _checked(*_as_frame(data))
 
 
+def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
+    """Return the limits (2, p) that `read_table` found in cells such as ``<0.05``, if there are any.
+
+    pandas keeps them through arithmetic, which moves the cells. So each is where its marked row now is.
+    """
+    marks = frame.attrs.get("limits")
+    if not (isinstance(marks, dict) and marks):
+        return None
+    limits = np.full((2, values.shape[1]), [[-np.inf], [np.inf]])
+    for j, name in enumerate(frame.columns):
+        extremes = np.fmin.reduce(values[:, j]), np.fmax.reduce(values[:, j])
+        for end, limit in enumerate(marks.get(name, ())):
+            marked_rows = frame.index.isin(frame.attrs.get("limit_rows", {}).get(name, ((), ()))[end])
+            if limit is not None and (extremes[end] == limit or extremes[end] in values[marked_rows, j]):
+                limits[end, j] = extremes[end]
+    return limits
+
+
 def _checked(frame: pd.DataFrame, form: Any) -> Table:
     if frame.empty:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
@@ -314,7 +342,7 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
     if frame.columns.has_duplicates:
         raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")
     if any(dtype.kind == "O" for dtype in frame.dtypes):
-        frame = frame.apply(_as_numbers)
+        frame = frame.apply(as_numbers)
     if other := [
         name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub" and frame[name].notna().any()
     ]:
@@ -330,4 +358,6 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
             raise InputError(f"Column {quote([frame.columns[j]])} has {what} in {row}.")
     values.flags.writeable = False
     whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]
-    return Table(values, frame.columns, frame.index, form, whole_columns=tuple(whole))
+    return Table(
+        values, frame.columns, frame.index, form, whole_columns=tuple(whole), marked=_marked(frame, values)
+    )

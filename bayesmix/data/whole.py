@@ -23,6 +23,7 @@ class Whole:
     size: float
     box: Array
     source: Any = None  # the collection, as it was given
+    labels: Any = None  # a column of its table, or a Dask array that is cut as it is
     tables: list[Any] = field(default_factory=list)  # delayed, one for each block
     blocks: list[Any] = field(default_factory=list)  # their fitted rows, delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))

@@ -3,7 +3,6 @@
 If the fit has a component to spare, that one is moved to the densest clump among the worst explained rows.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -26,34 +25,38 @@ from bayesmix.scales import Dense, dense
 INDISPENSABLE = 1.5  # log-likelihood that each of a component's rows loses without it, if it stands apart
 MOST_LOSS = 0.1  # the same for each row of the table, once the other components have moved to make up for it
 FEW = 10  # rows in the sample, which are too few to say whether their component is needed
-MOST_SPARES = 3  # components that are tried
+MOST_SPARES = 3  # small components that are tried
 REFIT_STEPS = 15
 MOST_OUTLYING = 2000  # rows that are searched for a clump, which takes their square
-SEEDS = 4  # clumps that are grown
+SEEDS = 6  # clumps that are grown
 GROWTH_STEPS = 15
+LEAST_GAIN = 3.0  # in log-likelihood for each of a component's parameters; clumps of chance gain less
 EXPLAINED = 1.0  # a fit whose log density at a clump's centre is this near the clump's own has found it
 
 
-def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[tuple[int, Params]]:
-    """Yield the components that might not be missed, each with a fit that lacks it."""
+def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[tuple[int, Array, Params]]:
+    """Yield each component that might not be missed, the large ones among the others, and a fit of those."""
     rows = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
     (density,), (membership,) = likelihood.by_row(problem.family, rows, best)
     membership = membership[: problem.n_components]
     loss = -np.log((1 - membership + 1e-12) / (1 - best["weight"].T)) @ rows.frequency
-    small = membership.sum(axis=1) < FEW
-    movable = small | (loss < INDISPENSABLE * membership @ rows.frequency)
-    movable[: len(problem.table.classes) * problem.table.span] = False
-    count = problem.n_components - 1
-    fewer = Surface(replace(problem, n_components=count, structure=problem.structure.for_fewer(count)), rows)
+    free = np.arange(problem.n_components) >= len(problem.table.classes) * problem.table.span
+    small = free & (membership.sum(axis=1) < FEW)
+    movable = small | (free & (loss < INDISPENSABLE * membership @ rows.frequency))
+    plain = membership[small].sum(axis=0) < 0.5  # the rows that the large components must explain
     order = np.argsort(loss)
-    for spare in order[movable[order]][:MOST_SPARES].tolist():
-        rest = best | {name: np.delete(value, spare, axis=1) for name, value in by_component(best).items()}
-        ascent = fewer.ascent(fewer.position(rest | {"weight": rest["weight"] / rest["weight"].sum()}))
+    # Any second large one would leave the same rows unexplained, at a higher cost.
+    for spare in [*order[(movable & ~small)[order]][:1], *order[small[order]][:MOST_SPARES]]:
+        large = np.setdiff1d(np.flatnonzero(~small), spare)
+        if not large.size:
+            continue
+        fewer = replace(problem, n_components=len(large), structure=problem.structure.for_fewer(len(large)))
+        surface = Surface(fewer, rows[plain])
+        rest = best | take(by_component(best), (slice(None), large))
+        ascent = surface.ascent(surface.position(rest | {"weight": rest["weight"] / rest["weight"].sum()}))
         ascent.run(np.arange(1), REFIT_STEPS, RACE_TOLERANCE)
-        if density @ rows.frequency - ascent.point.value[0] < MOST_LOSS * rows.frequency.sum():
-            yield spare, dense(fewer.params(ascent.position))
-        if not small[spare]:  # any other large one would leave the same rows unexplained, at a higher cost
-            return
+        if (density * rows.frequency)[plain].sum() - ascent.point.value[0] < MOST_LOSS * rows.frequency.sum():
+            yield int(spare), large, dense(surface.params(ascent.position))
 
 
 def _least_dense(rows: Rows, family: Family, params: Params, count: int) -> Array:
@@ -64,8 +67,8 @@ def _least_dense(rows: Rows, family: Family, params: Params, count: int) -> Arra
     return np.column_stack([rows.values[chosen], rows.frequency[chosen], density[chosen]])
 
 
-def _densest_clump(problem: Problem, outlying: Array) -> tuple[float, Params]:
-    """Return the normal component that adds most to the likelihood of these rows, and what it adds."""
+def _densest_clumps(problem: Problem, outlying: Array) -> tuple[Array, Params]:
+    """Return what each of a few normal components adds to the likelihood of these rows, and those."""
     table = problem.table
     values, frequency, background = outlying[:, :-2], outlying[:, -2], outlying[:, -1]
     standard = (values - table.origin) / table.unit
@@ -93,12 +96,11 @@ def _densest_clump(problem: Problem, outlying: Array) -> tuple[float, Params]:
         share = frequency / (1 + np.exp(-log_odds))
     gain = np.nan_to_num(np.logaddexp(0, log_odds) @ frequency - count, nan=-np.inf)
     gain[count < problem.rows_each + 1] = -np.inf
-    best = gain.argmax()
-    return float(gain[best]), take(clumps | {"weight": count[:, None] / table.size}, [best])
+    return gain, clumps | {"weight": count[:, None] / table.size}
 
 
 def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params | None:
-    """Return a normal component for rows that `rest` explains badly, unless `best` has one like it."""
+    """Return a normal component for rows that `rest` explains badly, and that `best` has none like."""
     table = problem.table
     count = min(max(len(table.every_row) // 100, 100, 10 * table.p), MOST_OUTLYING)
     blocks = each_block(
@@ -108,23 +110,30 @@ def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params |
     outlying = outlying[np.argsort(outlying[:, -1])[:count]]
     if len(outlying) <= 2 * table.p + 2:
         return None
-    gain, clump = _densest_clump(problem, outlying)
-    # Chance makes clumps too, which do not gain what BIC charges for a component.
-    if not gain > problem.n_parameters / problem.n_components * math.log(table.size) / 2:
-        return None
-    centre = Rows(clump["loc"][0])
-    ahead = likelihood.pointwise(NORMAL, centre, clump) - likelihood.pointwise(problem.family, centre, best)
-    return clump if ahead.item() > EXPLAINED else None
+    gain, clumps = _densest_clumps(problem, outlying)
+    for one in np.argsort(-gain):
+        if not gain[one] > LEAST_GAIN * problem.n_parameters / problem.n_components:
+            break
+        clump = take(clumps, [one])
+        centre = table.as_rows(clump["loc"][0])
+        if (
+            likelihood.pointwise(NORMAL, centre, clump) - likelihood.pointwise(problem.family, centre, best)
+            > EXPLAINED
+        ):
+            return clump
+    return None
 
 
 def rare_starts(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[Params]:
     """Yield forms of `best`, a batch of one, in which a spare component has moved to a rare cluster."""
-    for spare, rest in _spares(problem, best, rng):
+    for spare, large, rest in _spares(problem, best, rng):
         if (clump := _unexplained_clump(problem, best, rest)) is None:
             continue
         slant = 0.1 * rng.normal(size=clump["loc"].shape)  # at 0 the likelihood is stationary
         values = {"weight": clump["weight"], "centre": clump["loc"], "slant": slant}
         values |= {shape.name: np.full((1, 1), shape.starts[-1]) for shape in problem.family.shapes}
-        new = assemble(problem.family, True, values, Dense(clump["scale"]))
-        rest["weight"] = rest["weight"] * (1 - new["weight"])
-        yield rest | {name: np.insert(rest[name], spare, value[:, 0], axis=1) for name, value in new.items()}
+        start = {name: value.copy() for name, value in dense(best).items()}
+        for name, value in assemble(problem.family, True, values, Dense(clump["scale"])).items():
+            start[name][:, large] = rest[name]
+            start[name][:, [spare]] = value
+        yield start | {"weight": start["weight"] / start["weight"].sum()}

@@ -169,7 +169,7 @@ class Surface:
         Heavy rows count as more rows than they are, and so gain more from lining up by chance.
         """
         table = self.problem.table
-        if table.has_frequencies:
+        if table.weight is None or table.copies is not None or table.has_frequencies:
             return 1.0
         rows = table.fitted if isinstance(self.rows, Whole) else self.rows
         squares = likelihood.sums(self.problem.family, rows.reweighted(rows.frequency), params).counts

@@ -65,8 +65,8 @@ def _lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
             return method(self, X)
         from bayesmix.results.lazy import lazily  # Dask is an extra
 
-        labelled = table.whole.tables if X is None and table.whole and table.classes else None
-        return lazily(getattr(self, method.__name__), rows, table, labelled)
+        labels = table.whole.labels if X is None and table.whole else None
+        return lazily(getattr(self, method.__name__), rows, table, labels)
 
     return cast(F, predict)
 
@@ -100,7 +100,7 @@ class Predictive(ABC):
         if isinstance(X, Table):  # a block of the fitted collection, with its known labels
             return X, replace(own.as_rows(X.values), label=X.codes(own.classes).astype(float), span=own.span)
         table = own.matching(X)
-        self.problem.family.check_rows(rows := own.as_rows(table.values))
+        self.problem.family.check_rows(rows := own.as_rows(table.values, table.marked))
         return table, rows
 
     def _rows(self, X: Any) -> Rows:

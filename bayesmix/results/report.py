@@ -155,7 +155,7 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
     shares = iter(draws["heap"].T if "heap" in draws else ())
     for row, copies, mass in table.heaps:
         cells = ", ".join(f"{cell:g}" for cell in row)
-        note = f"Ties: the row ({cells}) occurs {copies:.0f} times, far more than those near it."
+        note = f"Ties: the row ({cells}) counts for {copies:.0f} rows, far more than those near it."
         if mass:
             note += (
                 f" It is a point mass with the share {_cell(next(shares), 1)}. The clusters' rows and "

@@ -106,7 +106,15 @@ def _replicate(null: Fit, rng: np.random.Generator) -> Table:
     values = simulate(null.problem, continuous, len(rows), rng, rows.allowed)
     label = rows.label.astype(int) if len(rows.label) else None
     values[np.isnan(rows.values)] = np.nan
-    return replace(table, values=values, index=pd.RangeIndex(len(values)), weight=None, label=label, heaps=())
+    return replace(
+        table,
+        values=values,
+        index=pd.RangeIndex(len(values)),
+        weight=None,
+        copies=None,
+        label=label,
+        heaps=(),
+    )
 
 
 def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float:

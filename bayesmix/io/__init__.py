@@ -1,0 +1,1 @@
+"""Users' files: tables of measurements in, and labels out."""

@@ -1,0 +1,132 @@
+"""Which of a file's columns are measurements, and which name its rows."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.checks import is_identifier
+from bayesmix.data.table import no_such_column
+from bayesmix.errors import InputError
+from bayesmix.io.cells import Cells
+
+SUMMARY = r"(?i)(grand |sub-?)?(totals?|sum|averages?|avg|means?|medians?):?"
+ROW_NAME = re.compile(r"(?i)column_1|subject|patient|participant|sample|case|record|no\.?|nr\.?|#")
+NINES = [10**digits - 1 for digits in range(2, 8)]  # the usual codes for a missing cell
+FEWEST_JUDGED = 6  # rows, below which a pattern in them may be chance
+
+
+def _at(column: pd.Series) -> str:
+    return f"Column {column.name!r} has {column.iloc[0]!r} on {column.index.name} {column.index[0]}"
+
+
+def _text(cells: Cells, name: str) -> pd.Series:
+    return cells.given[name][cells.given[name].notna() & cells.numbers[name].isna()]
+
+
+def _why_left_out(cells: Cells, name: str) -> str | None:
+    numbers, text = cells.numbers[name].dropna(), _text(cells, name)
+    if name in cells.unwanted:
+        return cells.unwanted[name]
+    # A failed formula stands for a number, and is to be named.
+    if len(text) >= len(numbers) and not text[:100].astype(str).str.match(r"=\.\.\. |#[A-Z/0]+[!?]$").any():
+        return "text" if len(text) else "empty"
+    whole = len(numbers) >= FEWEST_JUDGED and (numbers % 1 == 0).all() and numbers.is_unique
+    named = (
+        ROW_NAME.fullmatch(name)
+        and (name != "column_1" or "column_2" not in cells.given)
+        and cells.given.shape[1] > 1
+    )
+    # No measurement takes nearly every whole number in its range exactly once.
+    serial = whole and (named or (len(numbers) >= 20 and np.ptp(numbers) < 1.25 * len(numbers)))
+    return "an identifier" if len(numbers) and (serial or is_identifier(name, numbers.to_numpy())) else None
+
+
+def identifiers(cells: Cells) -> pd.DataFrame:
+    """Return the columns that name the rows, as the file has them."""
+    reasons = {name: _why_left_out(cells, name) for name in cells.given}
+    unique = [
+        name
+        for name, why in reasons.items()
+        if why == "text"
+        and cells.given[name].dropna().is_unique
+        and 2 * cells.given[name].count() > len(cells.given)
+    ]
+    named = [
+        name
+        for name, why in reasons.items()
+        if why == "an identifier"
+        or (why == "text" and (ROW_NAME.fullmatch(name) or is_identifier(name, np.empty(0))))
+    ]
+    return cells.given[named or unique[:1]]
+
+
+def _check_no_summary(cells: Cells, chosen: pd.DataFrame) -> None:
+    """Refuse a row that is labelled as a summary, or a last row that sums or averages the others."""
+    for name in cells.given:
+        text = _text(cells, name).astype(str)
+        labels = text[text.str.fullmatch(SUMMARY)]
+        if len(labels := labels[~labels.duplicated(keep=False) | labels.str.match("(?i)sub")]):
+            raise InputError(f"{_at(labels)}, so that row seems to summarise others. Delete it.")
+    if len(chosen) < FEWEST_JUDGED or not (filled := chosen.iloc[-1].notna()).any():
+        return
+    last, above = chosen.loc[:, filled].iloc[-1], chosen.loc[:, filled].iloc[:-1]
+    totals = np.allclose(last, above.sum(), 1e-3, 0) and (last.abs() > 2 * above.abs().max()).any()
+    means = filled.sum() > 1 and ((last - above.mean()).abs() < 1e-3 * above.std()).all() and (last % 1).any()
+    if totals or means:
+        where, what = f"{chosen.index.name} {chosen.index[-1]}", "totals" if totals else "means"
+        raise InputError(f"The last row ({where}) holds the {what} of the others. Delete it from the file.")
+
+
+def _limit(numbers: pd.Series, marked: pd.Series, side: int, notes: list[str]) -> float | None:
+    """Return the one limit that covers all the cells marked as below (-1) or above (1) theirs."""
+    if marked.empty:
+        return None
+    limit = side * (side * numbers[marked.index]).min()
+    past = (side * numbers > side * limit).drop(marked.index).sum()
+    if past > len(marked):
+        raise InputError(
+            f"{_at(marked)}, but {past} measured values lie past {limit:g}. A column takes one limit."
+        )
+    if len(codes := numbers[numbers.abs().isin(NINES) & (side * numbers > 10 * abs(limit))]):
+        raise InputError(f"{_at(codes.map('{:g}'.format))}. If it means 'missing', give it as --missing.")
+    if past or numbers[marked.index].nunique() > 1:
+        notes.append(f"All values of {numbers.name} past {limit:g} are taken as censored there.")
+    return float(limit)
+
+
+def measurements(cells: Cells, wanted: list[str] | None) -> pd.DataFrame:
+    """Return the wanted columns, or else all that hold measurements. `read_table` describes the `attrs`."""
+    left_out = {name: why for name in cells.given if wanted is None and (why := _why_left_out(cells, name))}
+    names = (
+        [name for name in cells.given if name not in left_out]
+        if wanted is None
+        else list(dict.fromkeys(wanted))
+    )
+    described = [f"{name} ({why})" for name, why in left_out.items()]
+    if unknown := [name for name in names if name not in cells.given]:
+        raise no_such_column(unknown, cells.given.columns)
+    if cells.given.empty:
+        raise InputError("The table has no rows.")
+    if not names:
+        raise InputError(f"No column holds measurements: {', '.join(described)}.")
+    chosen, limits, limit_rows, notes = cells.numbers[names].copy(), {}, {}, list(cells.notes)
+    _check_no_summary(cells, chosen)
+    for name in names:
+        if len(text := _text(cells, name)):
+            raise InputError(
+                f"{_at(text)}, which is not a number. If it means 'missing', give it as --missing."
+            )
+        if not isinstance((given := cells.given[name].dropna()).dtype, pd.StringDtype):
+            continue
+        if (percent := given.str.endswith("%")).any() and len(plain := given[~percent & (chosen[name] != 0)]):
+            raise InputError(f"{_at(plain)}, among percentages. Give all its cells a percent sign, or none.")
+        below, above = given[given.str.startswith(("<", "≤"))], given[given.str.startswith((">", "≥"))]
+        low, high = _limit(chosen[name], below, -1, notes), _limit(chosen[name], above, 1, notes)
+        if (low, high) != (None, None):
+            chosen[name], limits[name] = chosen[name].clip(low, high), (low, high)
+            limit_rows[name] = below.index[:20].tolist(), above.index[:20].tolist()
+    chosen.attrs = {"left_out": described, "notes": notes, "limits": limits} | (
+        {"limit_rows": limit_rows} if limits else {}
+    )
+    return chosen
