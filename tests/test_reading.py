@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -40,13 +41,14 @@ def read(tmp_path):
         "name\tmass\theight\nAl, Jr\t1.5\t10\nBo\t1200.25\t2e1\nCy\t-3\t30\n",
         '"mass","height"\n"a",1.5,10\n"b",1200.25,20\n"c",-3,30\n',
         "     mass  height\n      1.5      10\n  1200.25      20 \n       -3      30\n",
+        "day;mass;height\n01.02.2024;1,5;10\n02.02.2024;1200,25;20\n03.02.2024;-3;30\n",
         "mass height\n1,5 10\n1200,25 20\n-3 30\n",
         "mass,height\n$1.5,10%\n$1200.25,20 %\n-$3,30%\n",
         'mass,height,note\n1.5,10,"two\nlines"\n1200.25,20,5" long\n-3,30,\n',
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", ",µg °C\n").encode("cp1252"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_table_as_people_save_it(contents, read):
     assert read(contents).to_dict("list") == CLEAN
@@ -59,6 +61,11 @@ def test_one_column(read):
     assert read("body mass\n1,5\n20,25\n-3\n").to_dict("list") == {"body mass": [1.5, 20.25, -3]}
     assert read("x\n1.234,5\n4.100,25\n")["x"].tolist() == [1234.5, 4100.25]
     assert read("Größe\n1.5\nNA\n".encode("cp1252")).columns[0] == "Größe"
+
+
+def test_a_first_or_last_row_without_values_is_a_row(read):
+    table = read('"","x"\n"a",NA\n"b",1.5\n"c",2.5\n"d",4.1\n"e",\n')
+    assert table["x"].isna().tolist() == [True, False, False, False, True]
 
 
 def test_every_line_that_is_no_row_is_named(read):
@@ -87,6 +94,13 @@ def rows(count, line=lambda row: f"{row * 1.37 % 9:.2f},{row * 2.9 % 7:.2f}"):
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has more cells"),
         ("a b c\n1 2 3\n4   6\n7 8 9\n", "Line 3 has fewer cells"),
         ("a,b\n" + rows(9) + "<0.1,1\n<0.1,3\n-999,2\n", "'-999' on line 13. If it means 'missing'"),
+        ("Operator,Ann\nSite,Leeds\nx,y\n1.5,2\n2.5,3\n3.5,4\n", "line of 1, 2, 3 may be the header"),
+        ("id,x\na,1.5*\nb,2.5\nc,3.5\n", "'1.5.' on line 2"),
+        ("x,y\nND,2.1\nND,3.1\n3.5,4.4\n1.2,5.5\n", "'ND' on line 2"),
+        (
+            "a,b\n" + rows(9, lambda row: f"{row + 0.5},{row * row + 1}") + "4.5,23.667\n2.7,22.7\n",
+            "the means",
+        ),
         ("a,a\n1,2\n3,4\n", "More than one column is named 'a'"),
         ("a,b\n5%,1\n0.07,2\n", "'0.07' on line 3, among percentages"),
         ('a,b,c\n1,2,ok\n3,4,"5 inch\n5,6,ok\n7,8,ok\n', "quote on line 3"),
@@ -101,7 +115,7 @@ def rows(count, line=lambda row: f"{row * 1.37 % 9:.2f},{row * 2.9 % 7:.2f}"):
         ("a,b\n" + rows(9) + "<8,1\n", "'<8' on line 11, but 8 measured values"),
         ("масса,рост\n1,2\n".encode("cp1251") + b"\x81\x8d", "UTF-8"),
     ],
-    ids=range(20),
+    ids=range(24),
 )
 def test_an_ambiguous_table_names_the_cause(contents, message, read):
     with pytest.raises(bm.InputError, match=message):
@@ -125,7 +139,13 @@ def test_a_last_row_that_is_a_sum_by_chance_is_kept(read):
 
 @pytest.mark.parametrize(
     ("name", "key"),
-    [("Subject", lambda row: 3 * row + 1), ("n", lambda row: (7 * row) % 31), ("", lambda row: row)],
+    [
+        ("Subject", lambda row: row // 3),
+        ("Unnamed: 0", lambda row: row**2),
+        ("tube", lambda row: f"{row**2:05}"),
+        ("n", lambda row: (7 * row) % 31),
+        ("", lambda row: row),
+    ],
 )
 def test_an_identifier_is_left_out_and_named(name, key, read):
     table = read(
@@ -237,6 +257,24 @@ def test_a_failed_formula_is_named(cell, message, others, read):
     body = [["a", "b"], [1.5, others or cell], [2.5, cell], [3.5, others or cell]]
     with pytest.raises(bm.InputError, match=f"'b' has .*{message}.* on row {3 if others else 2}"):
         read(workbook(Data=body), "t.xlsx")
+
+
+def test_an_error_cell_of_an_ods_file_is_named(read):
+    cells = [
+        'office:value-type="string"><text:p>x</text:p',
+        'office:value-type="float" office:value="1.5"><text:p>1.5</text:p',
+        'office:value-type="string" office:string-value=""><text:p>#DIV/0!</text:p',
+        'office:value-type="float" office:value="2.5"><text:p>2.5</text:p',
+    ]
+    row = "<table:table-row><table:table-cell {}></table:table-cell></table:table-row>"
+    with zipfile.ZipFile(contents := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr(
+            "content.xml", f'<table:table table:name="a">{"".join(map(row.format, cells))}</table:table>'
+        )
+    with pytest.raises(bm.InputError, match="'#DIV/0!' on row 3"):
+        read(contents.getvalue(), "t.ods")
 
 
 def test_parquet_keeps_its_index_as_the_identifier(read):

@@ -9,9 +9,10 @@ from bayesmix.data.table import quote
 from bayesmix.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."]
-ORNAMENT = r"^[<>≤≥]=?\s*|\s*%$|\s*[$€£]\s*"
+ORNAMENT = r"^[<>≤≥]=?\s*|\s*%$|\s*[$€£¥₹]\s*"
 NUMERAL = r"[-+]?(?:[0-9][0-9.,' \x{a0}\x{202f}]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 FLOAT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+SPOILT = r"#|=\.\.\. |[-+]?[0-9.,]+\W*$"  # an error cell, a formula without a value, or a flagged number
 THOUSANDS = {".": r"[,' \x{a0}\x{202f}]", ",": r"[.' \x{a0}\x{202f}]"}  # by the decimal mark
 
 
@@ -22,8 +23,13 @@ class Cells(NamedTuple):
     unwanted: dict[str, str]  # columns that the format shows to be no measurements, and why
 
 
-def _header(filled: pd.Series, numerals: pd.Series) -> int:
+def _header(grid: pd.DataFrame, numerals: pd.Series, missing: Collection[str]) -> int:
     """Find the fullest line without numbers above the data: the first such line in the last block of them."""
+    cells = _where(grid != "")
+    filled = cells.sum(axis=1)
+    if cells[0].mean() > 0.5:  # row names have no name above them
+        filled += ~cells[0] & cells.iloc[:, 1:].all(axis=1)
+    unmeasured = grid.isin(["NA", "NaN", "nan", *missing]).any(axis=1) & (grid.index > grid.index[0])
     usual, usual_numerals = (counts[len(counts) // 2 :].mode()[0] for counts in (filled, numerals))
     least = max(usual - 1, min(usual, 2))
     above = ~((filled >= least) & (numerals >= max(usual_numerals / 2, 1))).cummax()
@@ -31,7 +37,7 @@ def _header(filled: pd.Series, numerals: pd.Series) -> int:
     lines = [
         (count, own, -line)
         for line, count, own in zip(filled.index, filled, block)
-        if above[line] and not numerals[line]
+        if above[line] and not numerals[line] and not unmeasured[line]
     ]
     if not lines or max(lines)[0] < least:
         line = above.idxmin()
@@ -39,7 +45,12 @@ def _header(filled: pd.Series, numerals: pd.Series) -> int:
             f"No column names stand above the numbers on {filled.index.name} {line}. If that is the header, "
             f"give --header {line}; if there is none, give --header 0. In Python the argument is header=."
         )
-    return -max(lines)[2]
+    rivals = [-line for *alike, line in lines if tuple(alike) == max(lines)[:2]]
+    if len(rivals) > 2:  # more than names and units
+        raise InputError(
+            f"Any {filled.index.name} of {quote(rivals)} may be the header. Give it as --header."
+        )
+    return rivals[0]
 
 
 def _decimal_mark(numerals: pd.DataFrame) -> str:
@@ -47,8 +58,9 @@ def _decimal_mark(numerals: pd.DataFrame) -> str:
     evidence, doubt = {}, ""
     for _, column in numerals.items():
         for mark, other in ".,", ",.":
-            marked = column[column.str.contains(rf"\{mark}[^.,]*$", na=False)]
-            grouped = marked.str.fullmatch(rf"[-+]?[1-9][0-9]{{0,2}}(?:\{mark}[0-9]{{3}})+")
+            groups = rf"[-+]?[1-9][0-9]{{0,2}}(?:\{mark}[0-9]{{3}})+"
+            marked = column[column.str.fullmatch(rf"(?:[^{mark}]*\{mark}[^.,]*|{groups})", na=False)]
+            grouped = marked.str.fullmatch(groups)
             for meaning, found in (mark, marked[~grouped]), (other, marked[grouped & (marked.str.len() > 8)]):
                 if len(found):
                     evidence[meaning] = f"{found.iloc[0]!r} on {found.index.name} {found.index[0]}"
@@ -61,6 +73,13 @@ def _decimal_mark(numerals: pd.DataFrame) -> str:
             f"The mark in {doubt} may be for decimals or thousands. Give --decimal , or --decimal ."
         )
     return next(iter(evidence), ".")
+
+
+def _without_ornaments(column: pd.Series) -> pd.Series:
+    adorned = column.str.contains("[<>≤≥%$€£¥₹\u2212]", na=False)
+    return column.mask(
+        adorned, column[adorned].str.replace(ORNAMENT, "", regex=True).str.replace("\u2212", "-")
+    )
 
 
 def _as_numbers(column: pd.Series, decimal: str) -> pd.Series:
@@ -111,7 +130,11 @@ def _asides(grid: pd.DataFrame, given: pd.DataFrame, numeric: pd.Series, numeral
     dashes = _where(grid.loc[:, numeric] == "-").any(axis=1)
     units = (numerals.cumsum() == 0) & (present.loc[:, numeric].any(axis=1) | (dashes & ~named))
     notes = (numerals.cumsum() == numerals.sum()) & (numerals == 0) & (_where(grid != "").sum(axis=1) == 1)
-    return (units | (notes & present.any(axis=1))) & numeric.any()
+    asides = (units | (notes & present.any(axis=1))) & numeric.any()
+    for line, cells in given[asides].iterrows():
+        only_a_name = cells[numeric].isna().all() and not cells.str.contains(" ", na=False).any()
+        asides[line] = not (cells[numeric].str.match(SPOILT, na=False).any() or (notes[line] and only_a_name))
+    return asides
 
 
 def tabulate(
@@ -129,10 +152,10 @@ def tabulate(
     if grid.empty:
         raise InputError("The file is empty.")
     given = grid.apply(lambda column: column.mask(column.str.lower().isin(MISSING) | column.isin(missing)))
-    bare = given.apply(lambda column: column.str.replace(ORNAMENT, "", regex=True).str.replace("\u2212", "-"))
+    bare = given.apply(_without_ornaments)
     is_numeral = _where(bare.apply(lambda column: column.str.fullmatch(NUMERAL)))
     numerals = is_numeral.sum(axis=1)
-    header = _header(filled.iloc[:200], numerals.iloc[:200]) if header is None else header
+    header = _header(grid.iloc[:200], numerals.iloc[:200], missing) if header is None else header
     if header and header not in grid.index:
         raise InputError(f"{lines.name.capitalize()} {header} is empty, so it cannot be the header.")
 

@@ -10,8 +10,11 @@ from bayesmix.data.table import no_such_column
 from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells
 
-SUMMARY = r"(?i)(grand |sub-?)?(totals?|sum|averages?|avg|means?|medians?):?"
-ROW_NAME = re.compile(r"(?i)column_1|subject|patient|participant|sample|case|record|no\.?|nr\.?|#")
+SUMMARY = r"(?i)(grand |sub-?)?(totals?|sum|averages?|avg|means?|medians?)( values?| ?\(.*\))?:?"
+PERSON = re.compile(r"(?i)(subject|patient|participant)[ _.]?(id|no\.?|nr\.?|number)?")
+ROW_NAME = re.compile(
+    rf"(?i)column_1|unnamed: 0|(sample|case|record)?[ _.]?(id|no\.?|nr\.?|#)?|barcode|{PERSON.pattern[4:]}"
+)
 NINES = [10**digits - 1 for digits in range(2, 8)]  # the usual codes for a missing cell
 FEWEST_JUDGED = 6  # rows, below which a pattern in them may be chance
 
@@ -29,16 +32,20 @@ def _why_left_out(cells: Cells, name: str) -> str | None:
     if name in cells.unwanted:
         return cells.unwanted[name]
     # A failed formula stands for a number, and is to be named.
-    if len(text) >= len(numbers) and not text[:100].astype(str).str.match(r"=\.\.\. |#[A-Z/0]+[!?]$").any():
+    failed = text[:100].astype(str).str.match(r"=\.\.\. |#[A-Z/0]+[!?]$").any()
+    coded = (numbers % 1).any() and numbers.nunique() > 1 and text.nunique() <= 2  # as by "ND" in an assay
+    if len(text) >= len(numbers) and not (failed or coded):
         return "text" if len(text) else "empty"
-    whole = len(numbers) >= FEWEST_JUDGED and (numbers % 1 == 0).all() and numbers.is_unique
+    whole = len(numbers) >= FEWEST_JUDGED and (numbers % 1 == 0).all()
+    padded = whole and cells.given[name][:1000].astype(str).str.fullmatch("00[0-9]+").any()
     named = (
         ROW_NAME.fullmatch(name)
         and (name != "column_1" or "column_2" not in cells.given)
         and cells.given.shape[1] > 1
     )
     # No measurement takes nearly every whole number in its range exactly once.
-    serial = whole and (named or (len(numbers) >= 20 and np.ptp(numbers) < 1.25 * len(numbers)))
+    dense = len(numbers) >= 20 and np.ptp(numbers) < 1.25 * len(numbers)
+    serial = whole and (PERSON.fullmatch(name) or ((named or padded or dense) and numbers.is_unique))
     return "an identifier" if len(numbers) and (serial or is_identifier(name, numbers.to_numpy())) else None
 
 
@@ -62,20 +69,20 @@ def identifiers(cells: Cells) -> pd.DataFrame:
 
 
 def _check_no_summary(cells: Cells, chosen: pd.DataFrame) -> None:
-    """Refuse a row that is labelled as a summary, or a last row that sums or averages the others."""
+    """Refuse a row that is labelled as a summary, or one of the last that sums or averages those above it."""
     for name in cells.given:
         text = _text(cells, name).astype(str)
         labels = text[text.str.fullmatch(SUMMARY)]
         if len(labels := labels[~labels.duplicated(keep=False) | labels.str.match("(?i)sub")]):
             raise InputError(f"{_at(labels)}, so that row seems to summarise others. Delete it.")
-    if len(chosen) < FEWEST_JUDGED or not (filled := chosen.iloc[-1].notna()).any():
-        return
-    last, above = chosen.loc[:, filled].iloc[-1], chosen.loc[:, filled].iloc[:-1]
-    totals = np.allclose(last, above.sum(), 1e-3, 0) and (last.abs() > 2 * above.abs().max()).any()
-    means = filled.sum() > 1 and ((last - above.mean()).abs() < 1e-3 * above.std()).all() and (last % 1).any()
-    if totals or means:
-        where, what = f"{chosen.index.name} {chosen.index[-1]}", "totals" if totals else "means"
-        raise InputError(f"The last row ({where}) holds the {what} of the others. Delete it from the file.")
+    for place in range(max(len(chosen) - 4, FEWEST_JUDGED - 1), len(chosen)):
+        row = chosen.iloc[place].dropna()
+        above = chosen.iloc[:place][row.index]
+        totals = np.allclose(row, above.sum(), 1e-3, 0) and (row.abs() > 2 * above.abs().max()).any()
+        means = len(row) > 1 and np.allclose(row, above.mean(), 0, 1e-3 * above.std()) and (row % 1).any()
+        if totals or means:
+            where, what = f"{chosen.index.name} {chosen.index[place]}", "totals" if totals else "means"
+            raise InputError(f"A row ({where}) holds the {what} of those above it. Delete it from the file.")
 
 
 def _limit(numbers: pd.Series, marked: pd.Series, side: int, notes: list[str]) -> float | None:

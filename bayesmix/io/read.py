@@ -67,9 +67,9 @@ def read_cells(
         elif suffix in WORKBOOKS:
             from bayesmix.io.workbook import read_workbook  # its libraries are an extra
 
-            cells = tabulate(*read_workbook(contents, sheet, suffix in WORKBOOKS[:2]), header, decimal, codes)
+            cells = tabulate(*read_workbook(contents, sheet, suffix), header, decimal, codes)
         else:
-            cells = tabulate(read_text(contents), None, header, decimal, codes)
+            cells = tabulate(read_text(contents, decimal), None, header, decimal, codes)
     except InputError:
         raise
     except ImportError as error:

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import zip_longest
 
 import pandas as pd
+import pyarrow
 from charset_normalizer import from_bytes
 
 from bayesmix.errors import InputError
@@ -15,10 +16,11 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 DECIMAL_COMMAS = re.compile(r"\s*([-+]?\d+(\.\d{3})*(,\d+)?(\s+|$))+")
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], decimal: str | None) -> str:
     """Find the mark that cuts the most lines into equally many cells. Spaces are the last resort."""
     lines = [line for line in lines[:200] if line.strip()]
-    only_decimals = all(map(DECIMAL_COMMAS.fullmatch, lines[1:])) and "," not in "".join(lines[:1])
+    may_be_decimal = decimal == "," or "," not in "".join(lines[:1])
+    only_decimals = may_be_decimal and all(map(DECIMAL_COMMAS.fullmatch, lines[1:]))
     for marks in "\t;|" if only_decimals else "\t;|,", " ":
         shapes = [
             (mark, next(csv.reader([line.strip("\n ")], delimiter=mark, skipinitialspace=True)))
@@ -34,7 +36,7 @@ def _separator(lines: list[str]) -> str:
     return "\t"
 
 
-def read_text(contents: bytes) -> pd.DataFrame:
+def read_text(contents: bytes, decimal: str | None) -> pd.DataFrame:
     """Return the cells, indexed by the line on which each row starts. Cells past a row's end are NaN."""
     matches = from_bytes(contents, threshold=1, cp_isolation=ENCODINGS)
     # The matches come best first, but valid UTF-8 beyond ASCII is never chance.
@@ -44,7 +46,7 @@ def read_text(contents: bytes) -> pd.DataFrame:
     lines = str(decoded).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     rows, start = {}, 1
     try:
-        separator = _separator(lines)
+        separator = _separator(lines, decimal)
         ended = (f"{line.rstrip(' ')}\n" for line in lines)
         reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
         for row in reader:
@@ -52,14 +54,13 @@ def read_text(contents: bytes) -> pd.DataFrame:
                 _check_quote(
                     row, lines[start - 1 : reader.line_num], separator, start, reader.line_num == len(lines)
                 )
-            rows[start] = row
+            rows[start] = tuple(row)  # which the garbage collector need not visit
             start = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"Line {start} cannot be read, perhaps for a stray quote: {error}.") from None
+    columns = (pyarrow.array(cells, pyarrow.large_string()) for cells in zip_longest(*rows.values()))
     grid = pd.DataFrame(
-        dict(enumerate(zip_longest(*rows.values()))),
-        pd.Index(list(rows), name="line"),
-        dtype="string[pyarrow]",
+        dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), pd.Index(rows, name="line")
     )
     grid.attrs["aligned"] = separator == " "
     return grid

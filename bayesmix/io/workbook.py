@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from zipfile import ZipFile
 
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError
@@ -27,9 +28,19 @@ def _unsaved_formulas(contents: bytes, sheet: str) -> dict[tuple[int, int], str]
     return dict.fromkeys(formulas, "=... (a formula with no saved value)")
 
 
-def read_workbook(contents: bytes, sheet: str | None, is_xlsx: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _with_errors_shown(contents: bytes) -> BytesIO:
+    """Drop the empty value of an ods file's error cells, which calamine would read in place of their text."""
+    with ZipFile(BytesIO(contents)) as source, ZipFile(copy := BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b' office:string-value=""', b""))
+    return BytesIO(copy.getvalue())
+
+
+def read_workbook(contents: bytes, sheet: str | None, suffix: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return each cell as text, and the cells that are numbers as those, both indexed by row from 1."""
-    book = CalamineWorkbook.from_filelike(BytesIO(contents))
+    book = CalamineWorkbook.from_filelike(
+        _with_errors_shown(contents) if suffix == ".ods" else BytesIO(contents)
+    )
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"There is no sheet {sheet!r}. The sheets are {quote(book.sheet_names)}.")
     sheets = {
@@ -43,7 +54,9 @@ def read_workbook(contents: bytes, sheet: str | None, is_xlsx: bool) -> tuple[pd
         raise InputError(f"The sheets {quote(tables)} all hold tables. Choose one with sheet= or --sheet.")
     cells = pd.DataFrame(sheets[tables[0]], dtype=object)
     cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
-    for (row, column), text in _unsaved_formulas(contents, tables[0]).items() if is_xlsx else ():
+    for (row, column), text in (
+        _unsaved_formulas(contents, tables[0]).items() if suffix in (".xlsx", ".xlsm") else ()
+    ):
         cells.loc[row, column - 1] = text
     numbers = cells.map(lambda cell: cell if type(cell) in (int, float) else None).astype(float)
     return cells.fillna("").map(_as_text).astype("string[pyarrow]"), numbers
