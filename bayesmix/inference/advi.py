@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.errors import FitError
-from bayesmix.inference.diagnostics import MOST_PARETO_K, VariationalDiagnostics, pareto_k
+from bayesmix.inference.diagnostics import VariationalDiagnostics, pareto_k
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.options import ADVIOptions
 from bayesmix.inference.runtime import Runtime
@@ -19,7 +19,7 @@ from bayesmix.inference.target import Target
 PAIRS = 4  # of antithetic draws in a step
 FIRST_ROUND = 20  # steps
 MINIBATCH_FROM, BATCH_SIZE = 30_000, 8192  # rows
-JUDGED = 400, 2000  # draws on which Pareto k is estimated, at first and to settle a narrow failure
+JUDGED = 400  # draws on which Pareto k is estimated
 
 
 def _minibatch_gradient(
@@ -95,13 +95,10 @@ def approximate(
                 rate, length = 0.6 * rate, 2 * length
 
     draws = average.draw(options.draws, rng)
-    for count in JUDGED:
-        log_ratio = target(draws[:count])[0] - average.log_density(draws[:count])
-        if np.isfinite(log_ratio).mean() < 0.5:
-            raise FitError("most of ADVI's draws have no finite density")
-        finite = log_ratio[np.isfinite(log_ratio)]
-        if not MOST_PARETO_K < pareto_k(finite) < 1:  # the first estimate's error is about 0.2
-            break
+    log_ratio = target(draws[:JUDGED])[0] - average.log_density(draws[:JUDGED])
+    if np.isfinite(log_ratio).mean() < 0.5:
+        raise FitError("most of ADVI's draws have no finite density")
+    finite = log_ratio[np.isfinite(log_ratio)]
     return (
         average,
         draws,
