@@ -9,7 +9,8 @@ from bayesmix.data.table import quote
 from bayesmix.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."]
-ORNAMENT = r"^[<>≤≥]=?\s*|\s*%$|\s*[$€£¥₹]\s*"
+CURRENCIES = "$€£¥₹"
+ORNAMENT = rf"^[<>≤≥]=?\s*|\s*%$|\s*[{CURRENCIES}]\s*"
 NUMERAL = r"[-+]?(?:[0-9][0-9.,' \x{a0}\x{202f}]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 FLOAT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 SPOILT = r"#|=\.\.\. |[-+]?[0-9.,]+\W*$"  # an error cell, a formula without a value, or a flagged number
@@ -76,7 +77,7 @@ def _decimal_mark(numerals: pd.DataFrame) -> str:
 
 
 def _without_ornaments(column: pd.Series) -> pd.Series:
-    adorned = column.str.contains("[<>≤≥%$€£¥₹\u2212]", na=False)
+    adorned = column.str.contains(f"[<>≤≥%{CURRENCIES}\u2212]", na=False)
     return column.mask(
         adorned, column[adorned].str.replace(ORNAMENT, "", regex=True).str.replace("\u2212", "-")
     )

@@ -11,9 +11,9 @@ from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells
 
 SUMMARY = r"(?i)(grand |sub-?)?(totals?|sum|averages?|avg|means?|medians?)( values?| ?\(.*\))?:?"
-PERSON = re.compile(r"(?i)(subject|patient|participant)[ _.]?(id|no\.?|nr\.?|number)?")
+PERSON = r"(subject|patient|participant)[ _.]?(id|no\.?|nr\.?|number)?"
 ROW_NAME = re.compile(
-    rf"(?i)column_1|unnamed: 0|(sample|case|record)?[ _.]?(id|no\.?|nr\.?|#)?|barcode|{PERSON.pattern[4:]}"
+    rf"(?i)column_1|unnamed: 0|(sample|case|record)?[ _.]?(id|no\.?|nr\.?|#)?|barcode|{PERSON}"
 )
 NINES = [10**digits - 1 for digits in range(2, 8)]  # the usual codes for a missing cell
 FEWEST_JUDGED = 6  # rows, below which a pattern in them may be chance
@@ -45,7 +45,8 @@ def _why_left_out(cells: Cells, name: str) -> str | None:
     )
     # No measurement takes nearly every whole number in its range exactly once.
     dense = len(numbers) >= 20 and np.ptp(numbers) < 1.25 * len(numbers)
-    serial = whole and (PERSON.fullmatch(name) or ((named or padded or dense) and numbers.is_unique))
+    person = re.fullmatch(PERSON, name, re.IGNORECASE)
+    serial = whole and (person or ((named or padded or dense) and numbers.is_unique))
     return "an identifier" if len(numbers) and (serial or is_identifier(name, numbers.to_numpy())) else None
 
 
