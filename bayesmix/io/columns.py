@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.checks import is_identifier
+from bayesmix.data.robust import is_nines
 from bayesmix.data.table import no_such_column
 from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells
@@ -15,7 +16,6 @@ PERSON = r"(subject|patient|participant)[ _.]?(id|no\.?|nr\.?|number)?"
 ROW_NAME = re.compile(
     rf"(?i)column_1|unnamed: 0|(sample|case|record)?[ _.]?(id|no\.?|nr\.?|#)?|barcode|{PERSON}"
 )
-NINES = [10**digits - 1 for digits in range(2, 8)]  # the usual codes for a missing cell
 FEWEST_JUDGED = 6  # rows, below which a pattern in them may be chance
 
 
@@ -96,7 +96,8 @@ def _limit(numbers: pd.Series, marked: pd.Series, side: int, notes: list[str]) -
         raise InputError(
             f"{_at(marked)}, but {past} measured values lie past {limit:g}. A column takes one limit."
         )
-    if len(codes := numbers[numbers.abs().isin(NINES) & (side * numbers > 10 * abs(limit))]):
+    far = numbers[side * numbers > 10 * abs(limit)]
+    if len(codes := far[far.isin(list(filter(is_nines, far.unique())))]):
         raise InputError(f"{_at(codes.map('{:g}'.format))}. If it means 'missing', give it as --missing.")
     if past or numbers[marked.index].nunique() > 1:
         notes.append(f"All values of {numbers.name} past {limit:g} are taken as censored there.")
