@@ -42,13 +42,14 @@ def read(tmp_path):
         '"mass","height"\n"a",1.5,10\n"b",1200.25,20\n"c",-3,30\n',
         "     mass  height\n      1.5      10\n  1200.25      20 \n       -3      30\n",
         "day;mass;height\n01.02.2024;1,5;10\n02.02.2024;1200,25;20\n03.02.2024;-3;30\n",
+        "```\nid,mass,height\na,1.5,10\nb,1200.25,20\nc,-3,30\n```\n",
         "mass height\n1,5 10\n1200,25 20\n-3 30\n",
         "mass,height\n$1.5,10%\n$1200.25,20 %\n-$3,30%\n",
         'mass,height,note\n1.5,10,"two\nlines"\n1200.25,20,5" long\n-3,30,\n',
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", ",µg °C\n").encode("cp1252"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_table_as_people_save_it(contents, read):
     assert read(contents).to_dict("list") == CLEAN

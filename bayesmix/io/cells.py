@@ -133,7 +133,9 @@ def _asides(grid: pd.DataFrame, given: pd.DataFrame, numeric: pd.Series, numeral
     notes = (numerals.cumsum() == numerals.sum()) & (numerals == 0) & (_where(grid != "").sum(axis=1) == 1)
     asides = (units | (notes & present.any(axis=1))) & numeric.any()
     for line, cells in given[asides].iterrows():
-        only_a_name = cells[numeric].isna().all() and not cells.str.contains(" ", na=False).any()
+        only_a_name = (
+            cells[numeric].isna().all() and cells.str.fullmatch(r"\S*[^\s`~*=_-]\S*", na=False).any()
+        )
         asides[line] = not (cells[numeric].str.match(SPOILT, na=False).any() or (notes[line] and only_a_name))
     return asides
 
