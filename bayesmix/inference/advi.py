@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmix.arrays import Array
 from bayesmix.errors import FitError
-from bayesmix.inference.diagnostics import VariationalDiagnostics, pareto_k
+from bayesmix.inference.diagnostics import MOST_PARETO_K, VariationalDiagnostics, pareto_k
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.options import ADVIOptions
 from bayesmix.inference.runtime import Runtime
@@ -19,7 +19,8 @@ from bayesmix.inference.target import Target
 PAIRS = 4  # of antithetic draws in a step
 FIRST_ROUND = 20  # steps
 MINIBATCH_FROM, BATCH_SIZE = 30_000, 8192  # rows
-JUDGED = 400  # draws on which Pareto k is estimated
+JUDGED = 400  # draws on which Pareto k is first estimated, with an error of about 0.15
+EVEN_RATIOS = 1.0  # sd of the log importance ratios, below which the law is within half a nat of the target
 
 
 def _minibatch_gradient(
@@ -67,6 +68,22 @@ def _step(
     return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / 2), root)
 
 
+def _log_ratios(target: Target, law: Gaussian, draws: Array) -> Array:
+    """Return the logs of the draws' importance ratios, those that are finite."""
+    logs = target(draws)[0] - law.log_density(draws)
+    if np.isfinite(logs).mean() < 0.5:
+        raise FitError("most of ADVI's draws have no finite density")
+    return logs[np.isfinite(logs)]
+
+
+def _judged(target: Target, law: Gaussian, draws: Array) -> tuple[float, float]:
+    """Estimate the ELBO and Pareto k. A high k of nearly equal ratios may be noise, and gets every draw."""
+    logs = _log_ratios(target, law, draws[:JUDGED])
+    if pareto_k(logs) > MOST_PARETO_K and logs.std() < EVEN_RATIOS:
+        logs = _log_ratios(target, law, draws)
+    return float(logs.mean()), pareto_k(logs)
+
+
 def approximate(
     target: Target, start: Gaussian, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, Array, VariationalDiagnostics]:
@@ -95,12 +112,5 @@ def approximate(
                 rate, length = 0.6 * rate, 2 * length
 
     draws = average.draw(options.draws, rng)
-    log_ratio = target(draws[:JUDGED])[0] - average.log_density(draws[:JUDGED])
-    if np.isfinite(log_ratio).mean() < 0.5:
-        raise FitError("most of ADVI's draws have no finite density")
-    finite = log_ratio[np.isfinite(log_ratio)]
-    return (
-        average,
-        draws,
-        VariationalDiagnostics(bool(change <= options.tol), steps, float(finite.mean()), pareto_k(finite)),
-    )
+    converged = bool(change <= options.tol)
+    return average, draws, VariationalDiagnostics(converged, steps, *_judged(target, average, draws))
