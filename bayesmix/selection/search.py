@@ -172,7 +172,12 @@ class Search:
         return list(dict.fromkeys([*self._leaders(), *best.values()]))
 
     def _next_in_line(self) -> list[str]:
-        """List the untried neighbours in K of each kind of model's best, where they could yet lead."""
+        """List the untried neighbours in K of each kind of model's best, where they could yet lead.
+
+        A model with a component to spare takes twenty times as long. So the search goes on only from a kind
+        that is within reach of the best evidence, or that has one of BIC's leaders.
+        """
+        leaders = set(self._leaders())
         evidence = ranking(self.refined, "evidence")["log_evidence"].dropna()
         lines: dict[Any, list[str]] = {}
         for name in sorted(self.starts, key=lambda name: self.grid[name].n_components):
@@ -183,8 +188,10 @@ class Search:
             if own.empty:
                 continue
             at = line.index(own.idxmax())
-            names += line[at + 1 : at + 2]
-            if own.max() > evidence.max() - WITHIN_REACH:
+            within_reach = own.max() > evidence.max() - WITHIN_REACH
+            if within_reach or leaders.intersection(line):
+                names += line[at + 1 : at + 2]
+            if within_reach:
                 names += line[max(at - 1, 0) : at]
         return [name for name in names if name not in self.refined and name not in self.failures]
 
