@@ -7,18 +7,18 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from bayesmix import datasets as datasets
-    from bayesmix.density import logpdf as logpdf
     from bayesmix.mixture import Mixture as Mixture
-    from bayesmix.priors.priors import Priors as Priors
+    from bayesmix.model.logpdf import logpdf as logpdf
+    from bayesmix.model.priors import Priors as Priors
     from bayesmix.results.fit import Fit as Fit
 
 # Names load on first use, so that importing the package costs nothing.
 _MODULES = {
-    "density": ["logpdf"],
+    "model.logpdf": ["logpdf"],
     "errors": ["BayesmixError", "ConvergenceWarning", "FallbackWarning", "FitError", "InputError"],
     "mixture": ["Mixture"],
-    "priors.laws": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
-    "priors.priors": ["Priors"],
+    "schema.laws": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
+    "model.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
     "selection.likelihood_ratio": ["likelihood_ratio_test"],
     "plots.clusters": ["plot_clusters"],
@@ -26,7 +26,7 @@ _MODULES = {
     "plots.memberships": ["plot_coclustering", "plot_membership"],
     "plots.selection": ["plot_selection"],
     "io.read": ["read_table"],
-    "storage": ["load"],
+    "io.load": ["load"],
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],
     "selection.select": ["Selection", "select"],

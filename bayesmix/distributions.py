@@ -12,8 +12,8 @@ Examples
 """
 
 from bayesmix.families import FAMILIES
-from bayesmix.graph.component import Component, ComponentRV
-from bayesmix.graph.gig import GeneralizedInverseGaussian
+from bayesmix.pymc.component import Component, ComponentRV
+from bayesmix.pymc.gig import GeneralizedInverseGaussian
 
 __all__ = [
     "GeneralizedInverseGaussian",
@@ -33,7 +33,8 @@ class MvSkewNormalRV(ComponentRV):
 class MvSkewNormal(Component):
     """The restricted skew-normal: ``(loc, scale, skew)``."""
 
-    rv_type, rv_op = MvSkewNormalRV, MvSkewNormalRV.rv_op
+    rv_type = MvSkewNormalRV
+    rv_op = MvSkewNormalRV.rv_op
 
 
 class MvSkewTRV(ComponentRV):
@@ -43,7 +44,8 @@ class MvSkewTRV(ComponentRV):
 class MvSkewT(Component):
     """The restricted skew-t: ``(loc, scale, skew, df)``."""
 
-    rv_type, rv_op = MvSkewTRV, MvSkewTRV.rv_op
+    rv_type = MvSkewTRV
+    rv_op = MvSkewTRV.rv_op
 
 
 class MvUnrestrictedSkewNormalRV(ComponentRV):
@@ -53,7 +55,8 @@ class MvUnrestrictedSkewNormalRV(ComponentRV):
 class MvUnrestrictedSkewNormal(Component):
     """The unrestricted skew-normal: ``(loc, scale, skew)``."""
 
-    rv_type, rv_op = MvUnrestrictedSkewNormalRV, MvUnrestrictedSkewNormalRV.rv_op
+    rv_type = MvUnrestrictedSkewNormalRV
+    rv_op = MvUnrestrictedSkewNormalRV.rv_op
 
 
 class MvUnrestrictedSkewTRV(ComponentRV):
@@ -63,7 +66,8 @@ class MvUnrestrictedSkewTRV(ComponentRV):
 class MvUnrestrictedSkewT(Component):
     """The unrestricted skew-t: ``(loc, scale, skew, df)``."""
 
-    rv_type, rv_op = MvUnrestrictedSkewTRV, MvUnrestrictedSkewTRV.rv_op
+    rv_type = MvUnrestrictedSkewTRV
+    rv_op = MvUnrestrictedSkewTRV.rv_op
 
 
 class MvShiftedAsymmetricLaplaceRV(ComponentRV):
@@ -73,7 +77,8 @@ class MvShiftedAsymmetricLaplaceRV(ComponentRV):
 class MvShiftedAsymmetricLaplace(Component):
     """SAL: ``(loc, scale, skew)``. It is exact, so for p >= 2 its density is infinite at `loc`."""
 
-    rv_type, rv_op = MvShiftedAsymmetricLaplaceRV, MvShiftedAsymmetricLaplaceRV.rv_op
+    rv_type = MvShiftedAsymmetricLaplaceRV
+    rv_op = MvShiftedAsymmetricLaplaceRV.rv_op
 
 
 class MvGeneralizedHyperbolicRV(ComponentRV):
@@ -83,4 +88,5 @@ class MvGeneralizedHyperbolicRV(ComponentRV):
 class MvGeneralizedHyperbolic(Component):
     """The generalised hyperbolic: ``(loc, scale, skew, index, concentration)``."""
 
-    rv_type, rv_op = MvGeneralizedHyperbolicRV, MvGeneralizedHyperbolicRV.rv_op
+    rv_type = MvGeneralizedHyperbolicRV
+    rv_op = MvGeneralizedHyperbolicRV.rv_op

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, rand_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.results.partition import distances
 

@@ -4,23 +4,23 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from bayesmix import parallel
-from bayesmix.arrays import Seed
-from bayesmix.data.marks import Marks
+from bayesmix._utils import parallel
+from bayesmix._utils.arrays import Seed
+from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.supervision import Supervision
 from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
+from bayesmix.fitting.methods import check_suits, maximum_likelihood, method_options, refine
 from bayesmix.inference.runtime import Runtime
-from bayesmix.interrupts import interruptible
-from bayesmix.methods import check_suits, maximum_likelihood, method_options, refine
-from bayesmix.problem import Problem
+from bayesmix.model.problem import Problem
+from bayesmix.model.statement import Statement
 from bayesmix.results.fit import Fit
-from bayesmix.statement import Statement
 from bayesmix.structures.settings import Subspace
 
 if TYPE_CHECKING:
     import pymc as pm
 
-MOST_LATENT_VARIABLES = 10_000
+MAX_LATENT_VARIABLES = 10_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,12 +111,15 @@ class Mixture(Statement):
         ConvergenceWarning
             If ``fit.diagnostics.ok`` is false.
         """
-        settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
+        settings = method_options(method, options)
+        runtime = Runtime.of(seed, cores, progress)
         check_suits(X, method, settings)
 
         @interruptible
         def work() -> Fit:
-            problem = self.checked(self.table(X, Marks(weights, labels, label_weight, sampling_weights)))
+            problem = self.checked(
+                self.table(X, Supervision(weights, labels, label_weight, sampling_weights))
+            )
             if options.get("latent"):
                 _check_latent_size(_latent(problem))
             with parallel.using(runtime.cores):
@@ -136,14 +139,14 @@ class Mixture(Statement):
         With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
         `weights`, `sampling_weights`, `labels` and `label_weight` are as for `fit`.
         """
-        from bayesmix.graph.model import build_model
+        from bayesmix.pymc.model import build_model
 
         problem = self._in_memory(X, **marks)
         return build_model(_latent(problem) if latent else problem)
 
     def declare_parameters(self, X: Any) -> dict[str, Any]:
         """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
-        from bayesmix.graph.model import declare_parameters
+        from bayesmix.pymc.model import declare_parameters
 
         return declare_parameters(self._in_memory(X))
 
@@ -154,7 +157,7 @@ class Mixture(Statement):
             raise InputError(
                 "Give n_dimensions for each component, or use fit.model, which has those that were chosen."
             )
-        return self.checked(self.table(X, Marks(**marks)))
+        return self.checked(self.table(X, Supervision(**marks)))
 
 
 def _latent(problem: Problem) -> Problem:
@@ -168,8 +171,8 @@ def _latent(problem: Problem) -> Problem:
 
 
 def _check_latent_size(problem: Problem) -> None:
-    if (size := problem.sampler_layout.size) > MOST_LATENT_VARIABLES:
+    if (size := problem.sampler_layout.size) > MAX_LATENT_VARIABLES:
         raise InputError(
-            f"latent=True would sample {size} variables, and the limit is {MOST_LATENT_VARIABLES}. "
+            f"latent=True would sample {size} variables, and the limit is {MAX_LATENT_VARIABLES}. "
             "Without it the posterior is the same, and fit.latents() draws W and U exactly."
         )

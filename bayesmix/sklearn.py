@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
 from bayesmix.mixture import Mixture
@@ -26,10 +26,8 @@ class _Estimator(BaseEstimator):
     fit_options: dict[str, Any] | None
 
     def __sklearn_tags__(self) -> Any:
-        tags, family = (
-            super().__sklearn_tags__(),
-            FAMILIES.get(self.family) if isinstance(self.family, str) else None,
-        )
+        tags = super().__sklearn_tags__()
+        family = FAMILIES.get(self.family) if isinstance(self.family, str) else None
         tags.input_tags.allow_nan = family is None or "missing cells" not in family.lacks
         return tags
 
@@ -70,13 +68,13 @@ class MixtureClusterer(ClusterMixin, _Estimator):
         model_options: dict[str, Any] | None = None,
         fit_options: dict[str, Any] | None = None,
     ) -> None:
-        self.n_components, self.family, self.covariance, self.method = (
-            n_components,
-            family,
-            covariance,
-            method,
-        )
-        self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
+        self.n_components = n_components
+        self.family = family
+        self.covariance = covariance
+        self.method = method
+        self.random_state = random_state
+        self.model_options = model_options
+        self.fit_options = fit_options
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture. `sample_weight` is the `weights` of `Mixture.fit`."""
@@ -113,13 +111,13 @@ class MixtureClassifier(ClassifierMixin, _Estimator):
         model_options: dict[str, Any] | None = None,
         fit_options: dict[str, Any] | None = None,
     ) -> None:
-        self.n_subcomponents, self.family, self.covariance, self.method = (
-            n_subcomponents,
-            family,
-            covariance,
-            method,
-        )
-        self.random_state, self.model_options, self.fit_options = random_state, model_options, fit_options
+        self.n_subcomponents = n_subcomponents
+        self.family = family
+        self.covariance = covariance
+        self.method = method
+        self.random_state = random_state
+        self.model_options = model_options
+        self.fit_options = fit_options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a mixture to the classes. `sample_weight` is the `weights` of `Mixture.fit`."""

@@ -17,7 +17,8 @@ from sweep import unit
 from threadpoolctl import threadpool_limits
 
 import bayesmix as bm
-from bayesmix import likelihood, parallel
+from bayesmix._utils import parallel
+from bayesmix.model import likelihood
 
 
 def spoilt(n, fault):

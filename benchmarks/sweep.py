@@ -10,9 +10,10 @@ from harness import skewed_clusters, timed
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from bayesmix import likelihood, parallel
+from bayesmix._utils import parallel
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
+from bayesmix.model import likelihood
 
 ROWS, COMPONENTS = 100_000, 4
 # One EM iteration of the fastest R package, in units, from another machine. These ratios are indirect.

@@ -72,14 +72,14 @@ class Row:
 
 
 class SkewTNormal(Row):
-    def _slope(self, component):
+    def _gradient(self, component):
         """Of the normal distribution function's argument in the row; and the t law's matrix."""
         whole = component["scale"] + np.outer(component["skew"], component["skew"])
         pulled = np.linalg.solve(whole, component["skew"])
         return pulled / np.sqrt(1 - pulled @ component["skew"]), whole
 
     def simulate(self, component, n, rng):
-        slope, whole = self._slope(component)
+        slope, whole = self._gradient(component)
         rows = (
             stats.multivariate_t(shape=whole, df=component["df"])
             .rvs(4 * n + 100, rng)
@@ -88,7 +88,7 @@ class SkewTNormal(Row):
         return component["loc"] + rows[rng.normal(size=len(rows)) < rows @ slope][:n]
 
     def moments(self, component):
-        (slope, whole), law = self._slope(component), self.law(component)
+        (slope, whole), law = self._gradient(component), self.law(component)
         mean = (
             np.sqrt(2 / np.pi)
             * law.expect(lambda w: w / np.sqrt(1 + w * slope @ whole @ slope))

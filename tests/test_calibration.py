@@ -6,7 +6,7 @@ from scipy import special, stats
 from support import BY_NAME, component_of
 
 import bayesmix as bm
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.table import as_table
 
 REPLICATES, RANKS, ROWS = 300, 39, 20

@@ -179,7 +179,7 @@ def test_symmetric_data_under_a_skewed_family():
 
 
 def test_a_chain_in_a_worse_mode_is_dealt_with(monkeypatch):
-    from bayesmix.inference import warm_up
+    from bayesmix.inference.mcmc import warm_up
 
     rng, dispersed, calls = np.random.default_rng(0), warm_up.dispersed, []
     x = np.concatenate([rng.normal(centre, 0.3, 60) for centre in (-3, 0, 7)])

@@ -15,19 +15,19 @@ from numba.core.caching import CacheImpl
 from support import BY_NAME, slope
 
 import bayesmix as bm
-from bayesmix import likelihood
-from bayesmix.arrays import take
+from bayesmix._backend.lanes import after, get, put
+from bayesmix._utils.arrays import take
+from bayesmix._utils.sources import PACKAGE, dependencies
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES, t
 from bayesmix.families.base import DF
-from bayesmix.graph.flatten import check_coordinates
-from bayesmix.graph.model import build_model
 from bayesmix.inference.target import SOURCES
 from bayesmix.kernels.compiler import Routine, routine
-from bayesmix.kernels.component import PREPARE, SCORE, TERMS, call_terms
-from bayesmix.kernels.lanes import after, get, put
-from bayesmix.kernels.student import log_t_constant
-from bayesmix.sources import PACKAGE, dependencies
+from bayesmix.kernels.special.student import log_t_constant
+from bayesmix.kernels.sweep.component import PREPARE, SCORE, TERMS, call_terms
+from bayesmix.model import likelihood
+from bayesmix.pymc.flatten import check_coordinates
+from bayesmix.pymc.model import build_model
 
 KEYS = """
 from bayesmix.families import gh_skew_t
@@ -49,8 +49,8 @@ def python(program, **environment):
     [
         ("families/mixing.py", [True, True]),
         ("structures/factor.py", [False, True]),
-        ("arrays.py", [True, True]),
-        ("display.py", [False, False]),
+        ("_utils/arrays.py", [True, True]),
+        ("_utils/display.py", [False, False]),
     ],
 )
 def test_an_edit_outdates_the_code_that_it_reaches(edited, changed, tmp_path):
@@ -62,7 +62,7 @@ def test_an_edit_outdates_the_code_that_it_reaches(edited, changed, tmp_path):
 
 
 def test_the_keys_cover_every_module_that_is_imported():
-    program = "import sys, bayesmix.graph.flatten\n"
+    program = "import sys, bayesmix.pymc.flatten\n"
     program += "print(*(module.__file__ for name, module in sys.modules.items() if 'bayesmix.' in name))"
     loaded = {path for path in python(program) if not path.endswith("__init__.py")}
     assert len(loaded) > 50
@@ -158,7 +158,7 @@ def test_a_family_with_three_shapes_of_new_names(faithful, monkeypatch):
             params[name],
             1,
         )
-        np.testing.assert_allclose(sums.by_shape[..., slot].sum(), expected, rtol=1e-6)
+        np.testing.assert_allclose(sums.grad_shape[..., slot].sum(), expected, rtol=1e-6)
 
     monkeypatch.setitem(FAMILIES, "three", family)
     model = bm.Mixture("three", 2, priors=bm.Priors(tau=bm.Gamma(4, 1)))

@@ -12,13 +12,14 @@ from sklearn.mixture import GaussianMixture
 from support import BY_NAME, ROWS, errors, having, slope
 
 import bayesmix as bm
-from bayesmix import likelihood, parallel
-from bayesmix.arrays import take
+from bayesmix._utils import parallel
+from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import as_table
 from bayesmix.families import FAMILIES
-from bayesmix.inference import starts
-from bayesmix.inference.surface import Surface
+from bayesmix.inference.em import starts
+from bayesmix.inference.em.objective import EMObjective
+from bayesmix.model import likelihood
 
 # The best log-likelihoods that other packages reach on AIS, bankruptcy, Old Faithful and GvHD.
 PEERS = {
@@ -73,20 +74,20 @@ def test_normal_agrees_with_scikit_learn(covariance, theirs, faithful):
 def test_the_likelihood_never_falls(row, covariance, ais):
     rng = np.random.default_rng(0)
     problem = bm.Mixture(row.name, 2, covariance=covariance).problem(as_table(ais))
-    surface = Surface(problem, problem.table.fitted)
-    position = surface.position(starts.fresh(problem, surface.rows, 4, rng))
+    objective = EMObjective(problem, problem.table.fitted)
+    position = objective.position(starts.fresh(problem, objective.rows, 4, rng))
     direction = rng.normal(size=position.shape)
-    found = slope(lambda x: surface(x).value, position, direction, 1e-5)
-    np.testing.assert_allclose(found, np.vecdot(surface(position).gradient, direction), rtol=1e-5)
+    found = slope(lambda x: objective(x).value, position, direction, 1e-5)
+    np.testing.assert_allclose(found, np.vecdot(objective(position).gradient, direction), rtol=1e-5)
     for _ in range(10 * (row in having("latent=True"))):  # plain EM, with nothing to catch a fall
-        before = surface(position)
-        position = position + before.safe_step
-        assert (surface(position).value > before.value).all()
-    ascent, values = surface.ascent(position), []
+        before = objective(position)
+        position = position + before.base_step
+        assert (objective(position).value > before.value).all()
+    optimiser, values = objective.optimiser(position), []
     with np.errstate(all="ignore"):
         for evaluations in range(40):
-            ascent.run(np.arange(4), evaluations, 1e-9)
-            values.append(surface(ascent.position).value)
+            optimiser.run(np.arange(4), evaluations, 1e-9)
+            values.append(objective(optimiser.position).value)
     assert (np.diff(values, axis=0) >= 0).all()
 
 

@@ -9,10 +9,10 @@ from scipy import special, stats
 from support import BY_NAME, ROWS, component_of, slope
 
 import bayesmix as bm
-from bayesmix import likelihood
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
+from bayesmix.model import likelihood
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "logpdf.json").read_text())
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
@@ -68,13 +68,13 @@ def test_gradient_against_finite_differences(row, p):
     sums = likelihood.sums(family, Rows(values, row_weight), take(params, None))
     gradients = {
         "weight": sums.counts[0] / params["weight"],
-        "loc": sums.by_location[0, ..., 0],
-        "scale": sums.by_scale[0],
+        "loc": sums.grad_location[0, ..., 0],
+        "scale": sums.grad_scale[0],
     }
     if row.shift:
-        by_delta = sums.by_location[0, ..., 1:]
+        by_delta = sums.grad_location[0, ..., 1:]
         gradients["skew"] = by_delta[..., 0] if by_delta.shape[-1] == 1 else np.diagonal(by_delta, 0, 1, 2)
-    gradients |= {name: sums.by_shape[0, :, slot] for slot, name in enumerate(row.shapes)}
+    gradients |= {name: sums.grad_shape[0, :, slot] for slot, name in enumerate(row.shapes)}
     assert set(gradients) == set(params)
     for name, gradient in gradients.items():
         direction = rng.normal(size=gradient.shape)

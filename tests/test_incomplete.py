@@ -6,12 +6,12 @@ from scipy import integrate, special, stats
 from support import BY_NAME, errors, having, slope
 
 import bayesmix as bm
-from bayesmix import likelihood
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.families.conditional import draw_unseen
-from bayesmix.inference.m_step import gradient
+from bayesmix.families.conditional import draw_latents
+from bayesmix.inference.em.m_step import gradient
+from bayesmix.model import likelihood
 
 every_family = pytest.mark.parametrize("row", having("missing cells"), ids=lambda row: row.name)
 FRAME = np.array([[-0.5, -np.inf, -np.inf], [np.inf, 1.0, np.inf], [-2, -2, -2]])
@@ -49,7 +49,7 @@ def test_the_density_and_the_draws_against_integration(row, point):
     )
 
     many = take(params, np.zeros(4000, dtype=int))
-    drawn = draw_unseen(
+    drawn = draw_latents(
         family, np.tile(np.clip(point, *FRAME[:2]), (4000, 1)), np.tile(rows.side, (4000, 1)), many, rng
     ).rows
     expected = special.softmax(terms) @ np.arcsinh(nodes)

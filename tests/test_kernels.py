@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 from support import slope
 
-from bayesmix.kernels import bessel, dense, elementary, gig, student
-from bayesmix.kernels.lanes import WIDTH, fill, floats_in, keep_alive, lanes_in
-from bayesmix.kernels.maps import LEAN, LEAN_EACH
-from bayesmix.kernels.matrices import CORRELATE
+from bayesmix._backend.lanes import WIDTH, fill, floats_in, keep_alive, lanes_in
+from bayesmix.kernels.linalg import dense
+from bayesmix.kernels.linalg.maps import SPLIT_EACH_SKEW, SPLIT_SKEW
+from bayesmix.kernels.linalg.matrices import CORRELATE
+from bayesmix.kernels.special import bessel, elementary, gig, student
 
 
 @numba.njit
@@ -67,7 +68,13 @@ def test_a_singular_matrix_spares_its_batch():
 
 @pytest.mark.parametrize(
     ("function", "setting"),
-    [(CORRELATE, ()), (LEAN, (True,)), (LEAN, (False,)), (LEAN_EACH, (True,)), (LEAN_EACH, (False,))],
+    [
+        (CORRELATE, ()),
+        (SPLIT_SKEW, (True,)),
+        (SPLIT_SKEW, (False,)),
+        (SPLIT_EACH_SKEW, (True,)),
+        (SPLIT_EACH_SKEW, (False,)),
+    ],
 )
 @pytest.mark.parametrize("p", [1, 4])
 def test_pullbacks(function, setting, p):

@@ -16,11 +16,11 @@ from scipy import special, stats
 from support import BY_NAME, having
 
 import bayesmix as bm
-from bayesmix import likelihood
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.families.conditional import draw_unseen
+from bayesmix.families.conditional import draw_latents
+from bayesmix.model import likelihood
 
 MODELS = Path(__file__).parents[1] / "models"
 SKEWED = [path.stem for path in sorted(MODELS.glob("*.py"))]
@@ -100,7 +100,7 @@ def test_conditional_draws_against_importance_sampling(row, point):
         stats.multivariate_normal(cov=component["scale"]).logpdf(standardised) - 1.5 * np.log(w[:, 0])
     )
     repeated = {name: np.broadcast_to(value, (20_000, *np.shape(value))) for name, value in component.items()}
-    our_w, our_u, _ = draw_unseen(family, np.tile(point, (20_000, 1)), np.zeros((20_000, 3)), repeated, rng)
+    our_w, our_u, _ = draw_latents(family, np.tile(point, (20_000, 1)), np.zeros((20_000, 3)), repeated, rng)
 
     def features(w, u):
         return np.column_stack([np.log(w), np.log(w) ** 2, u, u**2, u.prod(axis=1) * np.log(w)])

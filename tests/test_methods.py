@@ -88,8 +88,8 @@ def broken(*_, **__):
     ("method", "part", "result"),
     [
         ("nuts", "nutpie.sample", "map"),
-        ("advi", "bayesmix.methods.approximate_modes", "map"),
-        ("nuts", "bayesmix.methods.Target", "em"),
+        ("advi", "bayesmix.fitting.methods.approximate_modes", "map"),
+        ("nuts", "bayesmix.fitting.methods.Target", "em"),
     ],
 )
 def test_the_fallback(method, part, result, faithful, monkeypatch):

@@ -45,7 +45,7 @@ def test_arviz_reads_the_tree(posterior, ais):
 
 
 def test_a_large_pointwise_likelihood_waits_to_be_asked_for(posterior, monkeypatch):
-    monkeypatch.setattr("bayesmix.results.fit.MOST_POINTWISE", 1000)
+    monkeypatch.setattr("bayesmix.results.fit.MAX_POINTWISE", 1000)
     fit = bm.Mixture("skew_t", 2).fit(posterior.problem.table.values, seed=1)
     assert "log_likelihood" not in fit.idata.children
     pointwise = fit.with_log_likelihood().idata["log_likelihood"]["y"]
@@ -105,15 +105,15 @@ def test_too_few_draws_are_returned_with_a_warning(ais):
 
 
 def test_divergences_are_answered_with_a_smaller_step(ais, monkeypatch):
-    monkeypatch.setattr("bayesmix.inference.nuts.ACCEPTANCE", (0.3, 0.95, 0.99))
+    monkeypatch.setattr("bayesmix.inference.mcmc.nuts.ACCEPTANCE", (0.3, 0.95, 0.99))
     diagnostics = bm.Mixture("skew_t", 2).fit(ais, seed=0).diagnostics
     assert diagnostics.ok
     assert diagnostics.target_accept > 0.3
 
 
 def test_sampling_stops_at_the_budget(ais, monkeypatch):
-    monkeypatch.setattr("bayesmix.inference.nuts.BUDGET", 2000)
-    monkeypatch.setattr("bayesmix.inference.diagnostics.LEAST_ESS", 10**6)
+    monkeypatch.setattr("bayesmix.inference.mcmc.nuts.BUDGET", 2000)
+    monkeypatch.setattr("bayesmix.inference.diagnostics.MIN_ESS", 10**6)
     with pytest.warns(bm.ConvergenceWarning):
         assert bm.Mixture("skew_t", 2).fit(ais, seed=0, target_accept=0.9).diagnostics.draws == 2000
 

@@ -12,7 +12,7 @@ from scipy import stats
 from support import BY_NAME, ROWS, component_of
 
 import bayesmix as bm
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.cli import main
 from bayesmix.families import FAMILIES
 from bayesmix.results.margins import marginal_densities

@@ -5,7 +5,7 @@ from scipy import special, stats
 from support import BY_NAME, component_of
 
 import bayesmix as bm
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.table import as_table
 from bayesmix.inference.target import Target
 

@@ -9,7 +9,7 @@ from support import BY_NAME, ROWS, component_of
 
 import bayesmix as bm
 from bayesmix import risk
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.families import FAMILIES
 
 PORTFOLIO = np.array([0.7, -0.2, 0.5])

@@ -174,9 +174,9 @@ def test_select_with_an_executor(client, faithful):
 
 
 def test_a_killed_worker_costs_only_time(client, monkeypatch):
-    from bayesmix.data.whole import Whole
+    from bayesmix.data.sources import DaskRows
 
-    X, each, passes = simulated(40_000)[0], Whole.each, []
+    X, each, passes = simulated(40_000)[0], DaskRows.each, []
     before = client.run(os.getpid)
 
     def with_a_death(self, *arguments):
@@ -185,7 +185,7 @@ def test_a_killed_worker_costs_only_time(client, monkeypatch):
             threading.Timer(0.01, os.kill, [next(iter(before.values())), 9]).start()
         return each(self, *arguments)
 
-    monkeypatch.setattr(Whole, "each", with_a_death)
+    monkeypatch.setattr(DaskRows, "each", with_a_death)
     with dask.config.set(scheduler=client):
         fit = by_em(da.from_array(X, chunks=5000))
     assert len(passes) > 10

@@ -10,14 +10,14 @@ from structure_table import EVERY, judged, same
 from support import BY_NAME, ROWS, errors, slope
 
 import bayesmix as bm
-from bayesmix import likelihood
-from bayesmix.arrays import take
+from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.inference import starts
-from bayesmix.inference.surface import Surface
+from bayesmix.inference.em import starts
+from bayesmix.inference.em.objective import EMObjective
 from bayesmix.inference.target import Target
-from bayesmix.scales import dense, reported, scale_of
+from bayesmix.model import likelihood
+from bayesmix.schema.scales import dense, reported, scale_of
 from bayesmix.structures import members
 
 every_structure = pytest.mark.parametrize("covariance", EVERY, ids=str)
@@ -79,14 +79,14 @@ def test_em_obeys_the_constraint_and_counts_the_parameters(covariance, athletes)
 @pytest.mark.parametrize("family", ["skew_t", "gh"])
 def test_the_gradient_and_the_safe_step(covariance, family, athletes):
     rng, problem = np.random.default_rng(0), problem_of(athletes, covariance, family, resolution=False)
-    surface = Surface(problem, problem.table.fitted)
-    position = surface.position(starts.fresh(problem, surface.rows, 3, rng))
-    direction, point = rng.normal(size=position.shape) * (position != 0), surface(position)
-    found = slope(lambda x: surface(x).value, position, direction, 1e-7)
+    objective = EMObjective(problem, problem.table.fitted)
+    position = objective.position(starts.fresh(problem, objective.rows, 3, rng))
+    direction, point = rng.normal(size=position.shape) * (position != 0), objective(position)
+    found = slope(lambda x: objective(x).value, position, direction, 1e-7)
     np.testing.assert_allclose(
         found, np.vecdot(point.gradient, direction), rtol=1e-4, atol=2e-5
     )  # rounding: 1e-16 * 3000 / 1e-7
-    assert (surface(position + 0.1 * point.safe_step).value > point.value).all()
+    assert (objective(position + 0.1 * point.base_step).value > point.value).all()
 
 
 @every_structure
@@ -99,7 +99,7 @@ def test_the_sampler_obeys_the_constraint_in_any_chart(covariance, athletes):
     assert judged(covariance, take(reported(params), 0))[0]
     assert (scale_of(params).diagonal > 1 / 12).all()
     other, order = problem.centred_on(take(params, 1)), np.tile([2, 1, 0], (3, 1))
-    moved = dense(other.to_params(other.carried(values, problem, order)))
+    moved = dense(other.to_params(other.in_basis(values, problem, order)))
     again = dense(other.to_params(other.from_params(params, np.inf)))
     for name, value in dense(params).items():
         np.testing.assert_allclose(moved[name], value[:, ::-1], atol=1e-7, err_msg=name)
@@ -136,9 +136,9 @@ def test_the_low_rank_sweep_is_the_dense_one(row, rank):
     )
     found, expected = (likelihood.sums(family, rows, each) for each in (params, dense(params)))
     packed = np.concatenate(
-        [np.diagonal(expected.by_scale, 0, 2, 3)[..., None], expected.by_scale @ params["loadings"]], -1
+        [np.diagonal(expected.grad_scale, 0, 2, 3)[..., None], expected.grad_scale @ params["loadings"]], -1
     )
-    for ours, theirs in zip(found, expected._replace(by_scale=packed)):
+    for ours, theirs in zip(found, expected._replace(grad_scale=packed)):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-8)
 
 

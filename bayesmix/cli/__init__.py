@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from bayesmix import __version__
-from bayesmix.arguments import MOST_COMPONENTS
+from bayesmix._utils.arguments import MAX_COMPONENTS
 from bayesmix.errors import BayesmixError
 
-MISTAKE, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+MISTAKE = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -78,8 +80,8 @@ def _numbers(text: str) -> list[int]:
         ranges = [[int(end) for end in part.split("-")] for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number or a range such as 1-4") from None
-    if max(map(max, ranges)) > MOST_COMPONENTS:
-        raise argparse.ArgumentTypeError(f"{text!r} goes past {MOST_COMPONENTS} components")
+    if max(map(max, ranges)) > MAX_COMPONENTS:
+        raise argparse.ArgumentTypeError(f"{text!r} goes past {MAX_COMPONENTS} components")
     return [number for ends in ranges for number in range(ends[0], ends[-1] + 1)]
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
+from bayesmix._utils.files import check_writable, replacing
 from bayesmix.data.table import no_such_column, quote
 from bayesmix.errors import ConvergenceWarning, InputError
-from bayesmix.files import check_writable, replacing
 from bayesmix.io.cells import Cells
 from bayesmix.io.columns import identifiers, measurements
 from bayesmix.io.read import read_cells, split
@@ -66,7 +66,8 @@ def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, pd.Series
     if options.weights:
         marks["weights"] = measurements(cells, [options.weights])[options.weights]
     if options.classes:
-        given, numbers = cells.given[options.classes], cells.numbers[options.classes]
+        given = cells.given[options.classes]
+        numbers = cells.numbers[options.classes]
         marks["labels"] = numbers if numbers.count() == given.count() else given.astype(object)
     cells = cells._replace(given=cells.given.drop(columns=marked), numbers=cells.numbers.drop(columns=marked))
     return cells, _measurements(cells, split(wanted, cells.given.columns)), marks
@@ -142,7 +143,7 @@ def fit(options: Namespace) -> bool:
 
 
 def predict(options: Namespace) -> bool:
-    from bayesmix.storage import load
+    from bayesmix.io.load import load
 
     _check_outputs([options.labels], [options.file, options.fit])
     saved = load(options.fit)

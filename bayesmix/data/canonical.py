@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
-from bayesmix.scales import scale_of
+from bayesmix.schema.scales import scale_of
 
 GRID = 2.0**-26  # far above rounding error and far below any cluster's width, in a column's unit
 
@@ -35,7 +35,9 @@ def lattice_step(column: Array) -> float:
 
 def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
     """Some of the table's rows in that form, and the origin and unit that take it back."""
-    origin, unit, grid = table.origin.copy(), table.unit.copy(), np.full(table.p, GRID)
+    origin = table.origin.copy()
+    unit = table.unit.copy()
+    grid = np.full(table.p, GRID)
     for j, column in enumerate(rows.values.T):
         column = np.sort(column[~np.isnan(column)])
         if step := lattice_step(column) if len(column) else 0:
@@ -44,12 +46,15 @@ def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
                 np.abs(middle + step * np.round((column - middle) / step) - column).max()
                 < 100 * GRID * unit[j]
             ):
-                origin[j], unit[j], grid[j] = middle, step, 1
+                origin[j] = middle
+                unit[j] = step
+                grid[j] = 1
 
     def snapped(values: Array, grid: Array | float = GRID) -> Array:
         return np.round(values / unit / grid) * grid
 
-    values, limits = snapped(rows.values - origin, grid), snapped(table.ends - origin)
+    values = snapped(rows.values - origin, grid)
+    limits = snapped(table.ends - origin)
     limits = np.where(
         np.isclose(limits, np.round(limits), rtol=0, atol=1e-4) & (grid == 1), np.round(limits), limits
     )
@@ -73,7 +78,7 @@ def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | 
         label=rows.label.astype(int) if len(rows.label) else None,
         copies=rows.weight if len(rows.weight) and table.copies is not None else None,
         heaps=(),
-        whole=None,
+        distributed=None,
         limits=limits,
         resolution=resolution,
     )

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from bayesmix.data.sources import each_block
 from bayesmix.data.table import LARGEST, Table, quote
-from bayesmix.data.whole import each_block
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median
@@ -37,7 +37,7 @@ def check_fittable(table: Table) -> None:
     for count, fault in enumerate(["has no values", "is constant"]):
         if (flat := np.array([column.distinct == count for column in table.summaries])).any():
             raise InputError(f"Column {quote(table.columns[flat])} {fault}. Leave it out.")
-    for name in table.whole_columns:
+    for name in table.integer_columns:
         if is_identifier(name, table.values[:, table.columns.get_loc(name)]):
             raise InputError(
                 f"Column {name!r} looks like an identifier. Leave it out, or else give it as floats."
@@ -56,7 +56,8 @@ def check_fittable(table: Table) -> None:
 def _dependent_columns(table: Table) -> np.ndarray:
     """A mask of the columns in a linear relation that holds for every row."""
     gram = np.zeros((table.p + 1, table.p + 1))
-    values, complete = table.values[table.scored], 0
+    values = table.values[table.scored]
+    complete = 0
     dependent = np.zeros(table.p, dtype=bool)
     for start in range(0, len(values), 2**16):
         rows = (values[start : start + 2**16] - table.origin) / table.unit

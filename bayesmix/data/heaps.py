@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array, Params, continuous_share
+from bayesmix._utils.arrays import Array, Params, continuous_share
 from bayesmix.data.table import Heap, Table, is_copy
 
 RATIO = 10  # how many times commoner than each of its neighbours a heap is
-NEIGHBOURS, MOST_HEAPS = 10, 20
+NEIGHBOURS = 10
+MAX_HEAPS = 20
 
 
 def with_heaps(table: Table) -> Table:
@@ -30,7 +31,7 @@ def with_heaps(table: Table) -> Table:
     distinct = np.empty((len(counts), table.p))
     distinct[which] = table.values[plain]
     heaps = []
-    for candidate in np.argsort(-counts, kind="stable")[: min(MOST_HEAPS, (counts >= RATIO).sum())]:
+    for candidate in np.argsort(-counts, kind="stable")[: min(MAX_HEAPS, (counts >= RATIO).sum())]:
         distance = np.linalg.norm((distinct - distinct[candidate]) / table.unit, axis=1)
         distance[candidate] = np.inf
         usual = counts[np.argpartition(distance, NEIGHBOURS)[:NEIGHBOURS]].max()

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 
-FEWEST_LEVELS = 20  # in a column whose end levels may be limits
-LEAST_PILE, LEAST_PILE_SHARE = 5, 0.002
+MIN_LEVELS = 20  # in a column whose end levels may be limits
+MIN_PILE = 5
+MIN_PILE_SHARE = 0.002
 PILE_RATIO = 2.5  # how much commoner than the levels beside it a limit must be
-MOST_CODES = 9  # levels at each end of a column that may be codes
+MAX_CODES = 9  # levels at each end of a column that may be codes
 DETACHED = 2  # units between a pile-up and the other values, from which it is no limit of theirs
 LONE_CODE = 10  # the same for a rare run of nines, or in a column of few levels
 
@@ -34,7 +35,8 @@ class Levels(NamedTuple):
             if (new := ordered[1:] != ordered[:-1]).all():
                 return cls(ordered, np.broadcast_to(1, len(ordered)))
             first = np.flatnonzero(np.append(True, new))
-            ordered, count = ordered[first], len(ordered)
+            count = len(ordered)
+            ordered = ordered[first]
             return cls(ordered, np.diff(first, append=count))
         values, which = np.unique(column[present], return_inverse=True)
         return cls(values, np.bincount(which, frequency[present]))
@@ -72,7 +74,7 @@ class Levels(NamedTuple):
 
     @property
     def _least_pile(self) -> float:
-        return max(LEAST_PILE, LEAST_PILE_SHARE * self.counts.sum())
+        return max(MIN_PILE, MIN_PILE_SHARE * self.counts.sum())
 
     def code(self, end: int) -> float | None:
         """Find a far-off value at the low (0) or high (-1) end: a lone pile-up, or a run of nines.
@@ -80,15 +82,16 @@ class Levels(NamedTuple):
         The nines may have a few other codes beside them, as in 997, 998 and 999.
         """
         inwards = slice(None, None, 1 if end == 0 else -1)
-        values, counts = self.values[inwards], self.counts[inwards]
-        many = len(values) >= FEWEST_LEVELS
-        for outer in range(1, min(MOST_CODES, len(values) - 2) + 1):
+        values = self.values[inwards]
+        counts = self.counts[inwards]
+        many = len(values) >= MIN_LEVELS
+        for outer in range(1, min(MAX_CODES, len(values) - 2) + 1):
             nines = next((float(values[at]) for at in (outer - 1, 0) if is_nines(values[at])), None)
             count = counts[:outer].sum()
-            piled_up = count >= LEAST_PILE * outer and count >= self._least_pile
+            piled_up = count >= MIN_PILE * outer and count >= self._least_pile
             if nines is None and not (piled_up and outer == 1 and (many or 2 * count < counts.sum())):
                 continue
-            inner = slice(outer, -MOST_CODES if many else None)
+            inner = slice(outer, -MAX_CODES if many else None)
             unit = Levels(values[inner][inwards], counts[inner][inwards]).unit
             if (
                 abs(values[outer] - values[outer - 1])
@@ -99,10 +102,12 @@ class Levels(NamedTuple):
 
     def piled_up(self, end: int) -> bool:
         """Whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
-        if len(self.values) < FEWEST_LEVELS:
+        if len(self.values) < MIN_LEVELS:
             return False
-        count, beside = self.counts[end], self.counts[1:6] if end == 0 else self.counts[-6:-1]
-        usual, least = beside.mean(), self._least_pile
+        count = self.counts[end]
+        beside = self.counts[1:6] if end == 0 else self.counts[-6:-1]
+        usual = beside.mean()
+        least = self._least_pile
         return bool(count >= max(least, PILE_RATIO * usual, usual + 4 * np.sqrt(usual), 1.5 * beside.max()))
 
 

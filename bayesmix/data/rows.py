@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 
 
 def _none() -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arguments import is_number
+from bayesmix._utils.arguments import is_number
 from bayesmix.data.heaps import with_heaps
 from bayesmix.data.robust import is_nines
 from bayesmix.data.table import Table, quote
@@ -80,7 +80,8 @@ def _check_no_codes(table: Table, stated: list[Any]) -> None:
             if code is None or marked or (pair != "auto" and pair[end] is not None):
                 continue
             if is_nines(code) or not _is_one_row(table, j, code):
-                name, limits = quote(table.columns[[j]]), "(None, LIMIT)" if end else "(LIMIT, None)"
+                name = quote(table.columns[[j]])
+                limits = "(None, LIMIT)" if end else "(LIMIT, None)"
                 raise InputError(
                     f"Column {name} holds {code:.7g}, far from its other values. If that marks a missing "
                     "value, replace it with NaN, or name it with --missing. If it marks a value past a limit "

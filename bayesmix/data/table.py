@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.data.robust import Column
 from bayesmix.data.rows import Rows
-from bayesmix.data.whole import Whole
+from bayesmix.data.sources import DaskRows
 from bayesmix.errors import InputError
 
-MOST_COLUMNS = 1000
+MAX_COLUMNS = 1000
 LARGEST = 1e100  # so that squares and their products stay finite
 NUMERIC_OBJECTS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # as pandas infers them
 
@@ -55,10 +55,10 @@ class Table:
     marked: Array | None = None  # the same, as the table's file marked them
     resolution: Array | None = None
     heaps: tuple[Heap, ...] = ()
-    whole_columns: tuple[str, ...] = ()  # those that were given as integers
+    integer_columns: tuple[str, ...] = ()  # those that were given as integers
     framed: bool = False  # whether the sweep needs the frame even if all cells are plain
     span: int = 1  # components for each cluster
-    whole: Whole | None = None  # if these rows are only a sample of a Dask collection
+    distributed: DaskRows | None = None  # if these rows are only a sample of a Dask collection
 
     @property
     def n(self) -> int:
@@ -131,8 +131,8 @@ class Table:
     @cached_property
     def size(self) -> float:
         """How many observations the mixture has."""
-        if self.whole:
-            return self.whole.size
+        if self.distributed:
+            return self.distributed.size
         weight = self._mixture_weight
         return len(self.index[self.scored]) if weight is None else float(weight[self.scored].sum())
 
@@ -153,7 +153,11 @@ class Table:
     @property
     def box(self) -> Array:
         """(2, p): the least and the greatest value of each column."""
-        return self.whole.box if self.whole else np.array([column.ends for column in self.summaries]).T
+        return (
+            self.distributed.box
+            if self.distributed
+            else np.array([column.ends for column in self.summaries]).T
+        )
 
     @property
     def ends(self) -> Array:
@@ -164,7 +168,7 @@ class Table:
         """The variance of rounding, which no component's spread may be below."""
         return np.zeros(self.p) if self.resolution is None else self.resolution**2 / 12
 
-    def stand_in(self, rows: Rows) -> Array:
+    def unseen_log_density(self, rows: Rows) -> Array:
         """A typical log density for each row's missing and censored cells.
 
         Added to the rows' own, it lets them be ranked together in a way that does not depend on the units.
@@ -204,9 +208,9 @@ class Table:
         return self.rows[self._of_mixture].grouped
 
     @property
-    def every_row(self) -> Rows | Whole:
+    def every_row(self) -> Rows | DaskRows:
         """`fitted`, or the rows that it is a sample of."""
-        return self.whole or self.fitted
+        return self.distributed or self.fitted
 
     def codes(self, classes: tuple[Any, ...]) -> Array:
         """Return each row's place among these classes, which include its own, or -1."""
@@ -215,7 +219,7 @@ class Table:
         return np.array([*map(classes.index, self.classes), -1])[self.label]
 
     def in_memory(self, purpose: str) -> "Table":
-        if self.whole:
+        if self.distributed:
             raise InputError(
                 f"{purpose} needs every fitted row in memory, and this fit is of a Dask collection. "
                 "Give the rows to predict, predict_proba or score_samples."
@@ -235,7 +239,7 @@ class Table:
             "heaps": (self.rows.frequency, other.rows.frequency),
             "labels": (self.rows.label, other.rows.label),
         }
-        if self.size != other.size and (self.whole or other.whole):
+        if self.size != other.size and (self.distributed or other.distributed):
             return "data"
         return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
 
@@ -334,9 +338,9 @@ def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
 def _checked(frame: pd.DataFrame, form: Any) -> Table:
     if frame.empty:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
-    if frame.shape[1] > MOST_COLUMNS:
+    if frame.shape[1] > MAX_COLUMNS:
         raise InputError(
-            f"The data have {frame.shape[1]} columns, and the limit is {MOST_COLUMNS}. "
+            f"The data have {frame.shape[1]} columns, and the limit is {MAX_COLUMNS}. "
             "Each row must be one observation."
         )
     if frame.columns.has_duplicates:
@@ -359,5 +363,5 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
     values.flags.writeable = False
     whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]
     return Table(
-        values, frame.columns, frame.index, form, whole_columns=tuple(whole), marked=_marked(frame, values)
+        values, frame.columns, frame.index, form, integer_columns=tuple(whole), marked=_marked(frame, values)
     )

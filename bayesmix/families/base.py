@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
 from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
-from bayesmix.kernels import whiten_dense, whiten_low_rank
 from bayesmix.kernels.compiler import Routine
-from bayesmix.kernels.component import MOST_SHAPES
-from bayesmix.priors.laws import Gamma, Law, Normal
-from bayesmix.scales import Scale, scale_of
+from bayesmix.kernels.sweep import whiten_dense, whiten_low_rank
+from bayesmix.kernels.sweep.component import MAX_SHAPES
+from bayesmix.schema.laws import Gamma, Law, Normal
+from bayesmix.schema.scales import Scale, scale_of
 
-HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE = math.sqrt(2 / math.pi), 1 - 2 / math.pi
+HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
+HALF_NORMAL_VARIANCE = 1 - 2 / math.pi
 # A guard of g changes the density of about a share g of the rows. One of 1/n changes that of a row or so at
 # any n, so its effect on the estimates falls faster than their standard errors do.
 GUARDED_COLUMNS = 5  # past which the guard grows with the columns, as the peak's height does
@@ -111,8 +112,8 @@ class Family:
     rule: int = 0
 
     def __post_init__(self) -> None:
-        if len(self.shapes) + len(self.constants) > MOST_SHAPES:
-            raise ValueError(f"A family has at most {MOST_SHAPES} shape parameters and constants.")
+        if len(self.shapes) + len(self.constants) > MAX_SHAPES:
+            raise ValueError(f"A family has at most {MAX_SHAPES} shape parameters and constants.")
 
     def __repr__(self) -> str:
         return self.name
@@ -257,7 +258,8 @@ class Family:
         """Each column's mean and variance, which are not finite where they do not exist."""
         if self.own_moments:
             return self.own_moments(params)
-        law, skew = self.mixing(**self.shape_values(params)) if self.mixing else None, params.get("skew", 0)
+        law = self.mixing(**self.shape_values(params)) if self.mixing else None
+        skew = params.get("skew", 0)
         root, mean, square = (law.moment(power)[..., None] if law else 1.0 for power in (0.5, 1.0, 2.0))
         of_t, of_squared_t = (mean, square) if self.shift is BY_MIXING else (HALF_NORMAL_MEAN * root, mean)
         variance = mean * scale_of(params).diagonal + (

@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, outer, take
+from bayesmix._utils.arrays import Array, Params, outer, take
 from bayesmix.families.base import Family
-from bayesmix.families.cut import Cut
 from bayesmix.families.mixing import InverseGamma
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.kernels.dense import cholesky, inverse, whitener
+from bayesmix.families.truncated_normal import TruncatedNormal
+from bayesmix.kernels.linalg.dense import cholesky, inverse, whitener
 
 GIBBS_STEPS = 30  # only for censored cells outside the normal and t kinds; every other draw is exact
 
 
-class Unseen(NamedTuple):
+class LatentDraws(NamedTuple):
     mixing: Array  # W (n,)
     half_normal: Array  # |U| (n, q)
     rows: Array  # (n, p), completed
@@ -26,29 +26,34 @@ def _cut_normal(
     """W, and ``T/sqrt(W)`` for a T of which the first `own` entries are half-normal and the rest flat."""
     prior = np.arange(a.shape[2]) < own
     covariance = inverse(np.diag(prior) + a.mT @ a)
-    mean, factor = np.matvec(covariance, np.vecmat(z, a)), cholesky(covariance)
+    mean = np.matvec(covariance, np.vecmat(z, a))
+    factor = cholesky(covariance)
     if law is None:
-        return np.ones(len(z)), mean - np.matvec(factor, Cut(mean, factor, None).draw(rng)[1])
+        return np.ones(len(z)), mean - np.matvec(factor, TruncatedNormal(mean, factor, None).draw(rng)[1])
     residual = z - np.matvec(a, mean)
     alpha, beta = law.given(plain, np.vecdot(residual, residual) + np.vecdot(mean, mean * prior), None)
     mean = mean / np.sqrt(2 * beta)[:, None]  # as W = 2 beta / r^2, for r ~ chi(2 alpha)
-    radius, normal = Cut(mean, factor, np.maximum(2 * alpha, 1)).draw(rng)
+    radius, normal = TruncatedNormal(mean, factor, np.maximum(2 * alpha, 1)).draw(rng)
     return 2 * beta / radius**2, radius[:, None] * mean - np.matvec(factor, normal)
 
 
-def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator) -> Unseen:
+def _draw_alike(
+    family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator
+) -> LatentDraws:
     """For rows that have equally many censored cells, which stand at their limits."""
-    (n, p), present, censored = rows.shape, ~np.isnan(rows), int(np.count_nonzero(side[0]))
+    n, p = rows.shape
+    present = ~np.isnan(rows)
+    censored = int(np.count_nonzero(side[0]))
     # A missing cell becomes an independent one that is exactly at its mean.
     white = whitener(np.where(outer(present, present), params["scale"], np.eye(p))) * present[:, None, :]
     depths = np.eye(p)[np.nonzero(side)[1].reshape(n, censored)].mT * side[..., None]
-    z, a, b = (
-        np.matvec(white, np.nan_to_num(rows - params["loc"])),
-        white @ family.skew_matrix(params),
-        white @ depths,
-    )
-    law, count = family.mixing(**family.shape_values(params)) if family.mixing else None, present.sum(axis=1)
-    half_normal, depth = np.empty((n, 0)), np.zeros((n, censored))
+    z = np.matvec(white, np.nan_to_num(rows - params["loc"]))
+    a = white @ family.skew_matrix(params)
+    b = white @ depths
+    law = family.mixing(**family.shape_values(params)) if family.mixing else None
+    count = present.sum(axis=1)
+    half_normal = np.empty((n, 0))
+    depth = np.zeros((n, censored))
 
     if law and (family.shift is BY_MIXING or not isinstance(law, InverseGamma)):
         for _ in range(GIBBS_STEPS if censored else 1):
@@ -62,7 +67,8 @@ def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: n
             )
     elif a.shape[2] + censored:
         mixing, cut = _cut_normal(z, np.concatenate([a, b], axis=2), a.shape[2], law, count - censored, rng)
-        half_normal, depth = cut[:, : a.shape[2]], cut[:, a.shape[2] :] * np.sqrt(mixing)[:, None]
+        half_normal = cut[:, : a.shape[2]]
+        depth = cut[:, a.shape[2] :] * np.sqrt(mixing)[:, None]
     else:
         mixing = law.given(count, np.vecdot(z, z), None).draw(rng, (n,)) if law else np.ones(n)
 
@@ -72,14 +78,17 @@ def _draw_alike(family: Family, rows: Array, side: Array, params: Params, rng: n
         fresh = family.compose(params, mixing[:, None], half_normal, noise)
         pull = np.matvec(params["scale"], np.vecmat(np.matvec(white, np.nan_to_num(rows - fresh)), white))
         rows = np.where(present, rows, fresh + pull)
-    return Unseen(mixing, half_normal, rows)
+    return LatentDraws(mixing, half_normal, rows)
 
 
-def draw_unseen(family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator) -> Unseen:
+def draw_latents(
+    family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator
+) -> LatentDraws:
     """For rows (n, p) that each have one component's parameters. `side` is as in `data.rows.Rows`."""
-    (n, p), censored = rows.shape, np.count_nonzero(side, axis=1)
+    n, p = rows.shape
+    censored = np.count_nonzero(side, axis=1)
     q = min(family.most_shifts, p) if family.shift and family.shift.has_half_normal else 0
-    unseen = Unseen(np.empty(n), np.empty((n, q)), np.empty((n, p)))
+    unseen = LatentDraws(np.empty(n), np.empty((n, q)), np.empty((n, p)))
     for count in np.unique(censored):
         chosen = censored == count
         for whole, part in zip(

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic
+from bayesmix._backend.lanes import Lanes, Pointer, after, get, maximum, put, stack_lanes, where
+from bayesmix._utils.arrays import Array, Symbolic
 from bayesmix.families.base import Family, Shape
 from bayesmix.families.mixing import Bernoulli
 from bayesmix.families.source import Source
-from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.component import (
+from bayesmix.kernels.orthant import truncated
+from bayesmix.kernels.orthant.lattice import MOST, SQUARE
+from bayesmix.kernels.special.elementary import LOG_2PI, exp, log
+from bayesmix.kernels.sweep.component import (
     CENSORED,
     DISTANCE,
     LOG_DENSITY,
@@ -23,18 +26,18 @@ from bayesmix.kernels.component import (
     call_prepare,
     call_terms,
 )
-from bayesmix.kernels.elementary import LOG_2PI, exp, log
-from bayesmix.kernels.lanes import Lanes, Pointer, after, get, maximum, put, stack_lanes, where
-from bayesmix.kernels.lattice import MOST, SQUARE
-from bayesmix.priors.laws import Beta, LogNormal
+from bayesmix.schema.laws import Beta, LogNormal
 
-HEAD, SLOTS = 6, SHIFT + 2 * MOST + SQUARE
-normal_prepare, normal_terms = truncated.prepare_normal.by_name, truncated.terms.by_name
+HEAD = 6
+SLOTS = SHIFT + 2 * MOST + SQUARE
+normal_prepare = truncated.prepare_normal.by_name
+normal_terms = truncated.terms.by_name
 
 
 @inline
 def _prepare(constants: Pointer, plain: float, q: int, shape: Pointer) -> None:
-    share, w = shape[0], 1 + shape[1]
+    share = shape[0]
+    w = 1 + shape[1]
     put(constants, (plain, share, 1 / w, math.log1p(-share), math.log(share) - plain / 2 * math.log(w), q))
 
 
@@ -42,7 +45,8 @@ def _prepare(constants: Pointer, plain: float, q: int, shape: Pointer) -> None:
 def _mix(row: Pointer, constants: Pointer, good: Lanes, bad: Lanes, bad_distance: Lanes) -> Lanes:
     """From the standard normal's log densities at the row and at the row over sqrt(W). Returns P(bad)."""
     plain, share, per_w, log_good, log_bad = get(constants, 5)
-    good, bad = good + log_good, bad + log_bad
+    good = good + log_good
+    bad = bad + log_bad
     odds = exp(-abs(good - bad))
     chance = where(bad > good, 1.0, odds) / (1.0 + odds)
     row[LOG_DENSITY] = maximum(good, bad) + log(1.0 + odds)
@@ -59,7 +63,8 @@ def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Po
 
 @routine(TERMS)
 def terms(row: Pointer, constants: Pointer) -> None:
-    constant, shrunk = -constants[0] / 2 * LOG_2PI, constants[2] * row[DISTANCE]
+    constant = -constants[0] / 2 * LOG_2PI
+    shrunk = constants[2] * row[DISTANCE]
     _mix(row, constants, constant - 0.5 * row[DISTANCE], constant - 0.5 * shrunk, shrunk)
 
 
@@ -71,7 +76,9 @@ def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: P
 
 @routine(TERMS)
 def terms_censored(row: Pointer, constants: Pointer) -> None:
-    q, per_root, bad = int(constants[5]), math.sqrt(constants[2]), stack_lanes(SLOTS)
+    q = int(constants[5])
+    per_root = math.sqrt(constants[2])
+    bad = stack_lanes(SLOTS)
     distance = bad[DISTANCE] = constants[2] * row[DISTANCE]
     for i in range(q):
         bad[SHIFT + q + i] = per_root * row[SHIFT + q + i]

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic
+from bayesmix._backend.lanes import Pointer
+from bayesmix._utils.arrays import Array, Symbolic
 from bayesmix.families.base import Family, Shape
 from bayesmix.families.mixing import GeneralizedInverseGaussian
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.component import PREPARE
-from bayesmix.kernels.gig import prepare_mean_variance, terms
-from bayesmix.kernels.lanes import Pointer
-from bayesmix.priors.laws import LogNormal, Normal
+from bayesmix.kernels.orthant import censored_gig
+from bayesmix.kernels.special.gig import prepare_mean_variance, terms
+from bayesmix.kernels.sweep.component import PREPARE
+from bayesmix.schema.laws import LogNormal, Normal
 
 
 @inline

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic
-from bayesmix.kernels.gig import draw_gigs, log_normalisers
+from bayesmix._utils.arrays import Array, Symbolic
+from bayesmix.kernels.special.gig import draw_gigs, log_normalisers
 
 NO_PSI = 1e-60  # with which a GIG law is the inverse gamma, to rounding error
 

@@ -1,11 +1,11 @@
 """The normal family: W = 1 and no skew."""
 
+from bayesmix._backend.lanes import Pointer, fill
 from bayesmix.families.base import Family
-from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, TERMS
-from bayesmix.kernels.elementary import LOG_2PI
-from bayesmix.kernels.lanes import Pointer, fill
+from bayesmix.kernels.orthant import truncated
+from bayesmix.kernels.special.elementary import LOG_2PI
+from bayesmix.kernels.sweep.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, TERMS
 
 
 @routine(PREPARE)

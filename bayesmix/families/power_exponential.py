@@ -9,30 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix._backend.lanes import Pointer, get, maximum, minimum, put
+from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.families.base import INSTEAD, Family, Shape
 from bayesmix.families.mixing import Gamma
 from bayesmix.families.source import Source
 from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
-from bayesmix.kernels.elementary import LOG_2, exp, log
-from bayesmix.kernels.lanes import Pointer, get, maximum, minimum, put
-from bayesmix.priors.laws import LogNormal
-from bayesmix.scales import scale_of
+from bayesmix.kernels.special.elementary import LOG_2, exp, log
+from bayesmix.kernels.sweep.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
+from bayesmix.schema.laws import LogNormal
+from bayesmix.schema.scales import scale_of
 
 
 @inline
 def _digamma(x: float) -> float:
     value = 0.0
     while x < 20:
-        value, x = value - 1 / x, x + 1
+        value = value - 1 / x
+        x = x + 1
     u = 1 / (x * x)
     return value + math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
 
 
 @routine(PREPARE)
 def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    power, a = shape[0], p / (2 * shape[0])
+    power = shape[0]
+    a = p / (2 * shape[0])
     constant = math.lgamma(1 + p / 2) - p / 2 * math.log(math.pi) - math.lgamma(1 + a) - a * LOG_2
     put(constants, (power, constant, a / power * (_digamma(1 + a) + LOG_2)))
 
@@ -50,7 +52,8 @@ def terms(row: Pointer, constants: Pointer) -> None:
 
 def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
     """A uniform direction, at a distance for which ``d^power`` is a gamma variable."""
-    noise, power = source.noise(), params["power"]
+    noise = source.noise()
+    power = params["power"]
     distance = source.draw(Gamma(source.p / (2 * power), 0.5)) ** (1 / power[..., None])
     return params["loc"] + noise * (distance / (noise * source.solve(noise)).sum(axis=-1)[..., None]) ** 0.5
 
@@ -58,7 +61,8 @@ def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
 def moments(params: Params) -> tuple[Array, Array]:
     from scipy.special import poch  # slow to import
 
-    p, power = params["loc"].shape[-1], params["power"][..., None]
+    p = params["loc"].shape[-1]
+    power = params["power"][..., None]
     return params["loc"], 2 ** (1 / power) * poch(p / (2 * power), 1 / power) / p * scale_of(params).diagonal
 
 

@@ -7,15 +7,15 @@ use W ~ GIG(1, guard, 2), which differs from the exponential only where W is bel
 from functools import partial
 from typing import Any
 
-from bayesmix.arrays import Symbolic
+from bayesmix._backend.lanes import Pointer
+from bayesmix._utils.arrays import Symbolic
 from bayesmix.families.base import Family
 from bayesmix.families.mixing import Gamma, GeneralizedInverseGaussian
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.component import PREPARE
-from bayesmix.kernels.gig import FIXED, prepare_mean_variance, terms
-from bayesmix.kernels.lanes import Pointer
+from bayesmix.kernels.orthant import censored_gig
+from bayesmix.kernels.special.gig import FIXED, prepare_mean_variance, terms
+from bayesmix.kernels.sweep.component import PREPARE
 
 
 @inline

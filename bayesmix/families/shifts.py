@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic, diagonal
-from bayesmix.kernels.dense import whitener
-from bayesmix.kernels.maps import LEAN, LEAN_EACH
+from bayesmix._utils.arrays import Array, Symbolic, diagonal
+from bayesmix.kernels.linalg.dense import whitener
+from bayesmix.kernels.linalg.maps import SPLIT_EACH_SKEW, SPLIT_SKEW
 
 
 class Shift:
@@ -15,7 +15,7 @@ class Shift:
     most = 1  # entries of T, or p if that is fewer
     most_features = math.inf
     has_half_normal = True
-    lean = LEAN
+    split_skew = SPLIT_SKEW
 
     def latent(self, mixing: Symbolic, half_normal: Symbolic) -> Symbolic:
         return mixing**0.5 * half_normal
@@ -28,8 +28,8 @@ class Shift:
         """Of the default prior. The length is about 2 for every p, or wide tables would expect extremes."""
         return 2 / math.sqrt(p)
 
-    def unlean(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
-        """The inverse of `lean`, but for a slant that is cut to `longest`."""
+    def slant_of(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
+        """The inverse of `split_skew`, but for a slant that is cut to `longest`."""
         matrix = rest + centred * direction[..., :, None] * direction[..., None, :]
         white = np.matvec(whitener(matrix), direction)
         length = np.linalg.norm(white, axis=-1, keepdims=True) + 1e-300
@@ -50,7 +50,7 @@ class UnrestrictedShift(Shift):
     """``T = sqrt(W) |U|`` for a standard normal vector U, and Delta is the diagonal matrix of `skew`."""
 
     most = most_features = 10
-    lean = LEAN_EACH
+    split_skew = SPLIT_EACH_SKEW
 
     def matrix(self, skew: Array) -> Array:
         return skew[..., None] * np.eye(skew.shape[-1])
@@ -58,10 +58,12 @@ class UnrestrictedShift(Shift):
     def slant_sd(self, p: int) -> float:
         return 1.0
 
-    def unlean(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
+    def slant_of(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
         slant = np.arcsinh(direction / np.sqrt(diagonal(rest)))
         growth = np.cosh(slant * centred)
         return rest * growth[..., :, None] * growth[..., None, :], np.clip(slant, -longest, longest)
 
 
-RESTRICTED, BY_MIXING, UNRESTRICTED = Shift(), ShiftByMixing(), UnrestrictedShift()
+RESTRICTED = Shift()
+BY_MIXING = ShiftByMixing()
+UNRESTRICTED = UnrestrictedShift()

@@ -6,11 +6,14 @@ whitened row z and the whitened skew a.
 
 import math
 
+from bayesmix._backend.lanes import Pointer, fill, get, put
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import RESTRICTED
-from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.component import (
+from bayesmix.kernels.orthant import truncated
+from bayesmix.kernels.special.elementary import LOG_2, LOG_2PI
+from bayesmix.kernels.special.student import log_normal_cdf
+from bayesmix.kernels.sweep.component import (
     DISTANCE,
     LOG_DENSITY,
     PRECISION,
@@ -20,9 +23,6 @@ from bayesmix.kernels.component import (
     SQUARED_SHIFT,
     TERMS,
 )
-from bayesmix.kernels.elementary import LOG_2, LOG_2PI
-from bayesmix.kernels.lanes import Pointer, fill, get, put
-from bayesmix.kernels.student import log_normal_cdf
 
 
 @routine(PREPARE)

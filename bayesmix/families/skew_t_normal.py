@@ -9,13 +9,16 @@ import math
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params, Symbolic
+from bayesmix._backend.lanes import Pointer, get, maximum, put
+from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.families.base import DF, HALF_NORMAL_MEAN, INSTEAD, Family
 from bayesmix.families.mixing import student_mixing
 from bayesmix.families.shifts import RESTRICTED
 from bayesmix.families.source import Source
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.component import (
+from bayesmix.kernels.special.elementary import LOG_2
+from bayesmix.kernels.special.student import log_normal_cdf, log_t_constant, log_t_kernel
+from bayesmix.kernels.sweep.component import (
     DISTANCE,
     LOG_DENSITY,
     PRECISION,
@@ -26,15 +29,13 @@ from bayesmix.kernels.component import (
     SQUARED_SHIFT,
     TERMS,
 )
-from bayesmix.kernels.elementary import LOG_2
-from bayesmix.kernels.lanes import Pointer, get, maximum, put
-from bayesmix.kernels.student import log_normal_cdf, log_t_constant, log_t_kernel
-from bayesmix.scales import scale_of
+from bayesmix.schema.scales import scale_of
 
 
 @routine(PREPARE)
 def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Pointer) -> None:
-    sd, (constant, constant_slope) = 1 / math.sqrt(1 + squared_skew[0]), log_t_constant(shape[0], float(p))
+    sd = 1 / math.sqrt(1 + squared_skew[0])
+    constant, constant_slope = log_t_constant(shape[0], float(p))
     put(constants, (p, shape[0], sd, LOG_2 + math.log(sd) + constant, constant_slope))
 
 
@@ -53,7 +54,8 @@ def terms(row: Pointer, constants: Pointer) -> None:
 
 def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
     """A draw from the t law, which is reflected in `loc` with probability ``1 - Phi(b)``."""
-    skew, pulled = params["skew"], source.solve(params["skew"])
+    skew = params["skew"]
+    pulled = source.solve(params["skew"])
     offset = source.draw(student_mixing(params["df"])) ** 0.5 * (source.noise() + skew * source.normal(1))
     b = (pulled * offset).sum(axis=-1) / (1 + (pulled * skew).sum(axis=-1)) ** 0.5
     return params["loc"] + offset * source.xp.sign(b[..., None] - source.normal(1))
@@ -61,8 +63,11 @@ def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
 
 def moments(params: Params) -> tuple[Array, Array]:
     """Even moments are the t law's. Given W, the mean is ``skew W sqrt(2/pi (1 + a'a)/(1 + W a'a))``."""
-    scale, skew, df = scale_of(params), params["skew"], params["df"][..., None]
-    squared_skew, law = np.vecdot(skew, scale.solve(skew[..., None])[..., 0])[..., None], student_mixing(df)
+    scale = scale_of(params)
+    skew = params["skew"]
+    df = params["df"][..., None]
+    squared_skew = np.vecdot(skew, scale.solve(skew[..., None])[..., 0])[..., None]
+    law = student_mixing(df)
     # A mean of sqrt(W) times a bounded function is one under another inverse gamma law.
     log_w = np.sinh(np.linspace(-6, 6, 1201)) / np.sqrt(df)
     mass = np.exp(-(df - 1) / 2 * log_w - df / 2 * np.expm1(-log_w)) * np.cosh(np.linspace(-6, 6, 1201))

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmix.arrays import Array, Symbolic
-from bayesmix.scales import Scale
+from bayesmix._utils.arrays import Array, Symbolic
+from bayesmix.schema.scales import Scale
 
 
 class Source(Protocol):

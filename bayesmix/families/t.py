@@ -1,12 +1,12 @@
 """The t family: W ~ InverseGamma(df/2, df/2) and no skew."""
 
+from bayesmix._backend.lanes import Pointer, get, put
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing
-from bayesmix.kernels import truncated
 from bayesmix.kernels.compiler import routine
-from bayesmix.kernels.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
-from bayesmix.kernels.lanes import Pointer, get, put
-from bayesmix.kernels.student import log_t_constant, log_t_kernel
+from bayesmix.kernels.orthant import truncated
+from bayesmix.kernels.special.student import log_t_constant, log_t_kernel
+from bayesmix.kernels.sweep.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
 
 
 @routine(PREPARE)

@@ -2,7 +2,7 @@
 
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import UNRESTRICTED
-from bayesmix.kernels.truncated import prepare_normal, terms
+from bayesmix.kernels.orthant.truncated import prepare_normal, terms
 
 UNRESTRICTED_SKEW_NORMAL = Family(
     "unrestricted_skew_normal",

@@ -3,7 +3,7 @@
 from bayesmix.families.base import DF, Family
 from bayesmix.families.mixing import student_mixing
 from bayesmix.families.shifts import UNRESTRICTED
-from bayesmix.kernels.truncated import prepare_t, terms
+from bayesmix.kernels.orthant.truncated import prepare_t, terms
 
 UNRESTRICTED_SKEW_T = Family(
     "unrestricted_skew_t",

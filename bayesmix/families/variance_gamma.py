@@ -6,16 +6,16 @@ W ~ GIG(concentration, guard, 2 concentration).
 
 from typing import Any
 
-from bayesmix.arrays import Symbolic
+from bayesmix._backend.lanes import Pointer, get
+from bayesmix._utils.arrays import Symbolic
 from bayesmix.families.base import Family, Shape, constant_information
 from bayesmix.families.mixing import Gamma, GeneralizedInverseGaussian
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.kernels import censored_gig
 from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.component import PREPARE
-from bayesmix.kernels.gig import FIXED, prepare_mean_variance, terms
-from bayesmix.kernels.lanes import Pointer, get
-from bayesmix.priors.laws import LogNormal
+from bayesmix.kernels.orthant import censored_gig
+from bayesmix.kernels.special.gig import FIXED, prepare_mean_variance, terms
+from bayesmix.kernels.sweep.component import PREPARE
+from bayesmix.schema.laws import LogNormal
 
 
 @inline

@@ -6,10 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesmix.arrays import Params
+from bayesmix._utils.arrays import Params
 
-MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.01, 400, 0.001
-MOST_PARETO_K = 0.7
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGING = 0.001
+MAX_PARETO_K = 0.7
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class SamplerDiagnostics(Diagnostics):
     @property
     def limits(self) -> tuple[float, int]:
         """The most R-hat and the least bulk ESS that pass."""
-        return (1.05, 100) if self.minor else (MOST_R_HAT, LEAST_ESS)
+        return (1.05, 100) if self.minor else (MAX_R_HAT, MIN_ESS)
 
     @property
     def mixed(self) -> bool:
@@ -85,16 +87,17 @@ class SamplerDiagnostics(Diagnostics):
 
     @property
     def problems(self) -> tuple[str, ...]:
-        found, (most_r_hat, least_ess) = [], self.limits
+        found = []
+        most_r_hat, least_ess = self.limits
         if not self.r_hat <= most_r_hat:
             found.append(f"R-hat of {self.worst} is not at most {most_r_hat}.")
         if not self.ess_bulk >= least_ess:
             found.append(f"Bulk ESS is not at least {least_ess}.")
         if found:
             found.append("Try more draws, or fewer components if some are nearly empty or overlap.")
-        if self.divergences > MOST_DIVERGING * self.chains * self.draws:
+        if self.divergences > MAX_DIVERGING * self.chains * self.draws:
             found.append(
-                f"More than {MOST_DIVERGING:.1%} of the draws diverged. Try a target_accept above "
+                f"More than {MAX_DIVERGING:.1%} of the draws diverged. Try a target_accept above "
                 f"{self.target_accept:g}, fewer components, or narrower priors on slant and variance."
             )
         return tuple(found)
@@ -118,9 +121,9 @@ class VariationalDiagnostics(Diagnostics):
     @property
     def problems(self) -> tuple[str, ...]:
         found = [] if self.converged else ["The approximation was still changing. Raise max_iter."]
-        if not self.pareto_k <= MOST_PARETO_K:
+        if not self.pareto_k <= MAX_PARETO_K:
             found.append(
-                f"Pareto k is above {MOST_PARETO_K}, so the intervals may be too narrow. Use method='nuts'."
+                f"Pareto k is above {MAX_PARETO_K}, so the intervals may be too narrow. Use method='nuts'."
             )
         return tuple(found)
 
@@ -138,7 +141,8 @@ def convergence(draws: np.ndarray) -> Params:
 
     if len(draws) == 1:
         draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
-    varying, axes = np.ptp(draws, axis=(0, 1)) > 0, {"chain_axis": 0, "draw_axis": 1}
+    varying = np.ptp(draws, axis=(0, 1)) > 0
+    axes = {"chain_axis": 0, "draw_axis": 1}
     figures = np.full((3, draws.shape[2]), np.nan)
     if varying.any():
         figures[0, varying] = array_stats.rhat(draws[..., varying], **axes)

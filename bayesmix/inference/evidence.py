@@ -11,19 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import FitError
-from bayesmix.inference.diagnostics import MOST_PARETO_K, effective_size, pareto_k
+from bayesmix.inference.diagnostics import MAX_PARETO_K, effective_size, pareto_k
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.regions import Labelling, Region
 from bayesmix.inference.target import Target
+from bayesmix.model import likelihood
 
-LEAST_DRAWS, LEAST_DRAWS_EACH = 200, 6  # in all, and for each coordinate
-LEAST_OVERLAP = 20  # effective draws on each side of the bridge, below which its error is a guess
+# in all, and for each coordinate
+MIN_DRAWS = 200
+MIN_DRAWS_EACH = 6
+MIN_OVERLAP = 20  # effective draws on each side of the bridge, below which its error is a guess
 
 
-class Mass(NamedTuple):
+class LogIntegral(NamedTuple):
     log: float
     error: float
     reliable: bool
@@ -32,7 +34,8 @@ class Mass(NamedTuple):
 def _log_ratios(
     target: Target, law: Gaussian, labelling: Labelling, region: Region, proposals: Array
 ) -> Array:
-    ratios, inside = np.full(len(proposals), -np.inf), labelling.holds(proposals) & region.holds(proposals)
+    ratios = np.full(len(proposals), -np.inf)
+    inside = labelling.holds(proposals) & region.holds(proposals)
     ratios[inside] = target(proposals[inside])[0] - law.log_density(proposals[inside])
     return np.nan_to_num(ratios, nan=-np.inf, neginf=-np.inf)
 
@@ -49,7 +52,7 @@ def _half_bridge(
     fitting: Array,
     chains: Array,
     rng: np.random.Generator,
-) -> Mass:
+) -> LogIntegral:
     """Meng and Wong's optimal bridge, with Frühwirth-Schnatter's error for correlated draws."""
     for _ in range(3):
         labelling = Labelling.like(target, fitting)
@@ -66,25 +69,25 @@ def _half_bridge(
         of_proposals = np.exp(-np.logaddexp(log_odds, estimate - at_proposals))
         of_draws = np.exp(-np.logaddexp(log_odds + at_draws - estimate, 0))
         if not of_proposals.any():
-            return Mass(estimate, math.inf, False)
+            return LogIntegral(estimate, math.inf, False)
         estimate += (step := float(np.log(of_proposals.mean() / of_draws.mean())))
         if abs(step) < 1e-8:
             break
     sides = (of_proposals, len(of_proposals)), (of_draws, effective_size(of_draws))
     variance = sum(terms.var() / terms.mean() ** 2 / size for terms, size in sides)
     overlap = min(terms.sum() ** 2 / (terms**2).sum() for terms, _ in sides)
-    return Mass(estimate, math.sqrt(variance), bool(overlap >= LEAST_OVERLAP))
+    return LogIntegral(estimate, math.sqrt(variance), bool(overlap >= MIN_OVERLAP))
 
 
 def enough_to_bridge(target: Target, chains: Array) -> bool:
-    return chains.shape[0] * chains.shape[1] >= max(LEAST_DRAWS, LEAST_DRAWS_EACH * target.size)
+    return chains.shape[0] * chains.shape[1] >= max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
 
 
 @np.errstate(all="ignore")
-def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generator) -> Mass:
+def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generator) -> LogIntegral:
     """From draws (chains, draws, size) in the region. Each half fits the proposal for the other."""
     if not enough_to_bridge(target, chains):
-        needed = max(LEAST_DRAWS, LEAST_DRAWS_EACH * target.size)
+        needed = max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
         raise FitError(f"The evidence of this model needs at least {needed} draws. Fit it with more.")
     halves = np.array_split(chains, 2, axis=1)
     one, two = (
@@ -93,42 +96,51 @@ def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generat
     )
     # The halves share their draws, so their errors are not independent; nor may they disagree unnoticed.
     error = max((one.error + two.error) / 2 * math.sqrt(0.75), abs(one.log - two.log) / 2)
-    return Mass((one.log + two.log) / 2 + target.problem.log_copies, error, one.reliable and two.reliable)
+    return LogIntegral(
+        (one.log + two.log) / 2 + target.problem.log_symmetry, error, one.reliable and two.reliable
+    )
 
 
 @np.errstate(all="ignore")
-def importance(target: Target, region: Region, draws: Array, count: int, rng: np.random.Generator) -> Mass:
+def importance(
+    target: Target, region: Region, draws: Array, count: int, rng: np.random.Generator
+) -> LogIntegral:
     """From draws of a normal approximation, whose tails are widened to those of a t law."""
-    normal, labelling, size = Gaussian.fitted(draws), Labelling.like(target, draws), target.size
+    normal = Gaussian.fitted(draws)
+    labelling = Labelling.like(target, draws)
+    size = target.size
     order = 2.0 * size + 5  # the radius then varies about as much again as the normal's does
     proposals = normal.mean + (normal.draw(count, rng) - normal.mean) * np.sqrt(
         order / rng.chisquare(order, (count, 1))
     )
-    distance, shape = normal.distance(proposals), (order + size) / 2
+    distance = normal.distance(proposals)
+    shape = (order + size) / 2
     at_mean = math.lgamma(shape) - math.lgamma(order / 2) - size / 2 * math.log(order / 2)
     t_over_normal = at_mean + distance / 2 - shape * np.log1p(distance / order)
     ratios = _log_ratios(target, normal, labelling, region, proposals) - t_over_normal
     if np.isfinite(ratios).sum() < 50:
-        return Mass(-math.inf, math.inf, False)
+        return LogIntegral(-math.inf, math.inf, False)
     terms = np.exp(ratios - ratios.max())
     error = float(terms.std() / terms.mean() / math.sqrt(count))
-    reliable = pareto_k(ratios[np.isfinite(ratios)]) <= MOST_PARETO_K
-    return Mass(float(ratios.max() + np.log(terms.mean())) + target.problem.log_copies, error, reliable)
-
-
-def laplace(target: Target, law: Gaussian) -> Mass:
-    """Laplace's approximation has no error that can be stated."""
-    return Mass(
-        float(target(law.mean[None])[0][0]) + law.log_volume + target.problem.log_copies, math.nan, False
+    reliable = pareto_k(ratios[np.isfinite(ratios)]) <= MAX_PARETO_K
+    return LogIntegral(
+        float(ratios.max() + np.log(terms.mean())) + target.problem.log_symmetry, error, reliable
     )
 
 
-def combined(masses: list[Mass]) -> tuple[Mass, Array]:
+def laplace(target: Target, law: Gaussian) -> LogIntegral:
+    """Laplace's approximation has no error that can be stated."""
+    return LogIntegral(
+        float(target(law.mean[None])[0][0]) + law.log_volume + target.problem.log_symmetry, math.nan, False
+    )
+
+
+def combined(masses: list[LogIntegral]) -> tuple[LogIntegral, Array]:
     """The total of disjoint regions, and each one's share of it."""
     logs = np.array([mass.log for mass in masses])
     total = float(likelihood.log_sum_exp(logs))
     shares = np.exp(logs - total)
     error = float(np.linalg.norm([share * mass.error for share, mass in zip(shares, masses) if share]))
-    return Mass(
+    return LogIntegral(
         total, error, all(mass.reliable or share < 0.02 for share, mass in zip(shares, masses))
     ), shares

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array
-from bayesmix.kernels.elementary import LOG_2PI
+from bayesmix._utils.arrays import Array
+from bayesmix.kernels.special.elementary import LOG_2PI
 
 
 class Gaussian(NamedTuple):

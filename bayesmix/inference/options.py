@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass
 
-from bayesmix.arguments import check_between, check_flag, check_whole
+from bayesmix._utils.arguments import check_between, check_flag, check_integer
 from bayesmix.errors import InputError
 
 # Far past any use, and so a slip that would otherwise exhaust the memory or never end.
-MOST_STARTS = 10_000
-MOST_CHAINS = 1000
-MOST_DRAWS = 10_000_000
-MOST_ITERATIONS = 10**12
-MOST_STORED = 250_000_000  # numbers, in all the draws or starts
+MAX_STARTS = 10_000
+MAX_CHAINS = 1000
+MAX_DRAWS = 10_000_000
+MAX_ITERATIONS = 10**12
+MAX_STORED = 250_000_000  # numbers, in all the draws or starts
 
 
 def _check_stored(count: int, what: str, size: int) -> None:
-    if count * size > MOST_STORED:
+    if count * size > MAX_STORED:
         raise InputError(
-            f"{what} must be at most {MOST_STORED // size:,} for a model of this size, not {count:,}."
+            f"{what} must be at most {MAX_STORED // size:,} for a model of this size, not {count:,}."
         )
 
 
@@ -28,8 +28,8 @@ class MAPOptions:
 
     def __post_init__(self) -> None:
         if self.n_starts is not None:
-            check_whole("n_starts", self.n_starts, 1, MOST_STARTS)
-        check_whole("max_iter", self.max_iter, 1, MOST_ITERATIONS)
+            check_integer("n_starts", self.n_starts, 1, MAX_STARTS)
+        check_integer("max_iter", self.max_iter, 1, MAX_ITERATIONS)
         check_between("tol", self.tol, 0, float("inf"))
 
     def check_size(self, size: int) -> None:
@@ -61,11 +61,11 @@ class NUTSOptions:
 
     def __post_init__(self) -> None:
         check_flag("latent", self.latent)
-        check_whole("chains", self.chains, 1, MOST_CHAINS)
+        check_integer("chains", self.chains, 1, MAX_CHAINS)
         if self.tune is not None:
-            check_whole("tune", self.tune, 20, MOST_DRAWS)
+            check_integer("tune", self.tune, 20, MAX_DRAWS)
         if self.draws is not None:
-            check_whole("draws", self.draws, 8, MOST_DRAWS)
+            check_integer("draws", self.draws, 8, MAX_DRAWS)
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
 
@@ -85,11 +85,11 @@ class ADVIOptions:
 
     def __post_init__(self) -> None:
         check_flag("mean_field", self.mean_field)
-        check_whole("draws", self.draws, 50, MOST_DRAWS)
-        check_whole("max_iter", self.max_iter, 1)
+        check_integer("draws", self.draws, 50, MAX_DRAWS)
+        check_integer("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0, float("inf"))
         if self.batch_size is not None:
-            check_whole("batch_size", self.batch_size, 1)
+            check_integer("batch_size", self.batch_size, 1)
 
     def check_size(self, size: int) -> None:
         _check_stored(self.draws, "draws", size)

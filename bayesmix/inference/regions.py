@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
+from bayesmix._utils.matching import best_orders
 from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.target import Target
-from bayesmix.matching import best_orders
 
 
 def _by_component(target: Target, positions: Array) -> Array:
@@ -20,7 +20,7 @@ def _by_component(target: Target, positions: Array) -> Array:
     shape = len(positions), layout.sizes["component"], -1
     parts = [np.zeros((*shape[:2], 1))]
     for variable, (slot, _) in layout.slots.items():
-        if variable.dims[:1] == ("component",) and variable.name not in target.problem.arbitrary:
+        if variable.dims[:1] == ("component",) and variable.name not in target.problem.unidentified:
             simplex = variable.support == "simplex"
             own = np.log(layout.unpack(positions)[variable.name] + 1e-300) if simplex else positions[:, slot]
             parts.append(own.reshape(shape))

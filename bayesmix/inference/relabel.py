@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, take
+from bayesmix._utils.arrays import Array, Params, take
+from bayesmix._utils.matching import best_orders
 from bayesmix.data.rows import Rows
 from bayesmix.inference.target import Target
-from bayesmix.matching import best_orders
-from bayesmix.problem import Problem
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 
 ROWS_EACH = 64  # rows of each component that draws are compared on
 FLOOR = 1e-6  # on a membership, so that one row cannot outvote the rest
 
 
-def _witnesses(problem: Problem, pivot: Params) -> tuple[Rows, Array]:
+def _reference_rows(problem: Problem, pivot: Params) -> tuple[Rows, Array]:
     """Rows from every component of the pivot, small ones too, and their memberships (K, rows)."""
     values = problem.table.fitted
     values = values[:: max(len(values) // 20_000, 1)]
@@ -29,12 +29,14 @@ def relabel(target: Target, positions: Array, pivot: Array) -> Array:
     order = np.tile(np.arange(problem.n_components), (len(positions), 1))
     if np.bincount(problem.kinds).max() == 1:
         return target.permuted(positions, order)
-    rows, consensus = _witnesses(problem, target.params(pivot[None]))
+    rows, consensus = _reference_rows(problem, target.params(pivot[None]))
     params = target.params(positions)
     for _ in range(10):
-        previous, log_consensus = order.copy(), np.log(consensus + FLOOR)
+        previous = order.copy()
+        log_consensus = np.log(consensus + FLOOR)
         # Only a change of label that gains something is made, so empty components are left in peace.
-        inertia, consensus = 1e-9 * np.eye(problem.n_components), np.zeros_like(consensus)
+        inertia = 1e-9 * np.eye(problem.n_components)
+        consensus = np.zeros_like(consensus)
         for start in range(0, len(positions), 256):
             chosen = slice(start, start + 256)
             membership = likelihood.by_row(problem.family, rows, take(params, chosen))[1][
@@ -55,7 +57,7 @@ def relabel(target: Target, positions: Array, pivot: Array) -> Array:
 def aligned(target: Target, chains: Array, pivot: Array) -> Array:
     """Draws of another mode, all under the one permutation that best matches the pivot's clusters."""
     positions = chains.reshape(-1, target.size)
-    rows, theirs = _witnesses(target.problem, target.params(pivot[None]))
+    rows, theirs = _reference_rows(target.problem, target.params(pivot[None]))
     ours = likelihood.averaged(
         target.problem.family, rows, target.params(positions[:: len(positions) // 50 + 1])
     )[1]

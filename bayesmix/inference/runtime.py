@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix import parallel
-from bayesmix.arguments import check_whole
-from bayesmix.arrays import Seed
+from bayesmix._utils import parallel
+from bayesmix._utils.arguments import check_integer
+from bayesmix._utils.arrays import Seed
 from bayesmix.errors import InputError
 
 
@@ -30,7 +30,7 @@ class Runtime:
     @classmethod
     def of(cls, seed: Seed, cores: int | None, progress: bool | None) -> "Runtime":
         cores = parallel.cores() if cores is None else cores
-        check_whole("cores", cores, 1)
+        check_integer("cores", cores, 1)
         if progress is None:
             progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         return cls(generator(seed), cores, progress)

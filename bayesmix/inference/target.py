@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.parallel import in_threads, shares
+from bayesmix._utils.sources import PACKAGE, fingerprint
 from bayesmix.data.rows import Rows
-from bayesmix.data.whole import Whole
-from bayesmix.inference.m_step import gradient
+from bayesmix.data.sources import DaskRows
+from bayesmix.inference.em.m_step import gradient
 from bayesmix.kernels.compiler import Routine
-from bayesmix.kernels.density import DENSITY, evaluate
-from bayesmix.parallel import in_threads, shares
-from bayesmix.problem import Problem
-from bayesmix.sources import PACKAGE, fingerprint
+from bayesmix.kernels.log_density import DENSITY, evaluate
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 
 # The graph is handed its structure, and so does not import that.
-SOURCES = PACKAGE / "graph" / "flatten.py", PACKAGE / "structures" / "__init__.py"
+SOURCES = PACKAGE / "pymc" / "flatten.py", PACKAGE / "structures" / "__init__.py"
 SOURCE = fingerprint(*SOURCES)
 STEP = 1e-5
 _densities: dict[str, Routine] = {}
@@ -31,7 +31,7 @@ _densities: dict[str, Routine] = {}
 
 def _density(problem: Problem) -> Routine:
     def build() -> Any:
-        from bayesmix.graph.flatten import flat_log_density
+        from bayesmix.pymc.flatten import flat_log_density
 
         return flat_log_density(problem)
 
@@ -54,10 +54,12 @@ def _density(problem: Problem) -> Routine:
 
 class Target:
     def __init__(self, problem: Problem, rows: Rows | None = None) -> None:
-        self.problem, self.layout = problem, problem.sampler_layout
-        self.size, self.density = self.layout.size, _density(problem).address
+        self.problem = problem
+        self.layout = problem.sampler_layout
+        self.size = self.layout.size
+        self.density = _density(problem).address
         self.rows = problem.table.every_row if rows is None else rows
-        here = problem.table.fitted[:0] if isinstance(self.rows, Whole) else self.rows
+        here = problem.table.fitted[:0] if isinstance(self.rows, DaskRows) else self.rows
         self._inputs = [
             np.require(value, requirements="C")
             for value in (problem.model_inputs | problem.row_inputs(here)).values()
@@ -68,7 +70,7 @@ class Target:
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """The log density (S,), Jacobians included, and its gradient (S, size)."""
-        if isinstance(self.rows, Whole):
+        if isinstance(self.rows, DaskRows):
             return self._from_workers(positions)
         parts = shares(
             len(positions), 5000 + likelihood.cost(self.problem.family, self.rows, self.problem.n_components)
@@ -80,14 +82,17 @@ class Target:
 
     def _from_workers(self, positions: Array) -> tuple[Array, Array]:
         """They send the gradient in the parameters, and central differences of `params` carry it back."""
-        (values, gradients), params = self.prior(positions), self.params(positions)
+        values, gradients = self.prior(positions)
+        params = self.params(positions)
         sums = likelihood.sums(self.problem.family, self.rows, params)
-        by, steps = gradient(self.problem.family, params, sums), STEP * np.eye(self.size)
+        grad = gradient(self.problem.family, params, sums)
+        steps = STEP * np.eye(self.size)
         for s, position in enumerate(positions):
-            ahead, behind = self.params(position + steps), self.params(position - steps)
+            ahead = self.params(position + steps)
+            behind = self.params(position - steps)
             for name, value in ahead.items():
                 gradients[s] += (
-                    (value - behind[name]).reshape(self.size, -1) @ by[name][s].ravel() / (2 * STEP)
+                    (value - behind[name]).reshape(self.size, -1) @ grad[name][s].ravel() / (2 * STEP)
                 )
         return values + sums.log_likelihood, gradients
 
@@ -123,6 +128,6 @@ class Target:
         moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1) | self.problem.unordered_axes)
         positions = positions.copy()
         positions[moved] = self.position(
-            self.problem.carried(self.values(positions[moved]), self.problem, order[moved])
+            self.problem.in_basis(self.values(positions[moved]), self.problem, order[moved])
         )
         return positions

@@ -56,7 +56,8 @@ def _header(grid: pd.DataFrame, numerals: pd.Series, missing: Collection[str]) -
 
 def _decimal_mark(numerals: pd.DataFrame) -> str:
     """Tell it from the numbers that can be read in one way only."""
-    evidence, doubt = {}, ""
+    evidence = {}
+    doubt = ""
     for _, column in numerals.items():
         for mark, other in ".,", ",.":
             groups = rf"[-+]?[1-9][0-9]{{0,2}}(?:\{mark}[0-9]{{3}})+"
@@ -148,10 +149,12 @@ def tabulate(
     missing: Collection[str],
 ) -> Cells:
     """Read a grid of text. `typed` has the cells that a workbook holds as numbers, which are not parsed."""
-    lines, aligned = grid.index, grid.attrs.pop("aligned", False)
+    lines = grid.index
+    aligned = grid.attrs.pop("aligned", False)
     grid = grid.apply(lambda column: column.str.strip())
     filled = _where(grid != "").sum(axis=1)
-    grid, filled = grid[filled > 0], filled[filled > 0]
+    grid = grid[filled > 0]
+    filled = filled[filled > 0]
     if grid.empty:
         raise InputError("The file is empty.")
     given = grid.apply(lambda column: column.mask(column.str.lower().isin(MISSING) | column.isin(missing)))
@@ -168,7 +171,8 @@ def tabulate(
     rows = asides.index[~asides]
     names = _names(grid.loc[header].dropna().tolist() if header else None, grid.loc[rows], aligned)
     kept = [j for j, name in enumerate(names) if name or given.loc[rows, j].notna().any()]
-    given, bare = given.loc[rows, kept], bare.loc[rows, kept]
+    given = given.loc[rows, kept]
+    bare = bare.loc[rows, kept]
     typed = None if typed is None else typed.loc[rows, kept].where(given.notna())
     bare = bare if typed is None else bare.where(typed.isna())
     decimal = decimal or _decimal_mark(bare.where(is_numeral).loc[:, numeric[kept]])

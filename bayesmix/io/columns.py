@@ -16,7 +16,7 @@ PERSON = r"(subject|patient|participant)[ _.]?(id|no\.?|nr\.?|number)?"
 ROW_NAME = re.compile(
     rf"(?i)column_1|unnamed: 0|(sample|case|record)?[ _.]?(id|no\.?|nr\.?|#)?|barcode|{PERSON}"
 )
-FEWEST_JUDGED = 6  # rows, below which a pattern in them may be chance
+MIN_JUDGED = 6  # rows, below which a pattern in them may be chance
 
 
 def _at(column: pd.Series) -> str:
@@ -28,7 +28,8 @@ def _text(cells: Cells, name: str) -> pd.Series:
 
 
 def _why_left_out(cells: Cells, name: str) -> str | None:
-    numbers, text = cells.numbers[name].dropna(), _text(cells, name)
+    numbers = cells.numbers[name].dropna()
+    text = _text(cells, name)
     if name in cells.unwanted:
         return cells.unwanted[name]
     # A failed formula stands for a number, and is to be named.
@@ -36,7 +37,7 @@ def _why_left_out(cells: Cells, name: str) -> str | None:
     coded = (numbers % 1).any() and numbers.nunique() > 1 and text.nunique() <= 2  # as by "ND" in an assay
     if len(text) >= len(numbers) and not (failed or coded):
         return "text" if len(text) else "empty"
-    whole = len(numbers) >= FEWEST_JUDGED and (numbers % 1 == 0).all()
+    whole = len(numbers) >= MIN_JUDGED and (numbers % 1 == 0).all()
     padded = whole and cells.given[name][:1000].astype(str).str.fullmatch("00[0-9]+").any()
     named = (
         ROW_NAME.fullmatch(name)
@@ -76,13 +77,14 @@ def _check_no_summary(cells: Cells, chosen: pd.DataFrame) -> None:
         labels = text[text.str.fullmatch(SUMMARY)]
         if len(labels := labels[~labels.duplicated(keep=False) | labels.str.match("(?i)sub")]):
             raise InputError(f"{_at(labels)}, so that row seems to summarise others. Delete it.")
-    for place in range(max(len(chosen) - 4, FEWEST_JUDGED - 1), len(chosen)):
+    for place in range(max(len(chosen) - 4, MIN_JUDGED - 1), len(chosen)):
         row = chosen.iloc[place].dropna()
         above = chosen.iloc[:place][row.index]
         totals = np.allclose(row, above.sum(), 1e-3, 0) and (row.abs() > 2 * above.abs().max()).any()
         means = len(row) > 1 and np.allclose(row, above.mean(), 0, 1e-3 * above.std()) and (row % 1).any()
         if totals or means:
-            where, what = f"{chosen.index.name} {chosen.index[place]}", "totals" if totals else "means"
+            where = f"{chosen.index.name} {chosen.index[place]}"
+            what = "totals" if totals else "means"
             raise InputError(f"A row ({where}) holds the {what} of those above it. Delete it from the file.")
 
 
@@ -119,7 +121,10 @@ def measurements(cells: Cells, wanted: list[str] | None) -> pd.DataFrame:
         raise InputError("The table has no rows.")
     if not names:
         raise InputError(f"No column holds measurements: {', '.join(described)}.")
-    chosen, limits, limit_rows, notes = cells.numbers[names].copy(), {}, {}, list(cells.notes)
+    chosen = cells.numbers[names].copy()
+    limits = {}
+    limit_rows = {}
+    notes = list(cells.notes)
     _check_no_summary(cells, chosen)
     for name in names:
         if len(text := _text(cells, name)):
@@ -130,10 +135,13 @@ def measurements(cells: Cells, wanted: list[str] | None) -> pd.DataFrame:
             continue
         if (percent := given.str.endswith("%")).any() and len(plain := given[~percent & (chosen[name] != 0)]):
             raise InputError(f"{_at(plain)}, among percentages. Give all its cells a percent sign, or none.")
-        below, above = given[given.str.startswith(("<", "≤"))], given[given.str.startswith((">", "≥"))]
-        low, high = _limit(chosen[name], below, -1, notes), _limit(chosen[name], above, 1, notes)
+        below = given[given.str.startswith(("<", "≤"))]
+        above = given[given.str.startswith((">", "≥"))]
+        low = _limit(chosen[name], below, -1, notes)
+        high = _limit(chosen[name], above, 1, notes)
         if (low, high) != (None, None):
-            chosen[name], limits[name] = chosen[name].clip(low, high), (low, high)
+            chosen[name] = chosen[name].clip(low, high)
+            limits[name] = (low, high)
             limit_rows[name] = below.index[:20].tolist(), above.index[:20].tolist()
     chosen.attrs = {"left_out": described, "notes": notes, "limits": limits} | (
         {"limit_rows": limit_rows} if limits else {}

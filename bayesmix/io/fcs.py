@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells
 
@@ -76,7 +76,8 @@ def read_fcs(contents: bytes, wanted: Collection[str], compensate: bool) -> Cell
     markers = [keywords.get(f"$P{j + 1}S") or detector for j, detector in enumerate(detectors)]
     if compensate:
         _compensate(events, keywords, detectors)
-    names, unwanted = [], {}
+    names = []
+    unwanted = {}
     for detector, marker, column in zip(detectors, markers, events.T):
         own = markers.count(marker) == 1 and marker not in detectors
         names.append(marker if own and detector not in wanted else detector)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from bayesmix.arguments import check_flag, check_whole
+from bayesmix._utils.arguments import check_flag, check_integer
 from bayesmix.data.table import as_numbers, quote
 from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells, tabulate
@@ -50,7 +50,9 @@ def read_cells(
     compensate: bool = False,
 ) -> Cells:
     """Read a file by its suffix, or as FCS if it begins so. Any other is delimited text."""
-    contents, suffix, codes = path.read_bytes(), path.suffix.lower(), listed(missing)
+    contents = path.read_bytes()
+    suffix = path.suffix.lower()
+    codes = listed(missing)
     try:
         if suffix in COMPRESSIONS:
             contents = pyarrow.input_stream(pyarrow.py_buffer(contents), COMPRESSIONS[suffix]).read()
@@ -119,7 +121,7 @@ def read_table(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the file's path, not {type(path).__name__}.")
-    check_whole("header", header or 0, 0)
+    check_integer("header", header or 0, 0)
     check_flag("compensate", compensate)
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")

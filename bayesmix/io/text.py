@@ -44,7 +44,8 @@ def read_text(contents: bytes, decimal: str | None) -> pd.DataFrame:
     if decoded is None:
         raise InputError("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8'.")
     lines = str(decoded).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    rows, start = {}, 1
+    rows = {}
+    start = 1
     try:
         separator = _separator(lines, decimal)
         ended = (f"{line.rstrip(' ')}\n" for line in lines)

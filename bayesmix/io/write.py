@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayesmix._utils.files import replacing
 from bayesmix.errors import InputError
-from bayesmix.files import replacing
 from bayesmix.io.read import COMPRESSIONS, PARQUET, WORKBOOKS
 
-MOST_SHEET_ROWS = 2**20 - 1  # under the header
+MAX_SHEET_ROWS = 2**20 - 1  # under the header
 
 
 def check_format(path: Path, rows: int = 0) -> None:
@@ -26,8 +26,8 @@ def check_format(path: Path, rows: int = 0) -> None:
         )
     if suffix == ".xlsx" and not find_spec("openpyxl"):
         raise InputError("Writing xlsx files needs another package: pip install openpyxl")
-    if suffix == ".xlsx" and rows > MOST_SHEET_ROWS:
-        raise InputError(f"A sheet holds at most {MOST_SHEET_ROWS:,} rows. Use .csv or .parquet.")
+    if suffix == ".xlsx" and rows > MAX_SHEET_ROWS:
+        raise InputError(f"A sheet holds at most {MAX_SHEET_ROWS:,} rows. Use .csv or .parquet.")
 
 
 def _inert(cell: object) -> object:

@@ -23,8 +23,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from bayesmix import interrupts
-from bayesmix.sources import fingerprint
+from bayesmix._utils import interrupts
+from bayesmix._utils.sources import fingerprint
 
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -114,7 +114,10 @@ class Routine:
     """A function with one signature, compiled or loaded on first use. It releases the GIL."""
 
     def __init__(self, name: str, signature: Any, build: Callable[[], Any], stamp: str) -> None:
-        self.name, self.signature, self._build, self._stamp = name, signature, build, stamp
+        self.name = name
+        self.signature = signature
+        self._build = build
+        self._stamp = stamp
 
     @cached_property
     @interrupts.interruptible

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import types
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import array, inline, reads, routine
 
 
@@ -33,9 +33,12 @@ def improve(labels: Array, draws: Array, copies: Array, f: Array, table: Array) 
     while moved:
         moved = False
         for i in range(n):
-            old, own = labels[i], copies[i]
+            old = labels[i]
+            own = copies[i]
             _add(sizes, table, old, draws[i], -own)
-            best, least, tried_empty = old, np.inf, False
+            best = old
+            least = np.inf
+            tried_empty = False
             for cluster in range(len(table)):
                 if sizes[cluster] == 0 and tried_empty and cluster != old:
                     continue
@@ -47,7 +50,8 @@ def improve(labels: Array, draws: Array, copies: Array, f: Array, table: Array) 
                 cost = f[sizes[cluster] + own] - f[sizes[cluster]] - 2 * overlap / count
                 cost -= 1e-6 * own * (cluster == old)  # so that rounding error moves nothing
                 if cost < least:
-                    best, least = cluster, cost
+                    best = cluster
+                    least = cost
             labels[i] = best
             moved |= best != old
             _add(sizes, table, best, draws[i], own)

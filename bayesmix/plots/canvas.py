@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.data.table import Table, no_such_column
 from bayesmix.errors import InputError
 from bayesmix.results.fit import Fit
 from bayesmix.results.palette import colour
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-MOST_COLUMNS = 6  # that are shown unasked
+MAX_COLUMNS = 6  # that are shown unasked
 REACH = 12  # a component's widths
 
 
@@ -30,7 +30,7 @@ def checked(fit: Any) -> Fit:
 
 def chosen_columns(table: Table, columns: Any) -> list[int]:
     if columns is None:
-        return list(range(min(table.p, MOST_COLUMNS)))
+        return list(range(min(table.p, MAX_COLUMNS)))
     names = (
         [columns]
         if isinstance(columns, str) or not isinstance(columns, Iterable)
@@ -75,8 +75,10 @@ def one_or_all(axes: Array) -> Any:
 
 def view(fit: Fit, j: int) -> tuple[float, float]:
     """The column's range, without rows that are far from every component."""
-    family, table = fit.problem.family, fit.problem.table
-    centre, reach = family.centre(fit.params)[:, j], REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
+    family = fit.problem.family
+    table = fit.problem.table
+    centre = family.centre(fit.params)[:, j]
+    reach = REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
     low, high = np.clip(table.box[:, j], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)
 
@@ -84,7 +86,8 @@ def view(fit: Fit, j: int) -> tuple[float, float]:
 def bin_edges(fit: Fit, j: int) -> Array:
     """A bin holds a whole number of a rounded column's levels, or the histogram would be a comb."""
     table = fit.problem.table
-    (low, high), step = view(fit, j), np.sqrt(12 * table.floor[j])
+    low, high = view(fit, j)
+    step = np.sqrt(12 * table.floor[j])
     width = (high - low) / np.clip(1.5 * np.sqrt(table.n), 12, 80)
     width = step * np.ceil(width / step) if step else width
     first = table.summaries[j].ends[0] - step / 2
@@ -117,10 +120,8 @@ def cluster_keys(fit: Fit, shown: Array) -> list[tuple[Any, str]]:
 def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> None:
     """Above the panels, where it hides nothing; inside them if the figure is the user's."""
     handles, labels = zip(*keys)
-    first, style = (
-        axes.flat[0],
-        {"frameon": False, "fontsize": "small", "handletextpad": 0.4, "columnspacing": 1.2},
-    )
+    first = axes.flat[0]
+    style = {"frameon": False, "fontsize": "small", "handletextpad": 0.4, "columnspacing": 1.2}
     if inside:
         made = first.legend(handles, labels, **style | {"frameon": True, "framealpha": 0.9})
     else:

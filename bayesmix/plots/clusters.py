@@ -6,25 +6,29 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmix.arrays import Array, by_component, overall_weights, take
+from bayesmix._utils.arrays import Array, by_component, overall_weights, take
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import marginal_densities
 from bayesmix.results.palette import colour
-from bayesmix.results.predictive import Glimpse
+from bayesmix.results.predictive import PlotSample
 from bayesmix.results.report import DOUBTFUL
 
-MOST_POINTS = 10_000
+MAX_POINTS = 10_000
 MASSES = 0.9, 0.5  # of a component, inside its contours
-MOST_RINGED = 1000
+MAX_RINGED = 1000
 INK, FADED = "#222222", "#CCCCCC"
 
 
-def _histogram(ax: Axes, fit: Fit, shown: Glimpse, j: int) -> None:
+def _histogram(ax: Axes, fit: Fit, shown: PlotSample, j: int) -> None:
     """The histogram is stacked by cluster; ticks under it are doubtful rows."""
-    table, params, column = fit.problem.table, take(fit.params, None), shown.rows.values[:, j]
-    edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 400)
-    share, below = shown.rows.frequency / (shown.rows.frequency @ ~np.isnan(column)), np.zeros(len(edges) - 1)
+    table = fit.problem.table
+    params = take(fit.params, None)
+    column = shown.rows.values[:, j]
+    edges = canvas.bin_edges(fit, j)
+    x = np.linspace(*canvas.view(fit, j), 400)
+    share = shown.rows.frequency / (shown.rows.frequency @ ~np.isnan(column))
+    below = np.zeros(len(edges) - 1)
     for cluster in np.unique(shown.cluster):
         height = np.histogram(column, edges, weights=share * (shown.cluster == cluster))[0] / np.diff(edges)
         ax.stairs(
@@ -58,11 +62,11 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
     ax.contour(*np.moveaxis(points, -1, 0), density.reshape(white.shape[:2]), levels, **style)
 
 
-def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -> None:
+def _scatter(ax: Axes, fit: Fit, shown: PlotSample, pair: list[int], size: float) -> None:
     x, y = shown.rows.values[:, pair].T
     doubtful = shown.doubtful
     colours = np.array([colour(cluster) for cluster in shown.cluster])
-    if len(x) > MOST_RINGED:  # rings would hide the rest
+    if len(x) > MAX_RINGED:  # rings would hide the rest
         ax.scatter(x[doubtful], y[doubtful], size, FADED, linewidths=0, rasterized=True)
         ax.scatter(
             x[~doubtful], y[~doubtful], size, colours[~doubtful], alpha=0.4, linewidths=0, rasterized=True
@@ -75,7 +79,7 @@ def _scatter(ax: Axes, fit: Fit, shown: Glimpse, pair: list[int], size: float) -
     ax.set(xlim=canvas.view(fit, pair[0]), ylim=canvas.view(fit, pair[1]))
 
 
-def _pairs(axes: Array, fit: Fit, shown: Glimpse, columns: list[int], size: float) -> None:
+def _pairs(axes: Array, fit: Fit, shown: PlotSample, columns: list[int], size: float) -> None:
     table = fit.problem.table
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
@@ -97,13 +101,15 @@ def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> A
     has a ring, or in a large table is pale grey. At most 10,000 rows are drawn.
     """
     table = canvas.checked(fit).problem.table
-    chosen, shown = canvas.chosen_columns(table, columns), fit.glimpse(MOST_POINTS)
+    chosen = canvas.chosen_columns(table, columns)
+    shown = fit.plot_sample(MAX_POINTS)
     size = float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))
     if len(chosen) > 2:
         axes = canvas.panels(len(chosen), len(chosen), ax, (1.9 * len(chosen) + 1, 1.9 * len(chosen) + 1))
         _pairs(axes, fit, shown, chosen, 0.6 * size)
     else:
-        axes, names = canvas.panels(1, 1, ax), [*(canvas.column_name(table, j) for j in chosen), "density"]
+        axes = canvas.panels(1, 1, ax)
+        names = [*(canvas.column_name(table, j) for j in chosen), "density"]
         if len(chosen) == 1:
             _histogram(axes.item(), fit, shown, chosen[0])
         else:
@@ -112,7 +118,7 @@ def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> A
         axes.item().set_ylabel(names[1], **canvas.AS_TEXT)
     style: dict[str, Any] = (
         {"color": FADED}
-        if chosen[1:] and len(shown.cluster) > MOST_RINGED
+        if chosen[1:] and len(shown.cluster) > MAX_RINGED
         else {"color": INK, "fillstyle": "none"}
     )
     mark = Line2D([], [], marker="o" if chosen[1:] else "|", linestyle="", **style)

@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesmix.arguments import check_between
-from bayesmix.arrays import Array, Seed, overall_weights, take
-from bayesmix.inference.latents import simulate
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array, Seed, overall_weights, take
 from bayesmix.inference.runtime import generator
+from bayesmix.model.simulation import simulate
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import has_formula, marginal_densities
 from bayesmix.results.palette import colour
 from bayesmix.results.predictive import at_most, evenly
 
-DRAWS, INTEGRATED_DRAWS = 200, 40
-MOST_ROWS = 10_000  # in each replicate, and of the data that it is compared with
+DRAWS = 200
+INTEGRATED_DRAWS = 40
+MAX_ROWS = 10_000  # in each replicate, and of the data that it is compared with
 
 
 def _heights(column: Array, edges: Array, frequency: Array) -> Array:
@@ -37,12 +38,15 @@ def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, s
 def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes | None = None) -> Any:
     """The mixture's density in each column, with any credible band, and the clusters' parts of it."""
     check_between("prob", prob, 0, 1)
-    table, family = canvas.checked(fit).problem.table, fit.problem.family
+    table = canvas.checked(fit).problem.table
+    family = fit.problem.family
     chosen = canvas.chosen_columns(table, columns)
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
-    axes, draws = canvas.panel_each(len(chosen), ax), at_most(fit.draws, count)
+    axes = canvas.panel_each(len(chosen), ax)
+    draws = at_most(fit.draws, count)
     for panel, j in zip(axes, chosen):
-        edges, x = canvas.bin_edges(fit, j), np.linspace(*canvas.view(fit, j), 300)
+        edges = canvas.bin_edges(fit, j)
+        x = np.linspace(*canvas.view(fit, j), 300)
         weights = overall_weights(draws)
         parts = (
             marginal_densities(family, draws, [j], x[:, None]) * weights[:, : fit.problem.n_components, None]
@@ -80,11 +84,15 @@ def plot_predictive(
 ) -> Any:
     """Each column's histogram, against the central band of those of tables simulated from the fit."""
     check_between("prob", prob, 0, 1)
-    table, rng = canvas.checked(fit).problem.table, generator(seed)
-    chosen, rows = canvas.chosen_columns(table, columns), fit.glimpse(MOST_ROWS).rows
-    axes, draws = canvas.panel_each(len(chosen), ax), evenly(fit.draws, DRAWS)
-    edges, heights = [canvas.bin_edges(fit, j) for j in chosen], []
-    n = int(np.clip(rows.frequency.sum(), 1, MOST_ROWS))
+    table = canvas.checked(fit).problem.table
+    rng = generator(seed)
+    chosen = canvas.chosen_columns(table, columns)
+    rows = fit.plot_sample(MAX_ROWS).rows
+    axes = canvas.panel_each(len(chosen), ax)
+    draws = evenly(fit.draws, DRAWS)
+    edges = [canvas.bin_edges(fit, j) for j in chosen]
+    heights = []
+    n = int(np.clip(rows.frequency.sum(), 1, MAX_ROWS))
     for draw in range(DRAWS):
         replicate = simulate(fit.problem, take(draws, [draw]), n, rng)
         heights.append([_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)])

@@ -3,23 +3,24 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.palette import colour
-from bayesmix.results.predictive import Glimpse
+from bayesmix.results.predictive import PlotSample
 
-MOST_ROWS, MOST_PAIRED = 2000, 500
+MAX_ROWS = 2000
+MAX_PAIRED = 500
 
 
-def _in_order(shown: Glimpse) -> Array:
+def _in_order(shown: PlotSample) -> Array:
     """By cluster, with the doubtful rows on the side of the cluster that they lean to."""
     ranked = np.argsort(shown.membership, axis=1)
     lean = np.sign(ranked[:, -2:][:, 0] - ranked[:, -1]) * (1 - shown.membership.max(axis=1))
     return np.lexsort((lean, np.where(shown.cluster < 0, np.inf, shown.cluster)))
 
 
-def _row_label(fit: Fit, shown: Glimpse) -> str:
+def _row_label(fit: Fit, shown: PlotSample) -> str:
     return (
         "rows, by cluster"
         if len(shown.cluster) >= fit.problem.table.n
@@ -29,8 +30,10 @@ def _row_label(fit: Fit, shown: Glimpse) -> str:
 
 def plot_membership(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """A bar for each row, divided by its probability of each cluster."""
-    shown, axes = canvas.checked(fit).glimpse(MOST_ROWS), canvas.panels(1, 1, ax, (7, 2.8))
-    tops, panel = np.cumsum(shown.membership[_in_order(shown)], axis=1).T, axes.item()
+    shown = canvas.checked(fit).plot_sample(MAX_ROWS)
+    axes = canvas.panels(1, 1, ax, (7, 2.8))
+    tops = np.cumsum(shown.membership[_in_order(shown)], axis=1).T
+    panel = axes.item()
     for cluster, (top, bottom) in enumerate(zip(tops, [0 * tops[0], *tops])):
         shade = colour(cluster if cluster < fit.problem.n_clusters else -1)
         panel.stairs(top, baseline=bottom, fill=True, color=shade, linewidth=0)
@@ -48,15 +51,20 @@ def plot_membership(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
 def plot_coclustering(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """The probability that two rows share a cluster, for at most 500 rows."""
-    shown, axes = canvas.checked(fit).glimpse(MOST_PAIRED), canvas.panels(1, 1, ax, (5.6, 4.9))
-    order, panel = _in_order(shown), axes.item()
-    count, cluster = len(order), shown.cluster[order]
+    shown = canvas.checked(fit).plot_sample(MAX_PAIRED)
+    axes = canvas.panels(1, 1, ax, (5.6, 4.9))
+    order = _in_order(shown)
+    panel = axes.item()
+    count = len(order)
+    cluster = shown.cluster[order]
     together = fit.together(shown.rows[order])
     image = panel.imshow(
         together, cmap="Greys", vmin=0, vmax=1, extent=(0, count, count, 0), interpolation="nearest"
     )
     for own in np.unique(cluster):
-        first, length, strip = np.argmax(cluster == own), (cluster == own).sum(), -0.03 * count
+        first = np.argmax(cluster == own)
+        length = (cluster == own).sum()
+        strip = -0.03 * count
         panel.bar(first, strip, length, align="edge", color=colour(own))
         panel.barh(first, strip, length, align="edge", color=colour(own))
     panel.set(xlim=(strip, count), ylim=(count, strip), xlabel=_row_label(fit, shown), yticks=[])

@@ -11,15 +11,16 @@ from bayesmix.results.palette import colour
 from bayesmix.selection.compare import CRITERIA, FROM_EM, check_criterion
 from bayesmix.selection.select import Selection
 
-MOST_LINES = 12
+MAX_LINES = 12
 MARKERS = "osD^v<>PXhp*"
 NAMES = {"log_evidence": "log evidence", "elpd_waic": "elpd by WAIC", "elpd_loo": "elpd by LOO"}
 
 
 def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
     varying = [name for name in ("family", "covariance") if table[name].nunique() > 1] or ["family"]
-    keys, kinds = [], table[varying].agg(" ".join, axis=1)
-    for number, kind in enumerate(kinds.unique()[:MOST_LINES]):
+    keys = []
+    kinds = table[varying].agg(" ".join, axis=1)
+    for number, kind in enumerate(kinds.unique()[:MAX_LINES]):
         own = table[kinds == kind].sort_values("n_components")
         style: dict[str, Any] = {
             "color": colour(number),

@@ -6,23 +6,24 @@ others are joined where they overlap most.
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params
-from bayesmix.problem import Problem
+from bayesmix._utils.arrays import Array, Params
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 
 
 def owners(problem: Problem, draws: Params) -> Array:
     """The cluster of each component, and last that of any noise."""
-    span, first = problem.table.span, len(problem.table.classes) * problem.table.span
+    span = problem.table.span
+    first = len(problem.table.classes) * problem.table.span
     owner = np.arange(problem.n_components + problem.noise) // span
     if span == 1:
         return owner
     rows = problem.table.fitted[:: len(problem.table.fitted) // 20_000 + 1]
-    free, frequency = (
-        likelihood.averaged(problem.family, rows, draws)[1][:, first : problem.n_components],
-        rows.frequency,
-    )
-    together, count, parts = free.T * frequency @ free, frequency @ free + 1e-300, np.eye(free.shape[1])
+    free = likelihood.averaged(problem.family, rows, draws)[1][:, first : problem.n_components]
+    frequency = rows.frequency
+    together = free.T * frequency @ free
+    count = frequency @ free + 1e-300
+    parts = np.eye(free.shape[1])
     while len(parts) > free.shape[1] // span:
         # The share of the smaller one's rows that the other could have had.
         overlap = parts @ together @ parts.T / np.minimum.outer(parts @ count, parts @ count)

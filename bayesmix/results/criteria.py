@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, take
+from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
 from bayesmix.inference import evidence
 from bayesmix.inference.regions import Region
 from bayesmix.inference.target import Target
-from bayesmix.problem import Problem
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 from bayesmix.results import pointwise
 from bayesmix.results.posterior import Posterior
 
-MOST_VARIANCE = 0.4  # of one row's log-likelihood, past which WAIC is known to fail
-MOST_ERROR = 0.5  # of a log evidence that is called reliable
+MAX_VARIANCE = 0.4  # of one row's log-likelihood, past which WAIC is known to fail
+MAX_ERROR = 0.5  # of a log evidence that is called reliable
 CORRECTING_DRAWS = 8
 BY_BIC = "BIC approximation"
 APPROXIMATION = "it is an approximation, whose error is unknown"
@@ -105,9 +105,9 @@ def waic_of(blocks: Iterable[Array], frequency: Array, correction: Array | float
     density, variance = map(
         np.concatenate, zip(*((_log_mean(block), block.var(axis=0, ddof=1)) for block in blocks))
     )
-    unsteady = np.count_nonzero(~(variance <= MOST_VARIANCE))
+    unsteady = np.count_nonzero(~(variance <= MAX_VARIANCE))
     reason = (
-        f"the log-likelihood of {unsteady} row(s) has a variance above {MOST_VARIANCE}" if unsteady else ""
+        f"the log-likelihood of {unsteady} row(s) has a variance above {MAX_VARIANCE}" if unsteady else ""
     )
     return Elpd.of(density + correction, variance, frequency, "WAIC", reason)
 
@@ -132,17 +132,19 @@ def loo(problem: Problem, draws: Params, chains: int) -> Elpd:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")  # the flag says it
         found = az.loo(az.from_dict(by_chain), pointwise=True, reff=1.0 if chains == 1 else None)
-    density, correction = _log_mean(terms), _integration_gaps(problem, draws, rows).mean(axis=0)
+    density = _log_mean(terms)
+    correction = _integration_gaps(problem, draws, rows).mean(axis=0)
     swaying = np.count_nonzero(found.pareto_k.to_numpy() > found.good_k)
     reason = f"{swaying} row(s) have a Pareto k above {found.good_k:.2g}" if found.warning else ""
     return Elpd.of(density + correction, density - found.elpd_i.to_numpy(), rows.frequency, "LOO", reason)
 
 
 def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, converged: bool) -> Evidence:
-    leader, masses = modes[0], [mode.mass for mode in modes if mode.mass]
+    leader = modes[0]
+    masses = [mode.mass for mode in modes if mode.mass]
     if not masses:
         target = Target(problem.centred_on(central))
-        positions = target.position(target.problem.carried(leader.values, problem))
+        positions = target.position(target.problem.in_basis(leader.values, problem))
         rng = np.random.default_rng(positions[-1].view(np.uint64))  # so that it is a property of the draws
         if leader.statistics:
             masses = [
@@ -150,7 +152,8 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, 
             ]
         else:
             masses = [evidence.importance(target, Region(), positions, 4000, rng)]
-    total, rows = evidence.combined(masses)[0], problem.table.rows[problem.table.scored]
+    total = evidence.combined(masses)[0]
+    rows = problem.table.rows[problem.table.scored]
     gaps = (
         _integration_gaps(problem, leader.params, rows)
         * rows.frequency
@@ -168,7 +171,7 @@ def sampled_evidence(problem: Problem, modes: list[Posterior], central: Params, 
     doubts = {
         "the chains did not converge": leader.statistics and not converged,
         "the posterior is too far from the normal law that the estimate draws from": not total.reliable,
-        f"its error is above {MOST_ERROR}": error > MOST_ERROR,
+        f"its error is above {MAX_ERROR}": error > MAX_ERROR,
     }
     reason = next((doubt for doubt, holds in doubts.items() if holds), "")
     return Evidence(value, error, "bridge sampling" if leader.statistics else "importance sampling", reason)

@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmix import display
-from bayesmix.arguments import check_between
-from bayesmix.arrays import Params, concatenate, take
-from bayesmix.centred import LONGEST_SLANT
+from bayesmix._utils import display
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Params, concatenate, take
 from bayesmix.data import heaps
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.diagnostics import Diagnostics
-from bayesmix.inference.rivals import Rival
-from bayesmix.priors.priors import Priors
-from bayesmix.problem import Problem
+from bayesmix.inference.em.rivals import Rival
+from bayesmix.model.centred import LONGEST_SLANT
+from bayesmix.model.priors import Priors
+from bayesmix.model.problem import Problem
+from bayesmix.model.statement import Statement
 from bayesmix.results import criteria, report
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
-from bayesmix.results.posterior import LARGEST_POINTWISE, MOST_POINTWISE, Posterior
+from bayesmix.results.posterior import LARGEST_POINTWISE, MAX_POINTWISE, Posterior
 from bayesmix.results.predictive import Predictive, at_most, evenly
-from bayesmix.scales import reported
-from bayesmix.statement import Statement
+from bayesmix.schema.scales import reported
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -264,10 +264,11 @@ class Fit(Predictive):
     @cached_property
     def idata(self) -> "xr.DataTree":
         """The posterior for ArviZ. It may lack `log_likelihood`: see `with_log_likelihood`."""
-        posterior, table = self._needing_draws(), self.problem.table
-        small = posterior.size * table.frequency.sum() <= MOST_POINTWISE
+        posterior = self._needing_draws()
+        table = self.problem.table
+        small = posterior.size * table.frequency.sum() <= MAX_POINTWISE
         tree = posterior.tree(
-            table.has_frequencies and not table.whole and (small or self.holds_log_likelihood)
+            table.has_frequencies and not table.distributed and (small or self.holds_log_likelihood)
         )
         if self.mode_note:
             tree.attrs["note"] = tree["posterior"].attrs["note"] = self.mode_note
@@ -297,7 +298,10 @@ class Fit(Predictive):
 
     @property
     def _description(self) -> report.Description:
-        problem, table, draws, names = self.problem, self.problem.table, self._own_draws, self.cluster_of
+        problem = self.problem
+        table = self.problem.table
+        draws = self._own_draws
+        names = self.cluster_of
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         error += " (degenerate)" * self.maximum.degenerate
         cells, note = report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])
@@ -310,7 +314,7 @@ class Fit(Predictive):
         )
         title = (
             f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
-            f"{self.method.upper()} to {(table.whole or table).n} rows and {table.p} columns"
+            f"{self.method.upper()} to {(table.distributed or table).n} rows and {table.p} columns"
         )
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         return report.Description(title, cells, list(notes), verdict)
@@ -320,9 +324,7 @@ class Fit(Predictive):
 
     def _repr_html_(self) -> str:
         title, cells, notes, verdict = self._description
-        good, colours = (
-            self.diagnostics.ok and not self.fallback,
-            [colour(cluster) for cluster in self.owners],
-        )
+        good = self.diagnostics.ok and not self.fallback
+        colours = [colour(cluster) for cluster in self.owners]
         plain = self.diagnostics.in_plain_words if good else "Do not rely on this fit as it stands."
         return display.card(title, cells, notes, (good, plain, verdict), colours)

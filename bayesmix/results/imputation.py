@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arrays import Params
+from bayesmix._utils.arrays import Params
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
-from bayesmix.inference.latents import conditional_draws
-from bayesmix.problem import Problem
+from bayesmix.model.problem import Problem
+from bayesmix.model.simulation import conditional_draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,8 @@ class Imputation:
     ) -> "Imputation":
         missing = np.isnan(rows.values)
         figures = np.array([rows.values] * 3 + [np.zeros(missing.shape)])
-        incomplete, step = (
-            np.flatnonzero(missing.any(axis=1)),
-            max(2**22 // (len(params["weight"]) * rows.p), 1),
-        )
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        step = max(2**22 // (len(params["weight"]) * rows.p), 1)
         for start in range(0, len(incomplete), step):
             chosen = incomplete[start : start + step]
             draws = conditional_draws(problem, params, rows[chosen], rng, completed=True)["rows"]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.data import heaps
-from bayesmix.inference.evidence import Mass, laplace
+from bayesmix.inference.evidence import LogIntegral, laplace
 from bayesmix.inference.gaussian import Gaussian
-from bayesmix.inference.peaks import laplace_root
+from bayesmix.inference.modes.peaks import laplace_root
 from bayesmix.inference.target import Target
-from bayesmix.problem import Problem
+from bayesmix.model.problem import Problem
 
 STEP = 1e-4  # in standard deviations
 
@@ -18,7 +18,7 @@ STEP = 1e-4  # in standard deviations
 @dataclass(frozen=True, eq=False)
 class Laplace:
     values: Params  # the model's random variables: at the mode, then one small step along each axis
-    mass: Mass
+    mass: LogIntegral
 
     @classmethod
     def at(cls, target: Target, mode: Array, problem: Problem) -> "Laplace":
@@ -30,7 +30,7 @@ class Laplace:
             steps = np.pad(STEP * heaps.share_root(problem.table), ((len(positions), 0), (0, 0)))
             shares["heap"] = shares["heap"] + steps
             positions = np.vstack([positions, np.tile(mode, (len(steps) - len(positions), 1))])
-        return cls(problem.carried(target.values(positions), target.problem) | shares, laplace(target, law))
+        return cls(problem.in_basis(target.values(positions), target.problem) | shares, laplace(target, law))
 
 
 def standard_error(quantity: Array) -> Array:

@@ -8,16 +8,16 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.marks import with_marks
-from bayesmix.data.scattered import MARK, blocks_of
+from bayesmix._utils.parallel import alone
+from bayesmix.data.dask import MARK, blocks_of
+from bayesmix.data.supervision import with_supervision
 from bayesmix.data.table import Table
-from bayesmix.parallel import alone
 
 
 def lazily(method: Any, data: Any, fitted: Table, labels: Any = None) -> Any:
     """Apply `method` to each block, for a collection like the data; for a Dask DataFrame if it gives frames.
 
-    `labels` are the rows' known classes, as `Whole` holds them.
+    `labels` are the rows' known classes, as `DaskRows` holds them.
     """
     if not isinstance(data, da.Array):
         blank = data._meta.reindex([0])
@@ -53,11 +53,12 @@ def _labelled(result: Any, index: pd.Index) -> Any:
 def _of_array(block: Any, labels: Any, method: Any, fitted: Table, example: Any) -> Any:
     if not len(block):
         return example[:0]
-    return alone(method, block if labels is None else with_marks(fitted.matching(block), None, labels))
+    return alone(method, block if labels is None else with_supervision(fitted.matching(block), None, labels))
 
 
 def _of_frame(block: Any, method: Any, fitted: Table, example: Any) -> Any:
     labels = None
     if block.ndim == 2 and MARK in block:
-        block, labels = block.drop(columns=MARK), block[MARK]
+        labels = block[MARK]
+        block = block.drop(columns=MARK)
     return _labelled(_of_array(block, labels, method, fitted, example), block.index)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params, by_component, take
+from bayesmix._utils.arrays import Array, Params, by_component, take
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
-from bayesmix.kernels.dense import cholesky, inverse
-from bayesmix.scales import Dense, LowRank, scale_of, with_scale
+from bayesmix.kernels.linalg.dense import cholesky, inverse
+from bayesmix.model import likelihood
+from bayesmix.schema.scales import Dense, LowRank, scale_of, with_scale
 
-POINTS, ORDER = 512, 3  # of the t law that other columns are integrated with, where there is no formula
+# of the t law that other columns are integrated with, where there is no formula
+POINTS = 512
+ORDER = 3
 
 
 def apart(params: Params) -> Params:
@@ -34,17 +36,18 @@ def _integrated(family: Family, one: Params, columns: list[int], points: Array) 
     """By quasi-random points about the other columns' regression on these."""
     from scipy import stats  # slow to import
 
-    spread, centre = family.spread(one).matrix[0, 0], family.centre(one)[0, 0]
+    spread = family.spread(one).matrix[0, 0]
+    centre = family.centre(one)[0, 0]
     others = np.setdiff1d(np.arange(len(centre)), columns)
-    precision, crossed = inverse(spread[np.ix_(columns, columns)]), spread[np.ix_(others, columns)]
-    root, offset = (
-        cholesky(spread[np.ix_(others, others)] - crossed @ precision @ crossed.T),
-        points - centre[columns],
-    )
+    precision = inverse(spread[np.ix_(columns, columns)])
+    crossed = spread[np.ix_(others, columns)]
+    root = cholesky(spread[np.ix_(others, others)] - crossed @ precision @ crossed.T)
+    offset = points - centre[columns]
     levels = stats.qmc.Sobol(len(others) + 1, seed=0).random(POINTS)
     white = stats.norm.ppf(levels[:, 1:]) * np.sqrt(ORDER / stats.chi2.ppf(levels[:, :1], ORDER))
     widening = np.sqrt((ORDER + np.vecdot(offset @ precision, offset)) / (ORDER + len(columns)))
-    rows, terms = np.empty((len(points), len(centre))), np.empty((POINTS, len(points)))
+    rows = np.empty((len(points), len(centre)))
+    terms = np.empty((POINTS, len(points)))
     rows[:, columns] = points
     for term, node in zip(terms, white):
         rows[:, others] = centre[others] + offset @ precision @ crossed.T + np.outer(widening, root @ node)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
-from bayesmix.data.whole import each_block
+from bayesmix.data.sources import each_block
 from bayesmix.families.base import Family
-from bayesmix.inference.surface import kept_share
-from bayesmix.problem import Problem
+from bayesmix.inference.em.objective import kept_share
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 from bayesmix.results.clusters import merged, owners
 
 
@@ -20,7 +20,8 @@ def _terms(rows: Rows, family: Family, best: Params, owner: Array) -> Array:
     """Where the density is a numerical integral, by its finer rule."""
     (density,), (membership,) = likelihood.by_row(family.finer, rows, best)
     usual = likelihood.by_row(family, rows, best)[0][0] if likelihood.is_numerical(family, rows) else density
-    count, doubt = rows.frequency, -np.log(merged(membership, owner, 0).max(axis=0))
+    count = rows.frequency
+    doubt = -np.log(merged(membership, owner, 0).max(axis=0))
     gap = count * (density - usual)
     return np.array([(count * density).sum(), gap.sum(), (gap**2).sum(), (count * doubt).sum(), count.sum()])
 
@@ -35,9 +36,14 @@ class MaximumLikelihood(NamedTuple):
 
     @classmethod
     def at(cls, problem: Problem, best: Params, trim: float, degenerate: bool) -> "MaximumLikelihood":
-        family, table, rows, least = problem.family, problem.table, problem.table.every_row, -np.inf
+        family = problem.family
+        table = problem.table
+        rows = problem.table.every_row
+        least = -np.inf
         if trim:
-            typical = likelihood.pointwise(family, table.fitted, best)[0] + table.stand_in(table.fitted)
+            typical = likelihood.pointwise(family, table.fitted, best)[0] + table.unseen_log_density(
+                table.fitted
+            )
             share = kept_share(typical, table.fitted.frequency, trim)
             least = float(typical[share > 0].min() + typical[share == 0].max(initial=-np.inf)) / 2
             rows = table.fitted.reweighted(share)

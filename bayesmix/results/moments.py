@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Params, overall_weights
-from bayesmix.problem import Problem
+from bayesmix._utils.arrays import Params, overall_weights
+from bayesmix.model.problem import Problem
 from bayesmix.results.report import in_given_order, intervals
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.arguments import check_between
-from bayesmix.arrays import Array
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.kernels.partitions import improve
 
@@ -18,20 +18,22 @@ LOSSES: dict[str, Callable[[Array, int], Array]] = {
 }
 SPARE_CLUSTERS = 20  # Binder's loss puts doubtful rows in clusters of their own
 FINENESS = 64  # copies that a row of average weight counts as
-MOST_COPIES = 4_000_000  # in all, for the search has a table of that length
+MAX_COPIES = 4_000_000  # in all, for the search has a table of that length
 
 
-def whole_copies(weight: Array) -> Array:
+def integer_copies(weight: Array) -> Array:
     """Return whole numbers from 1 that are in proportion to the weights, for the losses to count."""
     if np.ptp(weight) == 0:
         return np.ones(len(weight), dtype=np.int64)
-    scale = np.clip(MOST_COPIES // len(weight), 1, FINENESS) / weight.mean()
+    scale = np.clip(MAX_COPIES // len(weight), 1, FINENESS) / weight.mean()
     return np.maximum(np.round(weight * scale), 1).astype(np.int64)
 
 
 def distances(labels: Array, draws: Array, loss: str, copies: Array | None = None) -> Array:
     """From one partition to each of (S, n): the variation of information, or the share of pairs."""
-    f, n, width = LOSSES[loss], len(labels) if copies is None else int(copies.sum()), int(draws.max()) + 1
+    f = LOSSES[loss]
+    n = len(labels) if copies is None else int(copies.sum())
+    width = int(draws.max()) + 1
     tables = np.array(
         [np.bincount(labels * width + draw, copies, minlength=(labels.max() + 1) * width) for draw in draws]
     )
@@ -66,8 +68,10 @@ class Partition:
     def best(cls, draws: Array, likeliest: Array, loss: str, weight: Array) -> "Partition":
         if loss not in LOSSES:
             raise InputError(f"There is no loss {loss!r}. Choose from {', '.join(LOSSES)}.")
-        n, components, by_row = len(likeliest), int(draws.max()) + 1, np.ascontiguousarray(draws.T)
-        copies = whole_copies(weight)
+        n = len(likeliest)
+        components = int(draws.max()) + 1
+        by_row = np.ascontiguousarray(draws.T)
+        copies = integer_copies(weight)
         total = int(copies.sum())
         f = total * LOSSES[loss](np.arange(total + 1.0), total)
         starts = [
@@ -98,7 +102,8 @@ class Partition:
         check_between("prob", prob, 0, 1)
         distance = distances(self.labels, self.draws, self.loss, self.copies)
         radius = float(np.quantile(distance, prob, method="inverted_cdf"))
-        inside, distance = self.draws[distance <= radius], distance[distance <= radius]
+        inside = self.draws[distance <= radius]
+        distance = distance[distance <= radius]
         clusters = np.array([len(np.unique(draw)) for draw in inside])
         edges = (
             inside[np.lexsort((distance, key))[-1]].astype(int) for key in (distance, -clusters, clusters)

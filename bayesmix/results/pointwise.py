@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmix import likelihood
-from bayesmix.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
-from bayesmix.problem import Problem
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
 
 BLOCK = 2**21  # draws times rows that are held at once
 

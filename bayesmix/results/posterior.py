@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from bayesmix import __version__
-from bayesmix.arrays import Array, Params
-from bayesmix.inference.evidence import Mass
-from bayesmix.problem import Problem, dims_of
+from bayesmix._utils.arrays import Array, Params
+from bayesmix.inference.evidence import LogIntegral
+from bayesmix.model.problem import Problem, dims_of
 from bayesmix.results import pointwise
-from bayesmix.scales import reported
+from bayesmix.schema.scales import reported
 
 if TYPE_CHECKING:
     import xarray as xr
 
-MOST_POINTWISE = 25_000_000  # draws times rows that `idata` holds unasked
+MAX_POINTWISE = 25_000_000  # draws times rows that `idata` holds unasked
 LARGEST_POINTWISE = 2_000_000_000
 
 
@@ -23,7 +23,7 @@ class Posterior:
     problem: Problem
     values: Params  # the model's random variables; the first axis runs over chains, then draws
     statistics: Params  # (chains, draws)
-    mass: Mass | None = None  # of its region, where the posterior has several
+    mass: LogIntegral | None = None  # of its region, where the posterior has several
 
     @cached_property
     def params(self) -> Params:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from bayesmix import likelihood
-from bayesmix.arguments import check_between, check_whole
-from bayesmix.arrays import Array, Params, Seed, take
+from bayesmix._utils.arguments import check_between, check_integer
+from bayesmix._utils.arrays import Array, Params, Seed, take
 from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table, is_dask
 from bayesmix.errors import InputError
-from bayesmix.inference.latents import conditional_draws, draw_labels, simulate
 from bayesmix.inference.runtime import generator
-from bayesmix.problem import Problem
+from bayesmix.model import likelihood
+from bayesmix.model.problem import Problem
+from bayesmix.model.simulation import conditional_draws, draw_labels, simulate
 from bayesmix.results.clusters import merged, owners
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.partition import CredibleBall, Partition
@@ -28,14 +28,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 AVERAGING_BUDGET = 2e8  # nanoseconds, roughly; an average that would take longer uses fewer draws
-FEWEST_AVERAGED = 200
-MOST_LATENTS = 500_000_000
-MOST_IMPUTATIONS = 100_000
-MOST_COCLUSTERED = 10_000
-REFERENCE_ROWS, REFERENCE_DRAWS = 5000, 100  # that outlier scores are ranked among, and averaged over
+MIN_AVERAGED = 200
+MAX_LATENTS = 500_000_000
+MAX_IMPUTATIONS = 100_000
+MAX_COCLUSTERED = 10_000
+# that outlier scores are ranked among, and averaged over
+REFERENCE_ROWS = 5000
+REFERENCE_DRAWS = 100
 
 
-class Glimpse(NamedTuple):
+class PlotSample(NamedTuple):
     rows: Rows
     cluster: Array  # a column of `membership`, or -1
     membership: Array
@@ -60,12 +62,12 @@ def _lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
     @wraps(method)
     def predict(self: "Predictive", X: Any = None) -> Any:
         table = self.problem.table
-        rows = table.whole.source if X is None and table.whole else X
+        rows = table.distributed.source if X is None and table.distributed else X
         if not is_dask(rows):
             return method(self, X)
         from bayesmix.results.lazy import lazily  # Dask is an extra
 
-        labels = table.whole.labels if X is None and table.whole else None
+        labels = table.distributed.labels if X is None and table.distributed else None
         return lazily(getattr(self, method.__name__), rows, table, labels)
 
     return cast(F, predict)
@@ -81,7 +83,7 @@ class Predictive(ABC):
 
     def _thinned_for(self, rows: Rows) -> Params:
         each = likelihood.cost(self.problem.family, rows, self.problem.n_components)
-        return at_most(self.draws, max(int(AVERAGING_BUDGET / each), FEWEST_AVERAGED))
+        return at_most(self.draws, max(int(AVERAGING_BUDGET / each), MIN_AVERAGED))
 
     @cached_property
     def _thinned(self) -> Params:
@@ -148,7 +150,7 @@ class Predictive(ABC):
     def _codes(self, rows: Rows, density: Array, membership: Array) -> Array:
         codes = membership.argmax(axis=1)
         if self._least_density > -np.inf:
-            trimmed = density + self.problem.table.stand_in(rows) < self._least_density
+            trimmed = density + self.problem.table.unseen_log_density(rows) < self._least_density
             codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = self.problem.n_clusters
         codes[codes == self.problem.n_clusters] = -1
         return codes
@@ -162,13 +164,13 @@ class Predictive(ABC):
         """The label of each column of `membership`: the known classes, then numbers for the rest."""
         return self.problem.classes
 
-    def glimpse(self, count: int) -> Glimpse:
+    def plot_sample(self, count: int) -> PlotSample:
         """At most this many of the fitted rows, chosen at random but always alike, for pictures."""
         table = self.problem.table
         chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
         rows = table.observed[chosen[table.frequency[chosen] > 0]]
         density, membership = self._averaged(rows)
-        return Glimpse(rows, self._codes(rows, density, membership), membership)
+        return PlotSample(rows, self._codes(rows, density, membership), membership)
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])
@@ -212,12 +214,12 @@ class Predictive(ABC):
 
     def sample(self, n: int = 1, seed: Seed = None) -> Any:
         """`n` independent predictive rows, in the form of the fitted data. They stop at the limits."""
-        check_whole("n", n, 0, MOST_LATENTS // self.problem.table.p)
+        check_integer("n", n, 0, MAX_LATENTS // self.problem.table.p)
         return self.problem.table.like_input(simulate(self.problem, self.draws, n, generator(seed)))
 
     def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
         """New rows, or the fitted ones, with each missing cell filled in from its predictive distribution."""
-        check_whole("draws", draws, 2, MOST_IMPUTATIONS)
+        check_integer("draws", draws, 2, MAX_IMPUTATIONS)
         check_between("prob", prob, 0, 1)
         table, rows = self._given(X)
         return Imputation.of(self.problem, evenly(self.draws, draws), rows, table, prob, generator(seed))
@@ -230,10 +232,11 @@ class Predictive(ABC):
         """
         import xarray as xr
 
-        check_whole("draws", draws, 1)
-        table, dims = self.problem.table.in_memory("latents()"), ("draw", "observation", "feature")
-        if draws * table.values.size > MOST_LATENTS:
-            raise InputError(f"draws times cells must be at most {MOST_LATENTS:,}. Ask for fewer draws.")
+        check_integer("draws", draws, 1)
+        table = self.problem.table.in_memory("latents()")
+        dims = ("draw", "observation", "feature")
+        if draws * table.values.size > MAX_LATENTS:
+            raise InputError(f"draws times cells must be at most {MAX_LATENTS:,}. Ask for fewer draws.")
         found = conditional_draws(self.problem, evenly(self.draws, draws), table.rows, generator(seed))
         dataset = xr.Dataset({name: (dims[: value.ndim], value) for name, value in found.items()})
         coords = {
@@ -261,21 +264,21 @@ class Predictive(ABC):
 
         It is uniform on 0 to 1 for rows from the model, and does not depend on the units.
         """
-        table, draws = self.problem.table, at_most(self.draws, REFERENCE_DRAWS)
+        table = self.problem.table
+        draws = at_most(self.draws, REFERENCE_DRAWS)
 
         def typicality(values: Array) -> Array:
             rows = table.as_rows(values)
-            return likelihood.averaged(self.problem.family, rows, draws)[0] + table.stand_in(rows)
+            return likelihood.averaged(self.problem.family, rows, draws)[0] + table.unseen_log_density(rows)
 
         values = self._rows(X).values
         simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, generator(0))
-        own, score = typicality(values), np.zeros(len(values))
+        own = typicality(values)
+        score = np.zeros(len(values))
         patterns, which = np.unique(np.isnan(values), axis=0, return_inverse=True)
         for number in np.flatnonzero(~patterns.all(axis=1)):  # each is ranked among rows like it
-            reference, density = (
-                np.sort(typicality(np.where(patterns[number], np.nan, simulated))),
-                own[which == number],
-            )
+            reference = np.sort(typicality(np.where(patterns[number], np.nan, simulated)))
+            density = own[which == number]
             below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
             # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.
             score[which == number] = 1 - below / (1 + np.maximum(reference[0] - density, 0))
@@ -287,13 +290,14 @@ class Predictive(ABC):
             positions = np.atleast_1d(np.arange(self.problem.table.n)[slice(None) if rows is None else rows])
         except IndexError:
             raise InputError(f"rows must be positions below {self.problem.table.n}, or a mask.") from None
-        if len(positions) > MOST_COCLUSTERED:
-            raise InputError(f"Co-clustering takes at most {MOST_COCLUSTERED} rows. Choose some with rows=.")
+        if len(positions) > MAX_COCLUSTERED:
+            raise InputError(f"Co-clustering takes at most {MAX_COCLUSTERED} rows. Choose some with rows=.")
         return np.where(positions[:, None] == positions, 1.0, self.together(self._rows(None)[positions]))
 
     def together(self, rows: Rows) -> Array:
         """`coclustering` of any rows, each taken as distinct from itself."""
-        together, count = np.zeros((len(rows),) * 2), len(self._thinned["weight"])
+        together = np.zeros((len(rows),) * 2)
+        count = len(self._thinned["weight"])
         for start in range(0, count, 100):
             some = take(self._thinned, slice(start, start + 100))
             membership = np.concatenate([*self._each_draw(rows, some)], axis=2)
@@ -304,7 +308,8 @@ class Predictive(ABC):
     @cached_property
     def _label_draws(self) -> Array:
         """(draws, n). Their seed is fixed, so that what follows from them is a property of the fit."""
-        table, rng = self.problem.table.in_memory("A partition"), generator(0)
+        table = self.problem.table.in_memory("A partition")
+        rng = generator(0)
         params = evenly(self.draws, int(np.clip(2_000_000 // table.n, 50, 2000)))
         blocks = self._each_draw(table.rows, params)
         return np.concatenate([draw_labels(block, rng).astype(np.int16) for block in blocks], axis=1)

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import SHARED, Array, Params
+from bayesmix._utils.arrays import SHARED, Array, Params
 from bayesmix.inference.diagnostics import convergence
-from bayesmix.problem import Problem
+from bayesmix.model.problem import Problem
 from bayesmix.results.laplace import standard_error
 
 DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
-MOST_PRINTED_COLUMNS = 8
+MAX_PRINTED_COLUMNS = 8
 FEW_ROWS = 10  # a component with fewer, and with under half of an equal share, is nearly empty
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
     """Each quantity's name, its feature if it has one, and its draws (S, K)."""
-    family, columns = problem.family, [str(name) for name in problem.table.columns]
+    family = problem.family
+    columns = [str(name) for name in problem.table.columns]
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | draws).items():
         if name in SHARED:  # listed with every component
@@ -88,11 +89,12 @@ def clusters(
     problem: Problem, draws: Params, names: Array, membership: Array, merged: Array
 ) -> tuple[pd.DataFrame, str]:
     """A column for each component under its cluster's name, and a note. `merged` is by cluster."""
-    table, family = problem.table, problem.family
+    table = problem.table
+    family = problem.family
     # The rows are counted as the weights count them: with their own weights, and without the point masses.
     frequency = table.rows.frequency * ~np.isnan(table.values).all(axis=1)
     sizes = np.bincount(membership.argmax(axis=1), frequency, problem.n_components)[: problem.n_components]
-    shown = [str(name) for name in table.columns[:MOST_PRINTED_COLUMNS]]
+    shown = [str(name) for name in table.columns[:MAX_PRINTED_COLUMNS]]
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
     for name, feature, value in _entries(problem, draws):
@@ -114,7 +116,7 @@ def clusters(
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
     expected = (frequency @ membership)[: len(sizes)]
-    expected = np.median(draws["weight"], axis=0) * table.size if table.whole else expected
+    expected = np.median(draws["weight"], axis=0) * table.size if table.distributed else expected
     if (empty := np.flatnonzero(expected < min(FEW_ROWS, table.size / len(sizes) / 2))).size:
         notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
     return cells, " ".join(notes)
@@ -138,13 +140,15 @@ def describe_mode(number: int, probability: float, moved: int, draws: Params, le
 
 def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> str:
     """A line on each thing in the data that the fit had to allow for. `outside` rows have the label -1."""
-    table, notes = problem.table, []
-    if table.whole:
+    table = problem.table
+    notes = []
+    if table.distributed:
         notes.append(f"The counts of rows and cells are those in a sample of {table.n} rows.")
     if missing := np.isnan(table.values).sum():
         notes.append(f"Missing cells, integrated out: {missing}.")
     if table.rows.limited:
-        side, ends = table.rows.side, {1: ("at or below", table.ends[0]), -1: ("at or above", table.ends[1])}
+        side = table.rows.side
+        ends = {1: ("at or below", table.ends[0]), -1: ("at or above", table.ends[1])}
         piles = [
             f"{(side[:, j] == sign).mean():.1%} of {name} {words} {limit[j]:g}"
             for j, name in enumerate(table.columns)

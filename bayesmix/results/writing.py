@@ -1,4 +1,4 @@
-"""A fit as one netCDF tree, in the present format. `bayesmix.storage` reads it."""
+"""A fit as one netCDF tree, in the present format. `bayesmix.io.load` reads it."""
 
 import hashlib
 import io
@@ -12,10 +12,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesmix import __version__
-from bayesmix.arrays import Params
+from bayesmix._utils.arrays import Params
+from bayesmix._utils.files import replacing
 from bayesmix.errors import InputError
-from bayesmix.files import replacing
-from bayesmix.priors.priors import Priors
+from bayesmix.model.priors import Priors
 from bayesmix.structures.settings import Stated
 
 FORMAT = 2
@@ -92,7 +92,8 @@ def write(fit: Any, path: Path) -> None:
             "form": table.form,
             "classes": table.classes,
             "heaps": table.heaps,
-            "whole": table.whole and {"n": table.whole.n, "size": table.size, "box": table.box.tolist()},
+            "whole": table.distributed
+            and {"n": table.distributed.n, "size": table.size, "box": table.box.tolist()},
         },
         "guard": fit.problem.family.guard,
         "rival": fit.rival,

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
-from bayesmix.arguments import check_between
-from bayesmix.arrays import Array
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 
 
@@ -43,7 +43,8 @@ def violations(returns: Any, value_at_risk: Any) -> Array:
     if both_indexed and not returns.index.equals(value_at_risk.index):
         raise InputError("The returns and the Value-at-Risk must have the same index, in the same order.")
     try:
-        returns, limit = np.asarray(returns, dtype=float), np.asarray(value_at_risk, dtype=float)
+        returns = np.asarray(returns, dtype=float)
+        limit = np.asarray(value_at_risk, dtype=float)
     except (TypeError, ValueError):
         raise InputError("The returns and the Value-at-Risk must be numbers.") from None
     if returns.ndim != 1 or limit.shape not in ((), returns.shape):
@@ -100,9 +101,7 @@ def backtest(returns: Any, value_at_risk: Any, alpha: float | None = None) -> Ba
     >>> backtest([0.5, -3, 1, -0.2] * 5, 2.0, alpha=0.25).exceeding_ratio
     1.0
     """
-    flags, alpha = (
-        violations(returns, value_at_risk),
-        getattr(value_at_risk, "alpha", 0.01) if alpha is None else alpha,
-    )
+    flags = violations(returns, value_at_risk)
+    alpha = getattr(value_at_risk, "alpha", 0.01) if alpha is None else alpha
     tests = kupiec(flags, alpha), christoffersen(flags), joint(flags, alpha)
     return Backtest(len(flags), int(flags.sum()), exceeding_ratio(flags, alpha), *tests)

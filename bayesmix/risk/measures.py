@@ -8,24 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayesmix import likelihood
-from bayesmix.arguments import check_between
-from bayesmix.arrays import Array, Params, Seed, continuous_share, take
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array, Params, Seed, continuous_share, take
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table, quote
 from bayesmix.errors import InputError
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.inference.latents import simulate
 from bayesmix.inference.runtime import generator
+from bayesmix.model import likelihood
+from bayesmix.model.simulation import simulate
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import apart
 from bayesmix.results.predictive import evenly
 from bayesmix.results.report import intervals
-from bayesmix.scales import Dense, scale_of, with_scale
+from bayesmix.schema.scales import Dense, scale_of, with_scale
 
-DRAWS, SIMULATED_DRAWS = 400, 100
+DRAWS = 400
+SIMULATED_DRAWS = 100
 SIMULATED_ROWS = 4_000_000  # over all the draws
-LEAST_IN_TAIL = 100  # simulated rows
+MIN_IN_TAIL = 100  # simulated rows
 STEPS = np.linspace(-34, 34, 16_001)  # a component's density is integrated over the sinh of these
 
 
@@ -69,14 +70,17 @@ def _portfolio(table: Table, weights: Any) -> Array:
 
 def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> Array:
     """One draw's portfolio follows a mixture of the same family, in one dimension."""
-    family, each = fit.problem.family, apart(draws)
+    family = fit.problem.family
+    each = apart(draws)
     variance = (portfolio @ scale_of(each).times(portfolio[:, None]))[..., None]
     each = with_scale(each, Dense(variance)) | {
         name: each[name] @ portfolio[:, None] for name in ("loc", "skew") if name in each
     }
     # The nodes crowd about `loc`, where any edge or peak is, unless the bulk is far from that.
-    centre, width = family.centre(each), np.sqrt(family.spread(each).diagonal)
-    middle, unit = np.where(abs(centre - each["loc"]) < 5 * width, each["loc"], centre), 0.02 * width
+    centre = family.centre(each)
+    width = np.sqrt(family.spread(each).diagonal)
+    middle = np.where(abs(centre - each["loc"]) < 5 * width, each["loc"], centre)
+    unit = 0.02 * width
     standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
     standard |= {"skew": each["skew"] / unit} if family.skewed else {}
     density = np.exp(likelihood.pointwise(family, Rows(np.sinh(STEPS)[:, None]), standard))
@@ -84,10 +88,8 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
     shares = draws["heap"][0] if "heap" in draws else np.empty(0)
     points = fit.problem.table.heap_rows @ portfolio
     mass = np.nan_to_num(density) * np.cosh(STEPS)
-    x, mass = (
-        middle[:, 0] + unit[:, 0] * np.sinh(STEPS),
-        mass * (rest * draws["weight"][0] / mass.sum(axis=1))[:, None],
-    )
+    x = middle[:, 0] + unit[:, 0] * np.sinh(STEPS)
+    mass = mass * (rest * draws["weight"][0] / mass.sum(axis=1))[:, None]
     below, sum_below = (np.cumsum(terms, axis=1) - terms / 2 for terms in (mass, mass * x))
 
     def total(sums: Array, point: float) -> float:
@@ -137,15 +139,18 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
         raise InputError(f"Give a fit of the returns, not {type(fit).__name__}.")
     check_between("alpha", alpha, 0, 0.5)
     check_between("prob", prob, 0, 1)
-    family, table, rng = fit.problem.family, fit.problem.table, generator(seed)
+    family = fit.problem.family
+    table = fit.problem.table
+    rng = generator(seed)
     portfolio = _portfolio(table, weights)
     closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
     exact = closed and not (fit.problem.noise or table.rows.limited)
     count = min(DRAWS if exact else SIMULATED_DRAWS, len(fit.draws["weight"]))
-    draws, rows = evenly(fit.draws, count), min(SIMULATED_ROWS // count, 1_000_000)
-    if not exact and alpha * rows < LEAST_IN_TAIL:
+    draws = evenly(fit.draws, count)
+    rows = min(SIMULATED_ROWS // count, 1_000_000)
+    if not exact and alpha * rows < MIN_IN_TAIL:
         raise InputError(
-            f"The risk of this fit is simulated, so alpha must be at least {LEAST_IN_TAIL / rows:g}."
+            f"The risk of this fit is simulated, so alpha must be at least {MIN_IN_TAIL / rows:g}."
         )
     each = (take(draws, [draw]) for draw in range(count))
     figures = np.array(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.arrays import Array
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import FitError, InputError
 from bayesmix.results.criteria import BY_BIC, Elpd, Evidence, sum_error
 from bayesmix.results.fit import Fit
@@ -77,7 +77,8 @@ class BayesFactor:
 def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
     """Positive values favour `a`."""
     check_comparable({"a": a, "b": b})
-    one, two = a.log_evidence(), b.log_evidence()
+    one = a.log_evidence()
+    two = b.log_evidence()
     if (one.method == BY_BIC) != (two.method == BY_BIC):
         raise InputError(
             "One fit is by EM, whose -BIC/2 can be a hundred from the log evidence. Fit both in one way."
@@ -98,7 +99,8 @@ def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
 
 def _stacking(pointwise: Array, frequency: Array) -> Array:
     """The weights that maximise the summed log score of the mixed predictions, (models, n)."""
-    density, weight = np.exp(pointwise - pointwise.max(axis=0)), np.full(len(pointwise), 1 / len(pointwise))
+    density = np.exp(pointwise - pointwise.max(axis=0))
+    weight = np.full(len(pointwise), 1 / len(pointwise))
     for _ in range(20_000):
         ratio = (density / (weight @ density)) @ frequency / frequency.sum()
         if (ratio.max() - 1) * frequency.sum() < 1e-4:  # a bound on what is left to gain
@@ -130,7 +132,7 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
     ).T
     scores: list[Elpd] = []
     if criterion in NEEDING_DRAWS or all(
-        fit.posterior and not fit.problem.table.whole for fit in fits.values()
+        fit.posterior and not fit.problem.table.distributed for fit in fits.values()
     ):
         scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
         table["elpd_loo" if criterion == "loo" else "elpd_waic"] = [score.elpd for score in scores]

@@ -5,24 +5,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from bayesmix import parallel
-from bayesmix.algebra import NUMPY
-from bayesmix.arguments import check_whole
-from bayesmix.arrays import Array, Params, Seed, diagonal, outer, take
+from bayesmix._utils import parallel
+from bayesmix._utils.arguments import check_integer
+from bayesmix._utils.arrays import Array, Params, Seed, diagonal, outer, take
+from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.families import is_within
-from bayesmix.inference.latents import simulate
+from bayesmix.fitting.methods import maximum_likelihood
 from bayesmix.inference.options import EMOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.interrupts import interruptible
-from bayesmix.methods import maximum_likelihood
+from bayesmix.model.simulation import simulate
 from bayesmix.results.fit import Fit
-from bayesmix.scales import scale_of
+from bayesmix.schema.algebra import NUMPY
+from bayesmix.schema.scales import scale_of
 from bayesmix.selection.compare import check_comparable
 
 REPLICATES = 199
-MOST_REPLICATES = 100_000
+MAX_REPLICATES = 100_000
 SHORTFALL = 0.5  # in log-likelihood, that the bounds on shapes can cost an alternative
 TOLERANCE = 1e-3  # in standard deviations, to which a structure must reproduce a fit that it contains
 
@@ -46,12 +46,14 @@ class LikelihoodRatioTest:
 
 def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
     """The alternative structure's parts for the null's fit, or None if it cannot have that fit."""
-    problem, params = alternative.problem, take(null.params, None)
+    problem = alternative.problem
+    params = take(null.params, None)
     if (components := null.problem.n_components) != problem.n_components:
         structure = problem.structure.for_fewer(components)
         problem = replace(problem, structure=structure, n_components=components)
     parts = problem.constants | problem.parts_near(scale_of(params), params)
-    found, matrix = problem.structure.compose(parts, NUMPY), scale_of(params).matrix
+    found = problem.structure.compose(parts, NUMPY)
+    matrix = scale_of(params).matrix
     sd = np.sqrt(diagonal(matrix))
     gaps = (
         (scale_of(found).matrix - matrix) / outer(sd, sd),
@@ -62,7 +64,8 @@ def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
 
 def _is_regular(null: Fit, alternative: Fit) -> bool:
     """Whether the null is inside the alternative's space, at a point where that is identified."""
-    small, large = null.problem, alternative.problem
+    small = null.problem
+    large = alternative.problem
     parts = _parts_of_null(null, alternative) if small.n_components <= large.n_components else None
     faults = {
         "the alternative has no more parameters; give the smaller model first": small.dimension
@@ -100,7 +103,8 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
 
 def _replicate(null: Fit, rng: np.random.Generator) -> Table:
     """A table from the null's fit, with the same gaps, limits and known labels."""
-    table, rows = null.problem.table, null.problem.table.fitted
+    table = null.problem.table
+    rows = null.problem.table.fitted
     rows = rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
     continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
     values = simulate(null.problem, continuous, len(rows), rng, rows.allowed)
@@ -155,9 +159,11 @@ def likelihood_ratio_test(
         The replicates, 199 by default. A number asks for the bootstrap even where the nesting is regular.
     """
     check_comparable({"null": null, "alternative": alternative})
-    runtime, count = Runtime.of(seed, cores, progress), REPLICATES if n_bootstrap is None else n_bootstrap
-    check_whole("n_bootstrap", count, 1, MOST_REPLICATES)
-    regular, table = _is_regular(null, alternative), null.problem.table
+    runtime = Runtime.of(seed, cores, progress)
+    count = REPLICATES if n_bootstrap is None else n_bootstrap
+    check_integer("n_bootstrap", count, 1, MAX_REPLICATES)
+    regular = _is_regular(null, alternative)
+    table = null.problem.table
     if null.maximum.degenerate or alternative.maximum.degenerate:
         raise FitError("A fit is degenerate, so its likelihood is no guide. Try fewer components.")
     if null.maximum.least_density > -np.inf:

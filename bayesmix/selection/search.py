@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix import parallel
-from bayesmix.arrays import Params, concatenate, take
+from bayesmix._utils import parallel
+from bayesmix._utils.arrays import Params, concatenate, take
 from bayesmix.data.table import Table
 from bayesmix.errors import BayesmixError, FitError, InputError
-from bayesmix.inference.em import maximise
-from bayesmix.inference.glance import glance, rough_starts
+from bayesmix.fitting.methods import Start, maximum_likelihood, refine
+from bayesmix.inference.em.screening import rough_starts, screening_fit
+from bayesmix.inference.em.search import maximise
 from bayesmix.inference.runtime import Runtime
-from bayesmix.methods import Start, maximum_likelihood, refine
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
-from bayesmix.scales import dense
+from bayesmix.schema.scales import dense
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, ranking
 
 CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
-MOST_CONTENDERS = 8
+MAX_CONTENDERS = 8
 WITHIN_REACH = 7.0  # in log evidence: a model that is further behind holds under 0.1% of the probability
-MOST_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
+MAX_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
 
 type Outcomes[T] = dict[str, T | str]
 
@@ -55,7 +55,8 @@ class Tasks:
             problem = model.problem(self.table)
             problem.check_enough_rows()
             model = replace(model, priors=problem.applicable_priors)
-            problem, engine = model.checked(self.table), glance if rough else maximise
+            problem = model.checked(self.table)
+            engine = screening_fit if rough else maximise
             hints = hints or (rough_starts(problem, runtime.rng) if rough else None)
             return maximum_likelihood(model, problem, options, runtime, hints, engine)
         except BayesmixError as error:
@@ -66,7 +67,7 @@ class Tasks:
     ) -> Outcomes[Start]:
         return {name: self.start(name, model, options, hints)}
 
-    def glanced(self, models: dict[str, Mixture], options: Any) -> Outcomes[Start]:
+    def screened(self, models: dict[str, Mixture], options: Any) -> Outcomes[Start]:
         """Models that differ only in structure. The richest goes first, and each starts from the others."""
         found: list[Params] = []
         outcomes: Outcomes[Start] = {}
@@ -95,8 +96,12 @@ class Search:
         criterion: str,
         executor: Any,
     ) -> None:
-        self.grid, self.method, self.options, self.runtime = grid, method, options, runtime
-        self.criterion, self.executor = criterion, executor
+        self.grid = grid
+        self.method = method
+        self.options = options
+        self.runtime = runtime
+        self.criterion = criterion
+        self.executor = executor
         self.tasks = Tasks(table, int(runtime.rng.integers(2**62)))
         self.starts: dict[str, Start] = {}
         self.refined: dict[str, Fit] = {}
@@ -113,11 +118,13 @@ class Search:
         def kin(name: str) -> tuple[int, str]:
             return -self.grid[name].n_components, self.grid[name].family
 
-        names, tasks, options = sorted(self.grid, key=kin), self.tasks, self.options
+        names = sorted(self.grid, key=kin)
+        tasks = self.tasks
+        options = self.options
         groups = [{name: self.grid[name] for name in group} for _, group in groupby(names, kin)]
-        if roughly and len(names) > max(MOST_SEARCHED, len(groups)):
+        if roughly and len(names) > max(MAX_SEARCHED, len(groups)):
             self.rough = set(names)
-            self._run("Screening", [partial(tasks.glanced, group, options) for group in groups], self.starts)
+            self._run("Screening", [partial(tasks.screened, group, options) for group in groups], self.starts)
         else:
             self._run(
                 "Screening",
@@ -150,9 +157,7 @@ class Search:
         score = {name: (fit.collapsed, getattr(fit, guide)) for name, fit in fits.items()}
         names: list[str] = []
         for name in sorted(score, key=score.__getitem__):
-            if len(names) < MOST_CONTENDERS and not any(
-                _same_model(fits[name], fits[kept]) for kept in names
-            ):
+            if len(names) < MAX_CONTENDERS and not any(_same_model(fits[name], fits[kept]) for kept in names):
                 names.append(name)
         collapsed, least = score[names[0]]
         return [

@@ -9,24 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix import display, likelihood, parallel
-from bayesmix.arguments import MOST_COMPONENTS
-from bayesmix.arrays import Array, Seed
-from bayesmix.data.marks import Marks
+from bayesmix._utils import display, parallel
+from bayesmix._utils.arguments import MAX_COMPONENTS
+from bayesmix._utils.arrays import Array, Seed
+from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.supervision import Supervision
 from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
+from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
-from bayesmix.interrupts import interruptible
-from bayesmix.methods import check_suits, method_options
 from bayesmix.mixture import Mixture
-from bayesmix.priors.priors import Priors
+from bayesmix.model import likelihood
+from bayesmix.model.priors import Priors
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
 from bayesmix.selection.search import Search
 from bayesmix.structures import Covariance, members
 
 CLOSE = 0.75  # the best model's probability, below which the choice is called close
-MOST_DISPLAYED = 10
+MAX_DISPLAYED = 10
 SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "status"]
 
 
@@ -65,12 +66,15 @@ class Selection:
     @property
     def verdict(self) -> str:
         """The best model, and whatever makes that choice less than clear."""
-        table, criterion = self.table, self.table.columns[2]
-        best, others = table.iloc[0], table.iloc[1:].dropna(subset="difference")
+        table = self.table
+        criterion = self.table.columns[2]
+        best = table.iloc[0]
+        others = table.iloc[1:].dropna(subset="difference")
         sentences = [f"Best: {best.name}."]
         if len(sound := others[others["status"] != "degenerate"]):
             rival = sound.iloc[0]
-            gap, error = rival["difference"], np.nan_to_num(rival["difference_error"])
+            gap = rival["difference"]
+            error = np.nan_to_num(rival["difference_error"])
             doubtful = criterion == "log_evidence" and best["probability"] < CLOSE
             if doubtful or gap < max(2 * error, 2 if criterion in FROM_EM else 1):
                 spread = f" +- {error:.1f}" if error >= 0.05 else ""
@@ -96,19 +100,18 @@ class Selection:
         return f"{self.verdict}\nModels, {self.table.columns.name}:\n{self._cells.to_string()}"
 
     def _repr_html_(self) -> str:
-        hidden, diagnostics = len(self.table) - MOST_DISPLAYED, self.best.diagnostics
+        hidden = len(self.table) - MAX_DISPLAYED
+        diagnostics = self.best.diagnostics
         notes = [f"The attribute table has {hidden} more."] if hidden > 0 else []
         verdict = diagnostics.ok, self.verdict, str(diagnostics)
-        return display.card(
-            f"Models, {self.table.columns.name}", self._cells[:MOST_DISPLAYED], notes, verdict
-        )
+        return display.card(f"Models, {self.table.columns.name}", self._cells[:MAX_DISPLAYED], notes, verdict)
 
 
 def _listed(name: str, given: Any) -> list[Any]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
-    values = list(dict.fromkeys(itertools.islice(given, MOST_COMPONENTS + 1))) if several else [given]
-    if len(values) > MOST_COMPONENTS:
-        raise InputError(f"{name} must have at most {MOST_COMPONENTS} entries.")
+    values = list(dict.fromkeys(itertools.islice(given, MAX_COMPONENTS + 1))) if several else [given]
+    if len(values) > MAX_COMPONENTS:
+        raise InputError(f"{name} must have at most {MAX_COMPONENTS} entries.")
     if not values:
         raise InputError(f"{name} is empty.")
     return values
@@ -132,7 +135,8 @@ def _result(search: Search, criterion: str) -> Selection:
         if rest
         else None
     )
-    heading, table = table.columns.name, pd.concat([table, screened])
+    heading = table.columns.name
+    table = pd.concat([table, screened])
     table = table.reindex([*table.index, *(name for name in search.grid if name not in fits)])
     table.insert(0, "n_components", [search.grid[name].n_components for name in table.index])
     table.insert(0, "family", [search.grid[name].family for name in table.index])
@@ -201,7 +205,8 @@ def select(
         As for `Mixture.fit`.
     """
     check_criterion(criterion)
-    settings, runtime = method_options(method, options), Runtime.of(seed, cores, progress)
+    settings = method_options(method, options)
+    runtime = Runtime.of(seed, cores, progress)
     stated: dict[str, Any] = {
         "priors": priors or Priors(),
         "limits": limits,
@@ -231,7 +236,7 @@ def select(
         )
         for family, covariance, k in itertools.product(*axes)
     }
-    marks = Marks(weights, labels, label_weight, sampling_weights)
+    marks = Supervision(weights, labels, label_weight, sampling_weights)
 
     @interruptible
     def work() -> Selection:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmix.algebra import Algebra, batched
-from bayesmix.arrays import Array, Params
-from bayesmix.kernels.dense import solve
-from bayesmix.kernels.matrices import AUTOREGRESS
-from bayesmix.layout import Variable
+from bayesmix._utils.arrays import Array, Params
+from bayesmix.kernels.linalg.dense import solve
+from bayesmix.kernels.linalg.matrices import AUTOREGRESS
+from bayesmix.schema.algebra import Algebra, batched
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.diagonal import WithDiagonal
 from bayesmix.structures.extent import Extent
@@ -46,14 +46,17 @@ class Autoregressive(WithDiagonal):
         inputs = values["autoregression"] * values["pair_unit"], self.diagonal.compose(values, algebra.xp)
         return {"scale": algebra.apply(AUTOREGRESS, None, *inputs)[0]}
 
-    def pullback(self, values: Params, by: Params) -> Params:
+    def pullback(self, values: Params, grad: Params) -> Params:
         inputs = values["autoregression"] * values["pair_unit"], self.diagonal.compose(values, np)
-        by_coefficient, by_variance = batched(AUTOREGRESS.pullback, *inputs, by["scale"])
-        by_autoregression = by_coefficient * values["pair_unit"]
-        return self.diagonal.pullback(values, by_variance * inputs[1]) | {"autoregression": by_autoregression}
+        grad_coefficient, grad_variance = batched(AUTOREGRESS.pullback, *inputs, grad["scale"])
+        grad_autoregression = grad_coefficient * values["pair_unit"]
+        return self.diagonal.pullback(values, grad_variance * inputs[1]) | {
+            "autoregression": grad_autoregression
+        }
 
     def guess(self, moments: Moments, constants: Params) -> Params:
-        scatter, p = moments.scatter.scale, moments.loc.shape[2]
+        scatter = moments.scatter.scale
+        p = moments.loc.shape[2]
         present = (
             self.diagonal.compose(constants, np) if "variance" in constants else moments.scatter.diagonal
         )

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.algebra import Algebra
-from bayesmix.arrays import Array, Params, Symbolic
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law
+from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix.schema.algebra import Algebra
+from bayesmix.schema.laws import Law
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.charts import Chart
 from bayesmix.structures.extent import Extent
 
@@ -79,7 +79,7 @@ class Structure(ABC):
     def compose(self, values: Values, algebra: Algebra) -> Values: ...
 
     @abstractmethod
-    def pullback(self, values: Params, by: Params) -> Params:
+    def pullback(self, values: Params, grad: Params) -> Params:
         """The gradient in the parts, from the one in what `compose` gives."""
 
     @abstractmethod

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.algebra import Algebra, batched
-from bayesmix.arrays import Array, Params, Symbolic, diagonal
-from bayesmix.kernels.matrices import TRAPEZOID, TURN, unturn
-from bayesmix.layout import Variable
-from bayesmix.matching import best_orders
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal
+from bayesmix._utils.matching import best_orders
+from bayesmix.kernels.linalg.matrices import TRAPEZOID, TURN, unturn
+from bayesmix.schema.algebra import Algebra, batched
+from bayesmix.schema.variables import Variable
 
 
 def below_diagonal(p: int, d: int) -> tuple[Array, Array]:
@@ -41,7 +41,8 @@ class Orientation:
 
     def constants(self, p: int, ranks: Array) -> Params:
         """For components that each keep this many of the axes."""
-        (j, i), d = below_diagonal(p, ranks.max()), ranks[:, None]
+        j, i = below_diagonal(p, ranks.max())
+        d = ranks[:, None]
         used = (j < d) & ((i >= d) | (not self.only_span))
         beta = np.where(used, i - d + j + 1 if self.only_span else i - j, 4) / 2
         return {"kept": 1.0 * (np.arange(ranks.max()) < d), "used": 1.0 * used, "turn_law": beta}
@@ -54,7 +55,8 @@ class Orientation:
         return algebra.matmul(values["basis"], local)
 
     def encode(self, values: Params) -> Params:
-        local, moved = values["basis"].mT @ values["axes"], {}
+        local = values["basis"].mT @ values["axes"]
+        moved = {}
         if self.unordered:  # the copy that is nearest to the basis
             order = best_orders(np.nan_to_num(local**2).sum(axis=1))[:, None]
             local = np.take_along_axis(local, order[:, None], -1)
@@ -92,7 +94,8 @@ class Trapezoid:
 
     def encode(self, values: Params) -> Params:
         local = np.linalg.qr(values["root"].mT @ values["basis"], mode="r").mT
-        pivot, (columns, rows) = diagonal(local), below_diagonal(*local.shape[-2:])
+        pivot = diagonal(local)
+        columns, rows = below_diagonal(*local.shape[-2:])
         signed = np.where(pivot[..., None, :] < 0, -local, local)
         return {"pivot": pivot**2 + 1e-300, "loading": signed[..., rows, columns]}
 

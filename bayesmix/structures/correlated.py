@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.algebra import NUMPY, Algebra, batched, geometric_mean
-from bayesmix.arrays import Array, Params, Symbolic, diagonal, outer
-from bayesmix.kernels.dense import drawn_back, inverse, solve
-from bayesmix.kernels.matrices import CORRELATE, uncorrelate
-from bayesmix.layout import Variable
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal, outer
+from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
+from bayesmix.kernels.linalg.matrices import CORRELATE, uncorrelate
+from bayesmix.schema.algebra import NUMPY, Algebra, batched, geometric_mean
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.diagonal import Diagonal, WithDiagonal
 
@@ -56,18 +56,19 @@ class Correlated(WithDiagonal):
             "scale": algebra.apply(CORRELATE, None, self._variances(values, algebra.xp), values["vine"])[0]
         }
 
-    def _by_log_variance(self, values: Params, by: Params) -> tuple[Array, Array]:
+    def _by_log_variance(self, values: Params, grad: Params) -> tuple[Array, Array]:
         """And by `vine`."""
         variances = self._variances(values, np)
-        by_variance, by_vine = batched(CORRELATE.pullback, variances, values["vine"], by["scale"])
-        return by_variance * variances, by_vine
+        grad_variance, grad_vine = batched(CORRELATE.pullback, variances, values["vine"], grad["scale"])
+        return grad_variance * variances, grad_vine
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        by_log, by_vine = self._by_log_variance(values, by)
-        return self.diagonal.pullback(values, by_log) | {"vine": by_vine}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        grad_log, grad_vine = self._by_log_variance(values, grad)
+        return self.diagonal.pullback(values, grad_log) | {"vine": grad_vine}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
-        parts, scatter = self.diagonal.fitted(moments.scatter.diagonal, moments, constants), moments.scatter
+        parts = self.diagonal.fitted(moments.scatter.diagonal, moments, constants)
+        scatter = moments.scatter
         if self.tied:
             scatter = scatter.in_units(self._variances(parts | constants, np) ** -0.5)
         return parts | {"vine": vine(moments.pooled_if(self.tied, scatter.scale))}
@@ -88,13 +89,12 @@ class Correlated(WithDiagonal):
 
     def _variance_score(self, moments: Moments, sd: Array, correlation: Array) -> tuple[Array, Array]:
         """The information and the score of log `sd`. Free correlations follow it, and tied ones stay."""
-        scatter, count = moments.scatter.scale / outer(sd, sd), moments.rows[..., None]
+        scatter = moments.scatter.scale / outer(sd, sd)
+        count = moments.rows[..., None]
         if self.tied:
             precision = inverse(correlation)
-            information, score = (
-                np.eye(sd.shape[2]) + correlation * precision,
-                np.vecdot(precision, scatter) - 1,
-            )
+            information = np.eye(sd.shape[2]) + correlation * precision
+            score = np.vecdot(precision, scatter) - 1
         else:
             information = 2 * inverse(correlation**2)
             score = np.matvec(information, diagonal(scatter) - 1) / 2
@@ -125,10 +125,11 @@ class EqualDeterminant(Correlated):
     def _variances(self, values: Values, xp: Any) -> Symbolic:
         return self.diagonal.compose(values, xp) / _correlations_volume(values, xp)
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        (by_log, by_vine), x = self._by_log_variance(values, by), values["vine"]
-        by_vine -= by_log.mean(axis=-1, keepdims=True) * (1 - 2 * x) / (x * (1 - x))
-        return self.diagonal.pullback(values, by_log) | {"vine": by_vine}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        grad_log, grad_vine = self._by_log_variance(values, grad)
+        x = values["vine"]
+        grad_vine -= grad_log.mean(axis=-1, keepdims=True) * (1 - 2 * x) / (x * (1 - x))
+        return self.diagonal.pullback(values, grad_log) | {"vine": grad_vine}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
         parts = {"vine": vine(moments.scatter.scale)}
@@ -165,14 +166,12 @@ class Standardised(Correlated):
             "loc": values["location"] * self._stretch(values, algebra.xp)
         }
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        (by_log, by_vine), by_location = (
-            self._by_log_variance(values, by),
-            by["loc"] * self._stretch(values, np),
-        )
-        pull = by_location * values["location"] / 2
-        by_log += pull - pull.mean(axis=1, keepdims=True)
-        return self.diagonal.pullback(values, by_log) | {"vine": by_vine, "location": by_location}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        grad_log, grad_vine = self._by_log_variance(values, grad)
+        grad_location = grad["loc"] * self._stretch(values, np)
+        pull = grad_location * values["location"] / 2
+        grad_log += pull - pull.mean(axis=1, keepdims=True)
+        return self.diagonal.pullback(values, grad_log) | {"vine": grad_vine, "location": grad_location}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
         parts = super().guess(moments, constants)
@@ -180,11 +179,14 @@ class Standardised(Correlated):
 
     def update(self, moments: Moments, values: Params) -> Params:
         """The step is in log `sd` and the standardised mean together, for each moves `loc`."""
-        (sd, correlation), p = self._standardised(values), values["location"].shape[2]
-        mean, eye = values["location"] / geometric_mean(np, sd, 1), np.eye(p)
+        sd, correlation = self._standardised(values)
+        p = values["location"].shape[2]
+        mean = values["location"] / geometric_mean(np, sd, 1)
+        eye = np.eye(p)
         moves = np.concatenate(np.broadcast_arrays(mean[..., None] * eye, eye), axis=-1)
         pulled = (moments.rows * moments.precision)[..., None, None] * moves.mT @ inverse(correlation)
-        information, score = pulled @ moves, np.matvec(pulled, moments.loc / sd - mean)
+        information = pulled @ moves
+        score = np.matvec(pulled, moments.loc / sd - mean)
         of_sd = self._variance_score(moments.about(mean * sd), sd, correlation)
         information[..., :p, :p] += of_sd[0]
         score[..., :p] += of_sd[1]

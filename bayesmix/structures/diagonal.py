@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.algebra import geometric_mean
-from bayesmix.arrays import Array, Params, Symbolic
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law
+from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix.schema.algebra import geometric_mean
+from bayesmix.schema.laws import Law
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Structure, Values
 from bayesmix.structures.extent import Extent
 
@@ -61,13 +61,13 @@ class Diagonal:
         relative = values["proportion"] / geometric_mean(xp, values["proportion"], -1)
         return entries * (relative[..., None] if self._code == "VE" else relative)
 
-    def pullback(self, values: Params, by_log: Array) -> Params:
+    def pullback(self, values: Params, grad_log: Array) -> Params:
         """From the gradient in the entries' logarithms."""
-        by = {"variance": (by_log if self._by_entry else by_log.sum(axis=-1)) / values["variance"]}
+        grad = {"variance": (grad_log if self._by_entry else grad_log.sum(axis=-1)) / values["variance"]}
         if self._code in ("VE", "EV"):
-            by_log = by_log.sum(axis=-1) if self._code == "VE" else by_log
-            by["proportion"] = (by_log - by_log.mean(axis=-1, keepdims=True)) / values["proportion"]
-        return by
+            grad_log = grad_log.sum(axis=-1) if self._code == "VE" else grad_log
+            grad["proportion"] = (grad_log - grad_log.mean(axis=-1, keepdims=True)) / values["proportion"]
+        return grad
 
     def parts_of(self, entries: Array, values: Params) -> Params:
         """The inverse of `compose`."""
@@ -77,9 +77,11 @@ class Diagonal:
         if self.shape == "I":
             return {"variance": volume[..., 0]}
         if self._code == "VE":
-            variance, relative = entries / volume * geometric_mean(np, volume, -2), volume[..., 0]
+            variance = entries / volume * geometric_mean(np, volume, -2)
+            relative = volume[..., 0]
         else:
-            variance, relative = volume[..., 0], entries / self._usual(values, np)
+            variance = volume[..., 0]
+            relative = entries / self._usual(values, np)
         return {"variance": variance, "proportion": relative / relative.sum(axis=-1, keepdims=True)}
 
     def fitted(self, target: Array, moments: Moments, values: Params) -> Params:

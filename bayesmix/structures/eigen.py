@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.algebra import Algebra, eigen, orthonormal
-from bayesmix.arrays import Array, Params, diagonal
-from bayesmix.layout import Variable
+from bayesmix._utils.arrays import Array, Params, diagonal
+from bayesmix.schema.algebra import Algebra, eigen, orthonormal
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.charts import Orientation
 from bayesmix.structures.diagonal import WithDiagonal
@@ -48,9 +48,11 @@ class Eigen(WithDiagonal):
         stretched = values["axes"] * self.diagonal.compose(values, algebra.xp)[..., None, :]
         return {"scale": algebra.matmul(stretched, values["axes"].mT)}
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        by_axes = 2 * by["scale"] @ values["axes"] * self.diagonal.compose(values, np)[..., None, :]
-        return self.diagonal.pullback(values, (values["axes"] * by_axes).sum(axis=-2) / 2) | {"axes": by_axes}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        grad_axes = 2 * grad["scale"] @ values["axes"] * self.diagonal.compose(values, np)[..., None, :]
+        return self.diagonal.pullback(values, (values["axes"] * grad_axes).sum(axis=-2) / 2) | {
+            "axes": grad_axes
+        }
 
     def _along(self, axes: Array, moments: Moments, values: Params) -> Params:
         return self.diagonal.fitted(np.vecdot(axes.mT, moments.scatter.times(axes).mT), moments, values) | {
@@ -64,11 +66,14 @@ class Eigen(WithDiagonal):
         return self._along(eigen(scatter)[1], moments, constants)
 
     def update(self, moments: Moments, values: Params) -> Params:
-        axes, sizes = values["axes"], self.diagonal.compose(values, np)
+        axes = values["axes"]
+        sizes = self.diagonal.compose(values, np)
         local = axes.mT @ moments.scatter.times(axes)
         if self.tied:  # Fisher scoring in each plane at once
-            row, column = sizes[..., :, None], sizes[..., None, :]
-            pull, stiffness = local * (1 / row - 1 / column), (row - column) ** 2 / (row * column)
+            row = sizes[..., :, None]
+            column = sizes[..., None, :]
+            pull = local * (1 / row - 1 / column)
+            stiffness = (row - column) ** 2 / (row * column)
             angle = np.arctan2(2 * moments.pooled(pull), moments.pooled(stiffness) + 1e-12) / 2
             turn = orthonormal(np.eye(sizes.shape[2]) + angle[:, :1])
         else:

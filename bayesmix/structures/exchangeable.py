@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.algebra import Algebra
-from bayesmix.arrays import Params, diagonal
+from bayesmix._utils.arrays import Params, diagonal
 from bayesmix.errors import InputError
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law
+from bayesmix.schema.algebra import Algebra
+from bayesmix.schema.laws import Law
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Structure, Values
 from bayesmix.structures.extent import Extent
 
@@ -42,8 +42,8 @@ class Exchangeable(Structure):
     def compose(self, values: Values, algebra: Algebra) -> Values:
         return {"scale": (values["variance"][..., None, None] * values["projections"]).sum(axis=-3)}
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        return {"variance": np.einsum("skij,mij->skm", by["scale"], values["projections"])}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        return {"variance": np.einsum("skij,mij->skm", grad["scale"], values["projections"])}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
         traces = self.pullback(constants, {"scale": moments.pooled_if(self.tied, moments.scatter.scale)})

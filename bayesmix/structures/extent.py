@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.arrays import Array
-from bayesmix.priors.laws import LogNormal
+from bayesmix._utils.arrays import Array
+from bayesmix.schema.laws import LogNormal
 
 LOG_SD = 2.5  # of a variance's prior: a cluster 100 times tighter than the data is 3 sigma out
 

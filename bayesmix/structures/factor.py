@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmix.algebra import NUMPY, Algebra, batched, eigen, inverse_root, orthonormal
-from bayesmix.arrays import Array, Params, Symbolic, diagonal, outer
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal, outer
 from bayesmix.errors import InputError
-from bayesmix.kernels.dense import cholesky, inverse, solve
-from bayesmix.kernels.matrices import TRAPEZOID
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law, Normal
-from bayesmix.scales import Sketch
+from bayesmix.kernels.linalg.dense import cholesky, inverse, solve
+from bayesmix.kernels.linalg.matrices import TRAPEZOID
+from bayesmix.schema.algebra import NUMPY, Algebra, batched, eigen, inverse_root, orthonormal
+from bayesmix.schema.laws import Law, Normal
+from bayesmix.schema.scales import Sketch
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.charts import Orientation, Trapezoid, below_diagonal
 from bayesmix.structures.diagonal import WithDiagonal
@@ -71,19 +71,21 @@ class Factors(WithDiagonal):
         loadings = values["unit"][:, None] * values["root"]
         return {"uniqueness": self.diagonal.compose(values, algebra.xp), "loadings": loadings}
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        by_log = by["uniqueness"] * self.diagonal.compose(values, np)
-        return self.diagonal.pullback(values, by_log) | {"root": by["loadings"] * values["unit"][:, None]}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        grad_log = grad["uniqueness"] * self.diagonal.compose(values, np)
+        return self.diagonal.pullback(values, grad_log) | {"root": grad["loadings"] * values["unit"][:, None]}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
-        (own, loadings), unit = moments.scatter.of_rank(self.rank), constants["unit"][:, None]
+        own, loadings = moments.scatter.of_rank(self.rank)
+        unit = constants["unit"][:, None]
         root = _leading(moments, loadings / unit, self.rank) if self.tied else loadings / unit
         left = own + np.vecdot(loadings, loadings) - np.vecdot(root * unit, root * unit)
         return self.diagonal.fitted(np.maximum(left, own / 2), moments, constants) | {"root": root}
 
     def update(self, moments: Moments, values: Params) -> Params:
         """EM over the factors too. Their covariance is left free and then folded in, which is quicker."""
-        scatter, unit = moments.scatter, values["unit"][:, None]
+        scatter = moments.scatter
+        unit = values["unit"][:, None]
         second = _second_moment(scatter, unit * values["root"])
         if self.tied:  # each column weighs the components by its own precisions
             weight = moments.rows[..., None] / self.diagonal.compose(values, np)
@@ -155,16 +157,18 @@ class CommonFactors(WithDiagonal):
             "loc": (axes * values["score"][..., None, :]).sum(axis=-1),
         }
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        unit, sd = values["unit"][:, None], values["pivot"] ** 0.5
-        axes, by_log = unit * values["axes"], by["uniqueness"] * self.diagonal.compose(values, np)
-        by_loading, by_sd = batched(TRAPEZOID.pullback, values["loading"], sd, axes.mT @ by["loadings"])
-        return self.diagonal.pullback(values, by_log) | {
+    def pullback(self, values: Params, grad: Params) -> Params:
+        unit = values["unit"][:, None]
+        sd = values["pivot"] ** 0.5
+        axes = unit * values["axes"]
+        grad_log = grad["uniqueness"] * self.diagonal.compose(values, np)
+        grad_loading, grad_sd = batched(TRAPEZOID.pullback, values["loading"], sd, axes.mT @ grad["loadings"])
+        return self.diagonal.pullback(values, grad_log) | {
             "axes": unit
-            * (by["loadings"] @ self._inner_root(values, NUMPY).mT + outer(by["loc"], values["score"])),
-            "score": np.vecmat(by["loc"], axes),
-            "pivot": by_sd / (2 * sd),
-            "loading": by_loading,
+            * (grad["loadings"] @ self._inner_root(values, NUMPY).mT + outer(grad["loc"], values["score"])),
+            "score": np.vecmat(grad["loc"], axes),
+            "pivot": grad_sd / (2 * sd),
+            "loading": grad_loading,
         }
 
     def _seen_from(self, axes: Array, score: Array, covariance: Array, given_axes: Array) -> Params:
@@ -176,28 +180,27 @@ class CommonFactors(WithDiagonal):
         return inner | {"axes": axes, "score": np.matvec(change, score)}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
-        unit, (own, loadings) = constants["unit"], moments.scatter.of_rank(self.rank)
+        unit = constants["unit"]
+        own, loadings = moments.scatter.of_rank(self.rank)
         spanning = np.concatenate([moments.loc[..., None], loadings], axis=-1) / unit[:, None]
         leading = _leading(moments, spanning, self.rank)
-        axes, first = (
-            orthonormal(leading / np.linalg.norm(leading, axis=-2, keepdims=True)),
-            np.eye(self.rank + 1)[0],
-        )
+        axes = orthonormal(leading / np.linalg.norm(leading, axis=-2, keepdims=True))
+        first = np.eye(self.rank + 1)[0]
         missed = (spanning - axes @ (axes.mT @ spanning)) * unit[:, None]
         parts = self._seen_from(axes, first, np.diag(1 - first), spanning)
         return parts | self.diagonal.fitted(own + np.vecdot(missed, missed), moments, constants)
 
     def update(self, moments: Moments, values: Params) -> Params:
         """EM over the factors too: a regression of the rows on ``score + root f``, with no intercept."""
-        now, root, weight = (
-            self.compose(values, NUMPY),
-            self._inner_root(values, NUMPY),
-            moments.precision[..., None],
-        )
-        scatter, mean = moments.scatter, moments.loc
+        now = self.compose(values, NUMPY)
+        root = self._inner_root(values, NUMPY)
+        weight = moments.precision[..., None]
+        scatter = moments.scatter
+        mean = moments.loc
         score = values["score"] + np.matvec(root, np.vecmat(mean - now["loc"], scatter.regression))
         covariance = root @ _second_moment(scatter, now["loadings"]) @ root.mT
-        crossed, squares = scatter.crossed @ root.mT, covariance + outer(weight * score, score)
+        crossed = scatter.crossed @ root.mT
+        squares = covariance + outer(weight * score, score)
         axes = moments.pooled(crossed + outer(weight * mean, score)) @ inverse(moments.pooled(squares))
         left = scatter.diagonal + np.vecdot(axes @ covariance - 2 * crossed, axes)
         left += weight * (mean - np.matvec(axes, score)) ** 2
@@ -207,6 +210,7 @@ class CommonFactors(WithDiagonal):
         )
 
     def encode(self, values: Params) -> Params:
-        turn, root = self.chart.encode(values), self._inner_root(values, NUMPY)
+        turn = self.chart.encode(values)
+        root = self._inner_root(values, NUMPY)
         axes = self.chart.decode(values | turn, NUMPY)
         return turn | self._seen_from(axes, values["score"], root @ root.mT, values["axes"])

@@ -32,12 +32,10 @@ def _mixtrv(name: str) -> Structure:
 
 def _bgmm(name: str) -> Structure:
     """Means, matrices and a matrix's entries, each equal or different; then 0 if there are no covariances."""
-    means, tied, equal_entries, volume = (
-        name[0],
-        name[1] == "E",
-        name[2] == "E",
-        "E" if name[1] == "E" else "V",
-    )
+    means = name[0]
+    tied = name[1] == "E"
+    equal_entries = name[2] == "E"
+    volume = "E" if name[1] == "E" else "V"
     diagonal = Diagonal(volume, "I" if equal_entries else volume)
     inner = (
         Axial(diagonal)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmix.arguments import check_whole
+from bayesmix._utils.arguments import check_integer
 from bayesmix.errors import InputError
 from bayesmix.structures.autoregressive import Autoregressive
 from bayesmix.structures.base import Structure
@@ -29,8 +29,8 @@ class Stated(ABC):
                 f"There is no {self.prefix} model {name!r}. Choose from {', '.join(self.names)}."
             )
 
-    def _set_whole(self, name: str) -> None:
-        check_whole(name, getattr(self, name), 1)
+    def _set_integer(self, name: str) -> None:
+        check_integer(name, getattr(self, name), 1)
         object.__setattr__(self, name, int(getattr(self, name)))
 
     def __str__(self) -> str:
@@ -62,7 +62,7 @@ class Factor(Stated):
         if isinstance(self.name, str) and self.name[1:] in shorter:
             object.__setattr__(self, "name", self.name[0] + shorter[self.name[1:]])
         self._check_name(self.name)
-        self._set_whole("n_factors")
+        self._set_integer("n_factors")
 
     @property
     def structure(self) -> Structure:
@@ -80,7 +80,7 @@ class CommonFactor(Stated):
     prefix = "common_factor"
 
     def __post_init__(self) -> None:
-        self._set_whole("n_factors")
+        self._set_integer("n_factors")
 
     @property
     def structure(self) -> Structure:
@@ -109,10 +109,10 @@ class Subspace(Stated):
         if self.name.endswith("Dk") and np.ndim(self.n_dimensions) == 1 and np.size(self.n_dimensions):
             given: Any = self.n_dimensions
             for rank in given:
-                check_whole("Each of n_dimensions", rank, 1)
+                check_integer("Each of n_dimensions", rank, 1)
             object.__setattr__(self, "n_dimensions", tuple(map(int, given)))
         else:
-            self._set_whole("n_dimensions")
+            self._set_integer("n_dimensions")
 
     @property
     def undecided(self) -> bool:
@@ -120,7 +120,8 @@ class Subspace(Stated):
 
     @property
     def structure(self) -> Structure:
-        a, diagonal = self.name.partition("B")[0], Diagonal("V" if "Bk" in self.name else "E", "I")
+        a = self.name.partition("B")[0]
+        diagonal = Diagonal("V" if "Bk" in self.name else "E", "I")
         return Spiked(diagonal, "k" not in a, "j" not in a, "Qk" not in self.name, self.n_dimensions)
 
 
@@ -140,7 +141,7 @@ class Cholesky(Stated):
     def __post_init__(self) -> None:
         self._check_name(self.name)
         if self.band is not None:
-            self._set_whole("band")
+            self._set_integer("band")
 
     @property
     def structure(self) -> Structure:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.algebra import NUMPY, Algebra
-from bayesmix.arrays import Params
-from bayesmix.kernels.dense import solve
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law
-from bayesmix.scales import scale_of
+from bayesmix._utils.arrays import Params
+from bayesmix.kernels.linalg.dense import solve
+from bayesmix.schema.algebra import NUMPY, Algebra
+from bayesmix.schema.laws import Law
+from bayesmix.schema.scales import scale_of
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Structure, Values
 from bayesmix.structures.extent import Extent
 
@@ -50,8 +50,8 @@ class SharedLoc(Structure):
     def compose(self, values: Values, algebra: Algebra) -> Values:
         return self.inner.compose(values, algebra) | {"loc": values["location"]}
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        return self.inner.pullback(values, by) | {"location": by["loc"]}
+    def pullback(self, values: Params, grad: Params) -> Params:
+        return self.inner.pullback(values, grad) | {"location": grad["loc"]}
 
     def guess(self, moments: Moments, constants: Params) -> Params:
         loc = moments.pooled(moments.loc)
@@ -59,6 +59,7 @@ class SharedLoc(Structure):
 
     def update(self, moments: Moments, values: Params) -> Params:
         precision = scale_of(self.inner.compose(values, NUMPY)).solve(np.eye(moments.loc.shape[2]))
-        precision, loc = precision * moments.precision[..., None, None], values["location"]
+        precision = precision * moments.precision[..., None, None]
+        loc = values["location"]
         loc = loc + solve(moments.pooled(precision), moments.pooled(np.matvec(precision, moments.loc - loc)))
         return self.inner.update(moments.about(loc), values) | {"location": loc}

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.algebra import Algebra, eigen, orthonormal
-from bayesmix.arrays import Array, Params, Symbolic, diagonal
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal
 from bayesmix.errors import InputError
-from bayesmix.kernels.dense import inverse
-from bayesmix.layout import Variable
-from bayesmix.priors.laws import Law, LogNormal
+from bayesmix.kernels.linalg.dense import inverse
+from bayesmix.schema.algebra import Algebra, eigen, orthonormal
+from bayesmix.schema.laws import Law, LogNormal
+from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
 from bayesmix.structures.charts import Orientation, below_diagonal
 from bayesmix.structures.diagonal import WithDiagonal
 from bayesmix.structures.extent import LOG_SD, Extent
 from bayesmix.structures.factor import check_rank
 
-LEAST_EXCESS = 1e-4  # that an update gives, over b
+MIN_EXCESS = 1e-4  # that an update gives, over b
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ class Spiked(WithDiagonal):
 
     def uncounted(self, extent: Extent) -> tuple[int, int]:
         """The published counts take in the ranks, and rotations among the axes even where the a are equal."""
-        constants, own = self.constants(extent), slice(1 if self.tied_axes else None)
+        constants = self.constants(extent)
+        own = slice(1 if self.tied_axes else None)
         ranks = self.kinds(extent.n_components)[own]
         idle = (1 - constants["used"][own]).sum() + (0 if self.equal_a else (1 - constants["kept"]).sum())
         return int(idle), int(np.size(self.ranks) + self.equal_a * (ranks * (ranks - 1) // 2).sum())
@@ -76,11 +77,13 @@ class Spiked(WithDiagonal):
             raise InputError(f"n_dimensions has {len(self.ranks)} entries, for {n_components} components.")
 
     def regular_at(self, values: Params) -> bool:
-        return bool((self._heights(values, np) / values["variance"][..., None] > 10 * LEAST_EXCESS).all())
+        return bool((self._heights(values, np) / values["variance"][..., None] > 10 * MIN_EXCESS).all())
 
     def _heights(self, values: Values, xp: Any) -> Symbolic:
         """a - b. An axis that a component does not keep has some positive number."""
-        steps, kept, b = values["excess"], values["kept"], values["variance"][..., None]
+        steps = values["excess"]
+        kept = values["kept"]
+        b = values["variance"][..., None]
         heights = steps[..., None] * kept if self.equal_a else (steps * kept)[..., ::-1].cumsum(-1)[..., ::-1]
         return heights + (1 - kept) * b + (b.max(axis=-2, keepdims=True) - b if self.tied_a else 0)
 
@@ -88,20 +91,24 @@ class Spiked(WithDiagonal):
         loadings = values["axes"] * self._heights(values, algebra.xp)[..., None, :] ** 0.5
         return {"uniqueness": self.diagonal.compose(values, algebra.xp), "loadings": loadings}
 
-    def pullback(self, values: Params, by: Params) -> Params:
-        sd, b = np.sqrt(self._heights(values, np)), values["variance"]
-        by_height = np.vecdot(by["loadings"].mT, values["axes"].mT) / (2 * sd)
-        by_b, by_all = by["uniqueness"].sum(axis=-1), by_height.sum(axis=-1)
+    def pullback(self, values: Params, grad: Params) -> Params:
+        sd = np.sqrt(self._heights(values, np))
+        b = values["variance"]
+        grad_height = np.vecdot(grad["loadings"].mT, values["axes"].mT) / (2 * sd)
+        grad_b = grad["uniqueness"].sum(axis=-1)
+        by_all = grad_height.sum(axis=-1)
         if self.tied_a:
-            by_b -= by_all
-            by_b[np.arange(len(b)), b.argmax(axis=1)] += by_all.sum(axis=1)
-        by_excess = by_all if self.equal_a else by_height.cumsum(axis=-1) * values["kept"]
-        return {"variance": by_b, "excess": by_excess, "axes": by["loadings"] * sd[..., None, :]}
+            grad_b -= by_all
+            grad_b[np.arange(len(b)), b.argmax(axis=1)] += by_all.sum(axis=1)
+        grad_excess = by_all if self.equal_a else grad_height.cumsum(axis=-1) * values["kept"]
+        return {"variance": grad_b, "excess": grad_excess, "axes": grad["loadings"] * sd[..., None, :]}
 
     def _fitted(self, axes: Array, along: Array, moments: Moments, kept: Array) -> Params:
         """For axes along which the scatters have these mean squares."""
-        along, ranks = along * kept, np.broadcast_to(kept.sum(axis=1), moments.rows.shape)
-        left, tied_b = moments.scatter.diagonal.sum(axis=-1) - along.sum(axis=-1), self.diagonal.volume == "E"
+        along = along * kept
+        ranks = np.broadcast_to(kept.sum(axis=1), moments.rows.shape)
+        left = moments.scatter.diagonal.sum(axis=-1) - along.sum(axis=-1)
+        tied_b = self.diagonal.volume == "E"
         b = moments.pooled_if(tied_b, left) / moments.pooled_if(tied_b, axes.shape[-2] - ranks)
         base = (b.max(axis=1, keepdims=True) if self.tied_a else b)[..., None]
         a = moments.pooled_if(self.tied_a, along)
@@ -109,7 +116,7 @@ class Spiked(WithDiagonal):
             steps = (a.sum(axis=-1) / moments.pooled_if(self.tied_a, ranks))[..., None] - base
         else:
             steps = np.where(kept > 0, -np.diff(np.maximum(a - base, 0) * kept, append=0), base)
-        steps = np.maximum(steps, LEAST_EXCESS * base)
+        steps = np.maximum(steps, MIN_EXCESS * base)
         return {
             "variance": b,
             "excess": steps[..., 0] if self.equal_a else steps,
@@ -123,7 +130,8 @@ class Spiked(WithDiagonal):
 
     def update(self, moments: Moments, values: Params) -> Params:
         """One step of subspace iteration."""
-        heights, kept = self._heights(values, np), values["kept"]
+        heights = self._heights(values, np)
+        kept = values["kept"]
         per_regression = (heights + values["variance"][..., None]) / np.sqrt(heights)
         pushed = moments.pooled_if(self.tied_axes, moments.scatter.crossed * per_regression[..., None, :])
         local = values["axes"].mT @ pushed
@@ -138,7 +146,9 @@ class Spiked(WithDiagonal):
 
 def best_ranks(scale: Array, count: Array, most: int) -> tuple[int, ...]:
     """By BIC, for each of a fit's matrices (K, p, p), whose last p - `most` eigenvalues are equal."""
-    sizes, p, d = eigen(scale)[0], scale.shape[-1], np.arange(1, most + 1)
+    sizes = eigen(scale)[0]
+    p = scale.shape[-1]
+    d = np.arange(1, most + 1)
     across = (sizes.sum(axis=1, keepdims=True) - sizes.cumsum(axis=1)[:, :most]) / (p - d)
     misfit = np.log(sizes).cumsum(axis=1)[:, :most] + (p - d) * np.log(across)
     bic = count[:, None] * misfit + d * (p - (d - 1) / 2) * np.log(count.sum())

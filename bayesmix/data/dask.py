@@ -1,0 +1,216 @@
+"""From a Dask collection to a table: a sample that stays here, and `DaskRows` that stay on the workers."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+from dask.utils import key_split
+
+from bayesmix._utils.arrays import Array
+from bayesmix.data.rows import Rows
+from bayesmix.data.sources import DaskRows
+from bayesmix.data.supervision import Supervision, reweighted, weight_totals, with_supervision
+from bayesmix.data.table import Heap, Table, as_table, is_copy, is_dask
+from bayesmix.errors import InputError
+
+SAMPLE_SIZES = 5000, 50_000  # the least and the most; between them, a quarter of the rows
+EACH_CLASS = 50  # rows that the sample has of every known class
+SHUFFLE = re.compile("shuffle|p2p|hash.?join")  # in the names of the tasks that move rows between blocks
+MARK = "bayesmix: "  # starts the name of a column that holds weights or labels
+
+
+def blocks_of(data: Any) -> list[Any]:
+    """Delayed runs of whole rows."""
+    if not isinstance(data, da.Array):
+        return list(data.to_delayed())
+    if data.ndim not in (1, 2):
+        raise InputError(f"The data must be a table of shape (n,) or (n, p), not {data.shape}.")
+    return list(
+        (data.rechunk({1: -1}) if data.ndim == 2 and data.numblocks[1] > 1 else data).to_delayed().ravel()
+    )
+
+
+def _is_shuffled(collection: Any) -> bool:
+    """Tell whether the order of its rows may change from one computation to the next."""
+    if not is_dask(collection):
+        return False
+    graph = collection.dask if isinstance(collection, da.Array) else collection.optimize().dask
+    return any(SHUFFLE.search(key_split(key)) for key in graph)
+
+
+def _is_column_of(column: Any, data: Any) -> bool:
+    if not all(is_dask(each) and not isinstance(each, da.Array) for each in (column, data)):
+        return False
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    return column.ndim == 1 and are_co_aligned(data.expr, column.expr)
+
+
+def _joined(data: Any, marks: dict[str, Any]) -> tuple[list[Any], dict[str, list[Any]]]:
+    """Cut the data into blocks, with those of the marks that are columns of the same Dask table.
+
+    Two graphs may shuffle the rows differently, so such columns go through one graph with the data.
+    """
+    columns = {name: column for name, column in marks.items() if _is_column_of(column, data)}
+    if not columns:
+        return blocks_of(data), {}
+    frame = data if data.ndim == 2 else data.to_frame()
+    blocks = frame.assign(**{MARK + name: column for name, column in columns.items()}).to_delayed()
+    own = list(frame.columns) if data.ndim == 2 else frame.columns[0]
+    return [block[own] for block in blocks], {
+        name: [block[MARK + name] for block in blocks] for name in columns
+    }
+
+
+def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
+    """Cut weights or labels as the rows are."""
+    if isinstance(marks, pd.Series):  # whose index Dask may have sorted the rows by
+        raise InputError(
+            f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
+        )
+    if _is_shuffled(data) or _is_shuffled(marks):
+        raise InputError(
+            f"The rows of a Dask table that is sorted, merged or shuffled have no fixed order, so {name} "
+            f"cannot be matched by position. Give the table, and {name} as one of its columns."
+        )
+    if not is_dask(marks):
+        marks = da.from_array(np.asarray(marks), chunks=-1, name=False)
+    elif not isinstance(marks, da.Array):
+        marks = marks.astype(object).to_dask_array()
+    marks = marks.compute_chunk_sizes() if np.isnan(marks.shape).any() else marks
+    if marks.shape != (lengths.sum(),):
+        raise InputError(
+            f"{name} must have one entry for each of the {lengths.sum()} rows, not the shape {marks.shape}."
+        )
+    return marks.rechunk((tuple(lengths.tolist()),))
+
+
+def _table(block: Any, weights: Any, labels: Any, first: int) -> Table:
+    if isinstance(block, np.ndarray):  # so that an error names the row by its place in the whole
+        table = replace(
+            as_table(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
+        )
+        table = replace(table, form="vector") if block.ndim == 1 else table
+    else:
+        table = as_table(block)
+    return with_supervision(table, weights, labels)
+
+
+def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
+    """Return a sample of a block, its least and greatest values, and its `weight_totals`."""
+    rng = np.random.default_rng(table.n)
+    scored = table.values[table.scored]
+    chosen = [np.flatnonzero(rng.random(table.n) < share)]
+    chosen += [np.flatnonzero(table.label == k)[:EACH_CLASS] for k in range(len(table.classes))]
+    rows = np.unique(np.concatenate(chosen))
+    marks: dict[str, Any] = {
+        name: mark[rows]
+        for name in ("values", "index", "weight", "label")
+        if (mark := getattr(table, name)) is not None
+    }
+    box = [function.reduce(scored, initial=np.nan) for function in (np.fmin, np.fmax)]
+    return replace(table, **marks), np.array(box), weight_totals(table)
+
+
+def sampled(data: Any, marks: Supervision) -> Table:
+    """Its `whole` has only tables, until `distributed` makes blocks of rows of them."""
+    given = {"weights": marks.weights, "labels": marks.labels}
+    blocks, joined = _joined(data, given)
+    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
+    lengths = np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
+    if not (n := int(lengths.sum())):
+        raise InputError("The data have no rows.")
+    cut = []
+    for name, each in given.items():
+        if each is None or name in joined:
+            cut.append(joined.get(name, [None] * len(blocks)))
+        else:
+            given[name] = _aligned(each, name, data, lengths)
+            cut.append(given[name].to_delayed())
+    parts = zip(blocks, *cut, (np.cumsum(lengths) - lengths).tolist())
+    tables = [dask.delayed(_table)(*part) for part, length in zip(parts, lengths) if length]
+    share = np.clip(n / 4, *SAMPLE_SIZES) / n
+    samples, boxes, totals = zip(*dask.compute(*(dask.delayed(_survey)(table, share) for table in tables)))
+    scaled = partial(
+        reweighted, scale=marks.weight_scale(np.sum(totals, axis=0)), label_weight=marks.label_weight
+    )
+    samples = tuple(map(scaled, samples))
+    tables = [dask.delayed(scaled)(table) for table in tables]
+    classes = tuple(
+        pd.factorize(pd.Series([name for sample in samples for name in sample.classes]), sort=True)[
+            1
+        ].tolist()
+    )
+    return replace(
+        samples[0],
+        values=np.concatenate([sample.values for sample in samples]),
+        index=samples[0].index.append([sample.index for sample in samples[1:]]),
+        weight=None if samples[0].weight is None else np.concatenate([sample.weight for sample in samples]),
+        copies=None if samples[0].copies is None else np.concatenate([sample.copies for sample in samples]),
+        label=np.concatenate([sample.codes(classes) for sample in samples]) if classes else None,
+        classes=classes,
+        distributed=DaskRows(
+            n,
+            n,
+            np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]),
+            data,
+            given["labels"],
+            tables,
+        ),
+    )
+
+
+def _copies(block: Table, row: tuple[float, ...]) -> float:
+    return float(block.frequency @ is_copy(block.values, row))
+
+
+def _in_whole(heap: Heap, sample: Table) -> Heap:
+    assert sample.distributed
+    copies = sum(
+        dask.compute(*(dask.delayed(_copies)(block, heap.row) for block in sample.distributed.tables))
+    )
+    return Heap(heap.row, copies, copies * heap.mass / heap.copies)
+
+
+def _rows(block: Table, settled: Table) -> Rows:
+    """`settled` has no rows of its own."""
+    marked: dict[str, Any] = {
+        "values": block.values,
+        "index": block.index,
+        "weight": block.weight,
+        "label": block.codes(settled.classes) if settled.classes else None,
+    }
+    return replace(settled, **marked).fitted
+
+
+def _counts(rows: Rows) -> tuple[int, float, Array]:
+    return (
+        len(rows),
+        rows.frequency.sum(),
+        np.pad(rows.censored_counts, (0, rows.p + 1 - len(rows.censored_counts))),
+    )
+
+
+def distributed(table: Table) -> Table:
+    """For a table whose settings are settled. A cluster's workers keep the rows, and remake lost ones."""
+    table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
+    assert table.distributed
+    settings = replace(
+        table, values=table.values[:0], index=table.index[:0], weight=None, copies=None, label=None
+    )
+    settings = replace(
+        settings, distributed=DaskRows(table.distributed.n, table.distributed.size, table.distributed.box)
+    )
+    blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.distributed.tables]
+    on_a_cluster = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
+    whole = replace(table.distributed, blocks=list(dask.persist(*blocks)) if on_a_cluster else blocks)
+    lengths, sizes, censored = map(np.array, zip(*whole.each(_counts)))
+    counts = np.trim_zeros(censored.sum(axis=0), "b")
+    return table.changed(
+        distributed=replace(whole, size=float(sizes.sum()), lengths=lengths, censored_counts=counts)
+    )

@@ -1,0 +1,212 @@
+"""The methods of fitting: each runs its engines and wraps what they found in a `Fit`."""
+
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix._utils.arrays import Params, take
+from bayesmix.data import heaps
+from bayesmix.data.checks import check_no_wild_rows
+from bayesmix.data.table import Table, is_dask
+from bayesmix.errors import FitError, InputError
+from bayesmix.inference.diagnostics import OptimiserDiagnostics
+from bayesmix.inference.em.rivals import find_rival
+from bayesmix.inference.em.search import Maximum, maximise
+from bayesmix.inference.em.starts import relaxed
+from bayesmix.inference.evidence import combined
+from bayesmix.inference.modes.peaks import find_peaks
+from bayesmix.inference.modes.search import Mode, approximate_modes, sample_modes
+from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.inference.target import Target
+from bayesmix.model.problem import Problem
+from bayesmix.model.statement import Statement
+from bayesmix.results.fit import Fit
+from bayesmix.results.laplace import Laplace
+from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.posterior import Posterior
+from bayesmix.schema.scales import reported, scale_of
+from bayesmix.structures.settings import Subspace
+from bayesmix.structures.subspace import best_ranks
+
+DOUBTFUL_MODE = 0.05  # the probability from which a rival mode must pass its diagnostics too
+
+
+class Start(NamedTuple):
+    """Every method begins with EM."""
+
+    fit: Fit
+    candidates: Params  # its best fits, the winner first
+
+
+def check_suits(X: Any, method: str, options: Any) -> None:
+    if is_dask(X) and (method == "nuts" or getattr(options, "trim", None)):
+        raise InputError("A Dask collection takes method='em', 'map' or 'advi', and no trim.")
+
+
+def _with_dimensions(
+    model: Any, table: Table, options: EMOptions, runtime: Runtime
+) -> tuple[Statement, Params]:
+    """Each component's dimension is read off the freest subspace model, whose fit is then a start."""
+    most = model.covariance.n_dimensions
+    freest = replace(model, covariance=Subspace("AkjBkQkD", most)).problem(table)
+    best = take(maximise(freest, runtime.rng, options).candidates, slice(1))
+    ranks = best_ranks(scale_of(best).matrix[0], best["weight"][0] * table.size, most)
+    return replace(model, covariance=replace(model.covariance, n_dimensions=ranks)), best
+
+
+def maximum_likelihood(
+    model: Statement,
+    problem: Problem,
+    options: Any,
+    runtime: Runtime,
+    hints: Params | None = None,
+    engine: Callable[..., Maximum] = maximise,
+) -> Start:
+    """`hints` are further starts, such as the fits of another structure."""
+    options.check_size(problem.prior_layout.size)
+    options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
+    if not (problem.family.heavy_tailed or problem.noise or options.trim):
+        check_no_wild_rows(problem.table, problem.family.name)
+    if isinstance(model.covariance, Subspace) and model.covariance.undecided:
+        model, hints = _with_dimensions(model, problem.table, options, runtime)
+        problem = model.checked(problem.table)
+    found = engine(problem, runtime.rng, options, hints)
+    best = take(found.candidates, slice(1))
+    diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
+    maximum = MaximumLikelihood.at(problem, best, options.trim, found.degenerate)
+    params = take(reported(best), 0) | heaps.best_shares(problem.table)
+    rival = find_rival(problem, found.candidates, found.behind)
+    return Start(Fit(model, problem, "em", params, maximum, diagnostics, rival=rival), found.candidates)
+
+
+@np.errstate(all="ignore")
+def _target(start: Start) -> Target:
+    problem = start.fit.problem
+    return Target(problem.centred_on(take(relaxed(problem, take(start.candidates, slice(1))), 0)))
+
+
+def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
+    return start.fit
+
+
+def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
+    target = _target(start)
+    problem = start.fit.problem
+    peaks = find_peaks(target, start.candidates, options.max_iter, options.tol)
+    found = target.params(np.array([peak.position for peak in peaks]))
+    behind = [
+        np.inf if peak.diagnostics.degenerate else peaks[0].log_density - peak.log_density for peak in peaks
+    ]
+    return replace(
+        start.fit,
+        method="map",
+        params=take(reported(take(found, [0])), 0) | heaps.best_shares(problem.table),
+        diagnostics=peaks[0].diagnostics,
+        laplace=Laplace.at(target, peaks[0].position, problem),
+        rival=find_rival(problem, found, np.array(behind)),
+    )
+
+
+def _with_draws(fit: Fit, target: Target, modes: list[Mode], rng: np.random.Generator) -> Fit:
+    table = fit.problem.table
+
+    def single(mode: Mode) -> Fit:
+        positions = mode.positions.reshape(-1, target.size)
+        plain = replace(target.problem, basis=None)
+        values = plain.in_basis(target.values(positions), target.problem) | heaps.draw_shares(
+            table, len(positions), rng
+        )
+        posterior = Posterior(plain, values, mode.statistics, mode.mass)
+        central = take(
+            reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1])), 0
+        )
+        return replace(
+            fit,
+            params=central | heaps.best_shares(table),
+            posterior=posterior,
+            diagnostics=mode.diagnostics,
+            rival=None,
+        )
+
+    if not modes:
+        raise FitError("no chain stayed in any mode")
+    if len(modes) == 1:
+        return single(modes[0])
+    shares = combined([mode.mass for mode in modes if mode.mass])[1]
+    each = tuple(replace(single(mode), probability=float(share)) for mode, share in zip(modes, shares))
+    rivals = tuple(
+        f"In mode {number}: {problem}"
+        for number, rival in enumerate(each)
+        if number and rival.probability >= DOUBTFUL_MODE
+        for problem in rival.diagnostics.problems[:1]
+    )
+    return replace(
+        each[0],
+        several_modes=each,
+        probability=1.0,
+        diagnostics=replace(each[0].diagnostics, elsewhere=rivals),
+    )
+
+
+def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
+    target = _target(start)
+    modes = sample_modes(target, find_peaks(target, start.candidates), options, runtime)
+    sampled = Target(replace(target.problem, latent=options.latent))
+    return _with_draws(replace(start.fit, method="nuts"), sampled, modes, runtime.rng)
+
+
+def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
+    target = _target(start)
+    modes = approximate_modes(target, find_peaks(target, start.candidates), options, runtime)
+    return _with_draws(replace(start.fit, method="advi"), target, modes, runtime.rng)
+
+
+class Method(NamedTuple):
+    options: Any
+    fit: Callable[[Start, Any, Runtime], Fit]
+    fallbacks: tuple[str, ...] = ()
+
+
+METHODS = {
+    "nuts": Method(NUTSOptions, _nuts, ("map", "em")),
+    "advi": Method(ADVIOptions, _advi, ("map", "em")),
+    "map": Method(MAPOptions, _map, ("em",)),
+    "em": Method(EMOptions, _em),
+}
+
+
+def refine(start: Start, method: str, options: Any, runtime: Runtime, fallback: bool) -> Fit:
+    """Run a method from EM's fits. If it gives nothing usable, the next best one takes its place."""
+    reasons = []
+    for name in (method, *METHODS[method].fallbacks):
+        try:
+            fit = METHODS[name].fit(start, options if name == method else METHODS[name].options(), runtime)
+            break
+        except (FitError, np.linalg.LinAlgError) as error:  # a bug is no reason to fall back
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            reasons.append(f"{name.upper()} failed ({cause}).")
+            if not fallback:
+                raise FitError(reasons[0]) from error
+    return (
+        replace(fit, fallback=f"{' '.join(reasons)} This is the {name.upper()} fit, a single point.")
+        if reasons
+        else fit
+    )
+
+
+def method_options(method: str, given: dict[str, Any]) -> Any:
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    names = {name: [option.name for option in fields(each.options)] for name, each in METHODS.items()}
+    for option in given:
+        if option not in names[method]:
+            owners = " or ".join(repr(name) for name in METHODS if option in names[name])
+            hint = f"; it belongs to method={owners}" if owners else ""
+            raise InputError(
+                f"{option} is not an option of method={method!r}{hint}. "
+                f"Its options are {', '.join(names[method])}."
+            )
+    return METHODS[method].options(**given)

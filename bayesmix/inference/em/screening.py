@@ -1,0 +1,46 @@
+"""Rough fits by EM, for screening many models."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix._utils.arrays import Params
+from bayesmix.errors import FitError
+from bayesmix.inference.em import starts
+from bayesmix.inference.em.halving import Optima
+from bayesmix.inference.em.objective import EMObjective
+from bayesmix.inference.em.search import Maximum
+from bayesmix.inference.em.subsamples import SAMPLE_SIZES, affordable, subsample
+from bayesmix.inference.options import EMOptions
+from bayesmix.model.problem import Problem
+
+SCREENING_ROUNDS = ((5, 2), (14, 1))  # evaluations so far, and the starts that go on
+SCREENING_TOLERANCE = 5e-5  # of the log-likelihood, for each row
+
+
+@np.errstate(all="ignore")
+def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
+    return starts.fresh(problem, subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng), 8, rng)
+
+
+@np.errstate(all="ignore")
+def screening_fit(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
+    """One short race of the `hints`, to a loose tolerance."""
+    rows = problem.table.every_row
+    objective = EMObjective(
+        problem, subsample(problem.table.fitted, affordable(problem), problem, rng), options.trim
+    )
+    optimiser = objective.optimiser(objective.position(hints))
+    chosen = np.arange(len(optimiser.position))
+    tolerance = SCREENING_TOLERANCE * problem.table.size
+    for evaluations, kept in SCREENING_ROUNDS:
+        optimiser.run(chosen, min(evaluations, options.max_iter), tolerance)
+        chosen = chosen[Optima.of(objective, optimiser, chosen).order[:kept]]
+    if objective.rows is not rows:
+        objective = replace(objective, rows=rows)
+        optimiser = objective.optimiser(optimiser.position[chosen])
+        chosen = np.arange(1)
+    optimiser.run(chosen, options.max_iter, tolerance)
+    if not np.isfinite((final := Optima.of(objective, optimiser, chosen)).log_likelihood[0]):
+        raise FitError("No start had a finite likelihood.")
+    return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)

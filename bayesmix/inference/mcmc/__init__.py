@@ -1,0 +1,1 @@
+"""NUTS, and the warm-up that gives it a metric."""

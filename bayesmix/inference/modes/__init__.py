@@ -1,0 +1,1 @@
+"""Finding a posterior's modes, and running an engine in each."""

@@ -1,0 +1,1 @@
+"""L-BFGS and the penalty that EM and the search for posterior modes share."""

@@ -1,0 +1,150 @@
+"""Opening a saved fit."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmix._utils.arrays import Params
+from bayesmix.data.sources import DaskRows
+from bayesmix.data.table import Heap, Table
+from bayesmix.errors import InputError
+from bayesmix.inference.diagnostics import Diagnostics
+from bayesmix.inference.em.rivals import Rival
+from bayesmix.inference.evidence import LogIntegral
+from bayesmix.mixture import Mixture
+from bayesmix.model.priors import Priors
+from bayesmix.results.fit import Fit
+from bayesmix.results.laplace import Laplace
+from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.posterior import Posterior
+from bayesmix.results.writing import FORMAT, GROUP, TABLE_ARRAYS, digest
+from bayesmix.schema.laws import Law
+
+
+def _one_of(base: Any, name: str, arguments: dict[str, Any]) -> Any:
+    return {kind.__name__: kind for kind in base.__subclasses__()}[name](**arguments)
+
+
+def _priors(saved: dict[str, Any]) -> Priors:
+    return Priors(**{name: _one_of(Law, *law) for name, law in saved.items()})
+
+
+def _level(dtype: str, labels: list[Any]) -> pd.Index:
+    try:
+        return pd.Index(labels, dtype=dtype)
+    except (
+        TypeError,
+        ValueError,
+    ):  # a kind of label that pandas cannot parse, such as an interval, stays text
+        return pd.Index(labels)
+
+
+def _index(saved: dict[str, Any]) -> pd.Index:
+    if "range" in saved:
+        return pd.RangeIndex(*saved["range"], name=saved["names"][0])
+    levels = [_level(*level) for level in saved["levels"]]
+    return (levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)).set_names(saved["names"])
+
+
+def _setting(saved: Any) -> Any:
+    return dict(saved["by_column"]) if isinstance(saved, dict) else saved
+
+
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its guard was fixed. Its heaps were no point masses, and the saved weights allow for them already."""
+    heaps = [(row, copies, 0.0) for row, copies, _ in saved["table"]["heaps"]]
+    return saved | {"guard": 0.05, "rival": None, "table": saved["table"] | {"heaps": heaps}}
+
+
+MIGRATIONS = [_from_format_1]  # each takes the description of one format to that of the next
+
+
+def _restored(arrays: Params, version: int) -> Fit:
+    saved = json.loads(arrays["description"].tobytes())
+    for migrate in MIGRATIONS[version - 1 :]:
+        saved = migrate(saved)
+    stated: dict[str, Any] = {
+        name: _priors(value) if name == "priors" else _setting(value)
+        for name, value in saved["model"].items()
+    }
+    model = Mixture(**stated)
+    names = saved["table"]
+    given: dict[str, Any] = {name: arrays.get(f"table.{name}") for name in TABLE_ARRAYS}
+    given |= {
+        "columns": _index(names["columns"]),
+        "index": _index(names["index"]),
+        "classes": tuple(names["classes"]),
+    }
+    given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
+    if whole := names.get("whole"):
+        given["distributed"] = DaskRows(whole["n"], whole["size"], np.array(whole["box"]))
+    problem = model.problem(
+        Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)
+    )
+    # The priors and the guard that were used, and not today's defaults.
+    problem = replace(
+        problem, family=problem.family.with_guard(saved["guard"]), given_priors=_priors(saved["priors"])
+    )
+
+    def mode(number: int, own: dict[str, Any]) -> Fit:
+        groups = {
+            group: {name: arrays[f"mode_{number}.{group}.{name}"] for name in named}
+            for group, named in own["groups"].items()
+        }
+        kind, figures = own["diagnostics"]
+        mass = LogIntegral(*own["mass"]) if own["mass"] else None
+        sampled = replace(problem, latent=saved["latent"])
+        return Fit(
+            model,
+            problem,
+            saved["method"],
+            groups["params"],
+            MaximumLikelihood(**saved["maximum"]),
+            _one_of(Diagnostics, kind, figures | {"elsewhere": ()}),
+            posterior=Posterior(sampled, groups["values"], groups["statistics"], mass)
+            if "values" in groups
+            else None,
+            laplace=Laplace(groups["laplace"], mass) if "laplace" in groups and mass else None,
+            fallback=saved["fallback"],
+            probability=own["probability"],
+            holds_log_likelihood=saved["holds_log_likelihood"],
+            rival=Rival(*saved["rival"]) if saved["rival"] else None,
+        )
+
+    modes = tuple(mode(number, own) for number, own in enumerate(saved["modes"]))
+    diagnostics = replace(modes[0].diagnostics, elsewhere=tuple(saved["elsewhere"]))
+    return replace(
+        modes[0], several_modes=modes if len(modes) > 1 else (), probability=1.0, diagnostics=diagnostics
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote. No code in the file is run."""
+    path = Path(path)
+    with path.open("rb") as source:
+        try:
+            with xr.open_dataset(source, engine="h5netcdf") as root:
+                version = root.attrs.get("bayesmix_format")
+            if version is None:
+                raise InputError(f"{path} is a netCDF file, but not a fit that bayesmix saved.")
+            if version > FORMAT:
+                raise InputError(
+                    f"{path} has format {version}, and this bayesmix reads up to {FORMAT}. Upgrade bayesmix."
+                )
+            source.seek(0)
+            with xr.open_dataset(source, engine="h5netcdf", group=GROUP, phony_dims="sort") as group:
+                arrays = {str(name): value.to_numpy() for name, value in group.items()}
+                stated = group.attrs["sha256"]
+        except InputError:
+            raise
+        except Exception as error:  # HDF5 has many ways to fail
+            raise InputError(f"{path} is damaged, or is not a saved fit.") from error
+    if digest(arrays) != stated:
+        raise InputError(f"{path} is damaged: its contents do not match their checksum.")
+    return _restored(arrays, int(version))

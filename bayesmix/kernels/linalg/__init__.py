@@ -1,0 +1,1 @@
+"""Small matrices: factorisations, and maps with their pullbacks."""

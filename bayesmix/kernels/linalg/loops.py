@@ -1,0 +1,58 @@
+"""Small dense linear algebra as plain loops: quicker than LAPACK at these sizes, and cacheable."""
+
+import math
+
+from bayesmix._backend.lanes import Pointer, after
+from bayesmix.kernels.compiler import helper
+
+
+@helper
+def invert_factor(matrix: Pointer, p: int) -> float:
+    """Overwrite a symmetric (p, p) matrix with the inverse of its Cholesky factor.
+
+    Returns that inverse's log determinant: NaN if the matrix is not positive definite.
+    """
+    log_det = 0.0
+    for i in range(p):
+        # Row i of the factor is the inverse so far, times row i of the matrix.
+        pivot = matrix[i * p + i]
+        for step in range(i):
+            j = i - 1 - step
+            entry = 0.0
+            for m in range(j + 1):
+                entry += matrix[j * p + m] * matrix[i * p + m]
+            matrix[i * p + j] = entry
+            pivot -= entry * entry
+        inverse = 1 / math.sqrt(pivot) if pivot > 0 else math.nan
+        row = after(matrix, i * p)
+        for m in range(i):  # in place, for entry m is not needed after its turn
+            factor = -inverse * row[m]
+            above = after(matrix, m * p)
+            row[m] = 0.0
+            above[i] = 0.0
+            for j in range(m + 1):
+                row[j] += factor * above[j]
+        matrix[i * p + i] = inverse
+        log_det += math.log(inverse)
+    return log_det
+
+
+@helper
+def multiply(out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int) -> None:
+    """``out = left' right``, for `left` of shape (inner, rows) and `right` of shape (inner, columns)."""
+    for i in range(rows):
+        if columns < 8:
+            for j in range(columns):
+                entry = 0.0
+                for m in range(inner):
+                    entry += left[m * rows + i] * right[m * columns + j]
+                out[i * columns + j] = entry
+            continue
+        row = after(out, i * columns)  # in this order the innermost loop becomes vector code
+        for j in range(columns):
+            row[j] = 0.0
+        for m in range(inner):
+            factor = left[m * rows + i]
+            added = after(right, m * columns)
+            for j in range(columns if factor else 0):
+                row[j] += factor * added[j]

@@ -1,0 +1,156 @@
+"""A `Map` is a routine with its hand-written pullback. These split a skew off a matrix."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from bayesmix._backend.lanes import floats_in, keep_alive
+from bayesmix._utils.arrays import Array
+from bayesmix.kernels.compiler import Routine, arrays, helper, reads, routine
+from bayesmix.kernels.linalg.loops import invert_factor, multiply
+
+
+class Map(NamedTuple):
+    """``forward(*inputs)`` gives a tuple; ``pullback(*inputs, *cotangents)`` has one entry for each input.
+
+    Leading inputs that are not arrays are settings, and have no gradient.
+    """
+
+    forward: Routine
+    pullback: Routine
+
+
+@helper
+def _factor_and_inverse(work: Array, matrix: Array) -> None:
+    """Leave the Cholesky factor in ``work[0]`` and its inverse in ``work[1]``."""
+    p = len(matrix)
+    for i in range(p):
+        for j in range(i + 1):
+            work[1, i, j] = matrix[i, j]
+    invert_factor(floats_in(work[1]), p)
+    for i in range(p):
+        for j in range(p):
+            entry = 0.0
+            for m in range(j + 1 if j <= i else 0):
+                entry += matrix[i, m] * work[1, j, m]
+            work[0, i, j] = entry
+
+
+@helper
+def _stretch(slant: Array, centred: bool) -> tuple[float, float]:
+    """tanh(r)/r or sinh(r)/r at r = |slant|, and its derivative over r."""
+    squared = 1e-300
+    for entry in slant:
+        squared += entry * entry
+    r = math.sqrt(squared)
+    value = math.tanh(r) if centred else math.sinh(r)
+    slope = 1 - value * value if centred else math.cosh(r)
+    return value / r, (slope - value / r) / squared if r > 1e-6 else 0.0
+
+
+@routine(arrays(3, 2)(types.boolean, reads(3), reads(2)))
+def split_skew(centred: bool, matrix: Array, slant: Array) -> tuple[Array, Array]:
+    """Split off one direction d, whose Mahalanobis length in what remains is ``sinh |slant|``.
+
+    If `centred`, ``matrix - d d'`` remains; otherwise `matrix` itself.
+    """
+    count, p = slant.shape
+    rest = np.empty((count, p, p))
+    direction = np.empty((count, p))
+    work = np.empty((2, p, p))
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        stretch, _ = _stretch(slant[k], centred)
+        for i in range(p):
+            direction[k, i] = 0.0
+            for j in range(i + 1):
+                direction[k, i] += work[0, i, j] * slant[k, j] * stretch
+            for j in range(i + 1):
+                rest[k, i, j] = rest[k, j, i] = matrix[k, i, j] - centred * direction[k, i] * direction[k, j]
+    return rest, direction
+
+
+@routine(arrays(3, 2)(types.boolean, reads(3), reads(2), reads(3), reads(2)))
+def split_skew_pullback(
+    centred: bool, matrix: Array, slant: Array, grad_rest: Array, grad_direction: Array
+) -> tuple[Array, Array]:
+    count, p = slant.shape
+    grad_matrix = np.empty((count, p, p))
+    grad_slant = np.empty((count, p))
+    work = np.empty((4, p, p))
+    vectors = np.empty((3, p))
+    direction = vectors[0]
+    grad_whole = vectors[1]
+    grad_white = vectors[2]
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        stretch, stretch_slope = _stretch(slant[k], centred)
+        for i in range(p):
+            direction[i] = 0.0
+            for j in range(i + 1):
+                direction[i] += work[0, i, j] * slant[k, j] * stretch
+        for i in range(p):
+            grad_whole[i] = grad_direction[k, i]
+            for j in range(p):
+                grad_whole[i] -= centred * (grad_rest[k, i, j] + grad_rest[k, j, i]) * direction[j]
+        multiply(floats_in(grad_white), floats_in(work[0]), floats_in(grad_whole), p, p, 1)
+        along = 0.0
+        for i in range(p):
+            along += grad_white[i] * slant[k, i]
+        for i in range(p):
+            grad_slant[k, i] = stretch * grad_white[i] + stretch_slope * along * slant[k, i]
+            for j in range(i + 1):  # the pullback of a Cholesky factor, for a cotangent of rank one
+                work[2, i, j] = work[2, j, i] = grad_white[i] * slant[k, j] * stretch / 2
+        multiply(floats_in(work[3]), floats_in(work[2]), floats_in(work[1]), p, p, p)
+        multiply(floats_in(work[2]), floats_in(work[1]), floats_in(work[3]), p, p, p)
+        for i in range(p):
+            for j in range(p):
+                grad_matrix[k, i, j] = grad_rest[k, i, j] + work[2, i, j]
+    keep_alive(vectors)
+    return grad_matrix, grad_slant
+
+
+@routine(split_skew.signature)
+def split_each_skew(centred: bool, matrix: Array, slant: Array) -> tuple[Array, Array]:
+    """`split_skew` for each coordinate by itself. What remains keeps the matrix's correlations."""
+    count, p = slant.shape
+    rest = np.empty((count, p, p))
+    direction = np.empty((count, p))
+    for k in range(count):
+        for i in range(p):
+            stretch = math.tanh(slant[k, i]) if centred else math.sinh(slant[k, i])
+            direction[k, i] = math.sqrt(matrix[k, i, i]) * stretch
+            for j in range(p):
+                rest[k, i, j] = matrix[k, i, j] / (
+                    math.cosh(slant[k, i]) * math.cosh(slant[k, j]) if centred else 1.0
+                )
+    return rest, direction
+
+
+@routine(split_skew_pullback.signature)
+def split_each_skew_pullback(
+    centred: bool, matrix: Array, slant: Array, grad_rest: Array, grad_direction: Array
+) -> tuple[Array, Array]:
+    count, p = slant.shape
+    grad_matrix = np.empty((count, p, p))
+    grad_slant = np.empty((count, p))
+    for k in range(count):
+        for i in range(p):
+            cosh = math.cosh(slant[k, i])
+            sd = math.sqrt(matrix[k, i, i])
+            stretch = math.sinh(slant[k, i]) / (cosh if centred else 1.0)
+            grad_slant[k, i] = grad_direction[k, i] * sd * (1 / (cosh * cosh) if centred else cosh)
+            for j in range(p):
+                shrink = 1 / (cosh * math.cosh(slant[k, j])) if centred else 1.0
+                grad_matrix[k, i, j] = grad_rest[k, i, j] * shrink
+                grad_slant[k, i] -= (
+                    centred * (grad_rest[k, i, j] + grad_rest[k, j, i]) * matrix[k, i, j] * shrink * stretch
+                )
+            grad_matrix[k, i, i] += grad_direction[k, i] * stretch / (2 * sd)
+    return grad_matrix, grad_slant
+
+
+SPLIT_SKEW = Map(split_skew, split_skew_pullback)
+SPLIT_EACH_SKEW = Map(split_each_skew, split_each_skew_pullback)

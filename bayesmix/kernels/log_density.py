@@ -1,0 +1,108 @@
+"""Calling a compiled log density: from the sampler's Rust code, and for batches of points.
+
+A density reads its inputs through a table of four integers for each: where it starts, and its three
+lengths. A variable starts at an offset into the position, and data start at an address.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import carray, types
+from numba.extending import intrinsic, overload
+
+from bayesmix._backend.lanes import Pointer, after, float_pointer, floats_in
+from bayesmix._utils.arrays import Array
+from bayesmix.kernels.compiler import arrays, caller, inline, reads, routine
+
+integer_pointer = types.CPointer(types.intp)
+DENSITY = types.float64(types.intp, float_pointer, float_pointer)
+"""``density(table's address, position, gradient)``"""
+call_density = caller(DENSITY)
+NOT_FINITE = 3  # nutpie takes a positive status for a divergence
+
+
+def _pointer_at(kind: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return intrinsic(lambda _, address: (kind(types.intp), emit))
+
+
+floats_at = _pointer_at(float_pointer)
+integers_at = _pointer_at(integer_pointer)
+
+
+def view(position: Pointer | None, table: int, slot: int, ndim: int) -> Array:
+    """For compiled code: an input as an array, without a copy. `position` is None for data."""
+    raise NotImplementedError
+
+
+@overload(view, prefer_literal=True)
+def _view(position: Any, table: Any, slot: Any, ndim: Any) -> Any:
+    is_data = position == types.none
+    rank = ndim.literal_value
+
+    def view(position: Any, table: Any, slot: Any, ndim: Any) -> Any:
+        entry = after(integers_at(table), 4 * slot)
+        start = floats_at(entry[0]) if is_data else after(position, entry[0])
+        return carray(start, (entry[1], entry[2], entry[3])[:rank])
+
+    return view
+
+
+@inline
+def write(gradient: Pointer, table: int, slot: int, values: Array) -> None:
+    start = integers_at(table)[4 * slot]
+    for offset, value in enumerate(np.asarray(values).flat):
+        gradient[start + offset] = value
+
+
+@routine(types.int64(types.intp, float_pointer, float_pointer, float_pointer, integer_pointer))
+def whitened_density(size: int, white: Pointer, grad_white: Pointer, value: Pointer, context: Pointer) -> int:
+    """The density at ``centre + white @ root``, in the form that nutpie calls.
+
+    `context` holds the addresses of the density, its table, `centre`, `root` (0 for the identity),
+    the transpose of `root`, and space for two vectors.
+    """
+    centre = floats_at(context[2])
+    root = floats_at(context[3])
+    transposed = floats_at(context[4])
+    position = floats_at(context[5])
+    gradient = after(floats_at(context[5]), size)
+    dense = size if context[3] else 0
+    for i in range(size):
+        position[i] = centre[i] + (0.0 if dense else white[i])
+    for j in range(dense):
+        for i in range(size):
+            position[i] += white[j] * root[j * size + i]
+    value[0] = call_density(context[0], (context[1], position, gradient))
+    check = value[0]
+    for i in range(size):
+        grad_white[i] = 0.0 if dense else gradient[i]
+        check += gradient[i]
+    for j in range(dense):
+        for i in range(size):
+            grad_white[i] += gradient[j] * transposed[j * size + i]
+    return 0 if math.isfinite(check) else NOT_FINITE
+
+
+@routine(types.int64(types.intp, types.intp, float_pointer, float_pointer, integer_pointer))
+def keep_position(size: int, _: int, position: Pointer, out: Pointer, context: Pointer) -> int:
+    """What nutpie stores of a draw."""
+    for i in range(size):
+        out[i] = position[i]
+    return 0
+
+
+@routine(arrays(1, 2)(types.intp, types.intp, reads(2)))
+def evaluate(density: int, table: int, positions: Array) -> tuple[Array, Array]:
+    count, size = positions.shape
+    values = np.empty(count)
+    gradients = np.empty((count, size))
+    position = np.empty(size)
+    for s in range(count):
+        for i in range(size):
+            position[i] = positions[s, i]
+        values[s] = call_density(density, (table, floats_in(position), floats_in(gradients[s])))
+    return values, gradients

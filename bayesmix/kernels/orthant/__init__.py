@@ -1,0 +1,1 @@
+"""Densities that need a normal or t probability in several dimensions."""

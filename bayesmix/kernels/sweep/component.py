@@ -1,0 +1,230 @@
+"""One component's part in the sweep, for rows that share a pattern of present and censored cells.
+
+A component is ``y = loc + Delta T + sqrt(W) N(0, scale)``. The latent T has no entries, one (Delta is
+`skew`) or p (Delta is its diagonal matrix). A missing cell drops its entries of the parameters. A censored
+cell adds an entry to T, its distance past the limit, and a column of Delta for it.
+
+With z and A the whitened row and Delta, a family sees only ``|z|^2``, ``A'z`` and ``A'A``. It returns its
+log density and the conditional means of ``1/W``, ``T/W`` and ``T T'/W``. By Fisher's identity, sums of
+those are both the gradient and EM's expectations.
+
+Whitening depends on the form of `scale`, so it is four routines that the sweep calls by address. It is any
+linear map W with ``W'W`` the inverse of `scale`, so z may have more entries than the row.
+"""
+
+import math
+from typing import NamedTuple
+
+from numba import types
+
+from bayesmix._backend.lanes import (
+    Lanes,
+    Pointer,
+    after,
+    fill,
+    float_pointer,
+    lanes_pointer,
+    put,
+    total,
+)
+from bayesmix._utils.arrays import Array
+from bayesmix.kernels.compiler import array, caller, helper, inline, reads
+from bayesmix.kernels.linalg.loops import multiply
+
+MAX_SHAPES = 4  # numbers that describe the law of W
+# Slots of the `row` that a family reads and fills. SCORE has one for each shape parameter.
+DISTANCE = 0
+LOG_DENSITY = 1
+SCORE = 2
+PRECISION = SCORE + MAX_SHAPES
+# The last three take q, q and q * q slots, for a T of q entries; these are their places when q is 1.
+SHIFT, PROJECTION, SQUARED_SHIFT = range(PRECISION + 1, PRECISION + 4)
+# Slots of `shape`, after the shape parameters: how many cells are censored, and which rule of integration.
+CENSORED, RULE, SHAPE_SIZE = range(MAX_SHAPES, MAX_SHAPES + 3)
+CONSTANTS_SIZE = 2048
+LONGEST_SKEW = 3e6  # whitened; past it `scale` is singular to rounding error, and the density would be noise
+
+PREPARE = types.none(float_pointer, types.intp, types.intp, float_pointer, float_pointer)
+"""``prepare(constants, p, q, shape, A'A)``: whatever a component's rows have in common."""
+TERMS = types.none(lanes_pointer, float_pointer)
+"""``terms(row, constants)``: the density and the conditional means of `WIDTH` rows."""
+call_prepare = caller(PREPARE)
+call_terms = caller(TERMS)
+
+
+class Pattern(NamedTuple):
+    p: int  # cells that are present
+    q: int  # entries of T: the family's, then one for each censored cell
+    censored: int
+    wide: int  # columns of `scale` as it is stored
+    extra: int  # entries of z past the p-th
+    feature: Pointer  # of each present cell
+    side: Pointer  # of each present cell: 1 if it is censored below, -1 if above, else 0
+
+
+class State(NamedTuple):
+    offset: Pointer  # the log of the weight and of the whitener's determinant
+    loc: Pointer
+    whitener: Pointer
+    skew: Pointer  # A
+    gram: Pointer  # the sum of v v'/W, for v = (1, T, z): the columns of (1, T), then `wide` more
+    constants: Pointer
+
+
+_COMPONENT = (
+    types.NamedTuple([types.intp] * 5 + [float_pointer] * 2, Pattern),
+    types.NamedUniTuple(float_pointer, 6, State),
+)
+FACTORISE = types.none(*_COMPONENT, float_pointer, reads(2))
+"""``factorise(pattern, state, scratch, scale)``: sets the whitener and `offset`, and turns Delta into A."""
+WHITEN = types.none(*_COMPONENT, lanes_pointer)
+"""``whiten(pattern, state, z)``, in place."""
+ADD_SQUARES = types.none(*_COMPONENT, lanes_pointer, lanes_pointer)
+"""``add_squares(pattern, state, z, weight)``: adds to the last columns of `gram`."""
+UNWHITEN = types.none(*_COMPONENT, types.float64, float_pointer, array(2), array(2))
+"""``unwhiten(pattern, state, count, crossed and scratch, by_location, by_scale)``: adds to the last two."""
+call_factorise = caller(FACTORISE)
+call_whiten = caller(WHITEN)
+call_add_squares = caller(ADD_SQUARES)
+call_unwhiten = caller(UNWHITEN)
+
+
+@inline
+def gram_width(pattern: Pattern) -> int:
+    return 1 + pattern.q + pattern.wide
+
+
+@inline
+def state_size(pattern: Pattern) -> int:
+    p, q, _, wide, extra, _, _ = pattern
+    return (
+        1 + p * (1 + wide + extra) + (p + extra) * q + (p + extra + 1 + q) * (1 + q + wide) + CONSTANTS_SIZE
+    )
+
+
+@inline
+def state_at(pattern: Pattern, states: Pointer, k: int) -> State:
+    p, q, _, wide, extra, _, _ = pattern
+    offset = after(states, k * state_size(pattern))
+    skew = after(offset, 1 + p * (1 + wide + extra))
+    constants = after(offset, state_size(pattern) - CONSTANTS_SIZE)
+    return State(
+        offset, after(offset, 1), after(offset, 1 + p), skew, after(skew, (p + extra) * q), constants
+    )
+
+
+@inline
+def row_size(pattern: Pattern) -> int:
+    """Slots for each component: the family's, then z."""
+    return SHIFT + pattern.q * (2 + pattern.q) + pattern.p + pattern.extra
+
+
+@inline
+def whitened(pattern: Pattern, row: Pointer) -> Pointer:
+    return after(row, SHIFT + pattern.q * (2 + pattern.q))
+
+
+@helper
+def prepare_state(
+    routines: tuple[int, int, int],
+    pattern: Pattern,
+    state: State,
+    scratch: Pointer,
+    component: tuple[Array, ...],
+) -> None:
+    p, q, censored, _, extra, feature, side = pattern
+    loc, scale, skew, shape = component
+    prepare, rule, factorise = routines
+    for i in range((p + extra) * q + (p + extra + 1 + q) * gram_width(pattern)):  # A, and the sums behind it
+        state.skew[i] = 0.0
+    own = column = q - censored
+    for i in range(p):
+        state.loc[i] = loc[int(feature[i])]
+        if own:
+            state.skew[i * q + min(int(feature[i]), own - 1)] = skew[int(feature[i])]
+        if side[i]:
+            state.skew[i * q + column] = side[i]
+            column += 1
+    call_factorise(factorise, (pattern, state, scratch, scale))
+    for j in range(MAX_SHAPES):
+        scratch[j] = shape[j] if j < len(shape) else 0.0
+    put(after(scratch, CENSORED), (censored, rule))
+    squared_skew = after(scratch, SHAPE_SIZE)
+    multiply(squared_skew, state.skew, state.skew, q, p + extra, q)
+    for j in range(own):
+        if squared_skew[j * (q + 1)] > LONGEST_SKEW**2:
+            state.offset[0] = math.nan
+    call_prepare(prepare, (state.constants, p, q, scratch, squared_skew))
+
+
+@inline
+def project(whiten: int, pattern: Pattern, state: State, y: Pointer, row: Pointer) -> None:
+    """Fill in what a family reads."""
+    q = pattern.q
+    z = whitened(pattern, row)
+    for i in range(pattern.p):
+        z[i] = y[i] - state.loc[i]
+    call_whiten(whiten, (pattern, state, z))
+    distance = fill(0.0)
+    for i in range(pattern.p + pattern.extra):
+        distance += z[i] * z[i]
+    row[DISTANCE] = distance
+    for j in range(q):
+        entry = fill(0.0)
+        for i in range(pattern.p + pattern.extra):
+            entry += state.skew[i * q + j] * z[i]
+        row[SHIFT + q + j] = entry
+
+
+@inline
+def accumulate(add_squares: int, pattern: Pattern, state: State, row: Pointer, share: Lanes) -> None:
+    """Add to the lower triangle of `gram`. This uses up the row's distance."""
+    q = pattern.q
+    side = gram_width(pattern)
+    z = whitened(pattern, row)
+    gram = state.gram
+    for j in range(1 + q):
+        moment = share * row[PRECISION + j]
+        gram[j * side] += total(moment)
+        for i in range(pattern.p + pattern.extra):
+            gram[(1 + q + i) * side + j] += total(moment * z[i])
+    for i in range(q):
+        for j in range(i + 1):
+            gram[(1 + i) * side + 1 + j] += total(share * row[SHIFT + 2 * q + i * q + j])
+    row[DISTANCE] = share * row[PRECISION]
+    call_add_squares(add_squares, (pattern, state, z, row))
+
+
+@inline
+def residual_product(pattern: Pattern, state: State, crossed: Pointer, i: int, j: int, column: int) -> float:
+    """The sum of ``e_i e_j / W`` for the residual ``e = z - A T``. That of ``z_i z_j / W`` is in `column`."""
+    q = pattern.q
+    t = 1 + pattern.q
+    side = gram_width(pattern)
+    skew = state.skew
+    gram = state.gram
+    entry = gram[(t + i) * side + t + column]
+    for m in range(q):
+        entry -= crossed[i * t + 1 + m] * skew[j * q + m] + skew[i * q + m] * gram[(t + j) * side + 1 + m]
+    return entry
+
+
+@helper
+def add_gradient(
+    unwhiten: int, pattern: Pattern, state: State, count: float, crossed: Pointer, out: tuple[Array, ...]
+) -> None:
+    """Turn a component's sums into those of the residual, undo the whitening, and add them."""
+    q = pattern.q
+    t = 1 + pattern.q
+    side = gram_width(pattern)
+    gram = state.gram
+    grad_location, grad_scale, latent = out
+    for i in range(pattern.p + pattern.extra):
+        for j in range(t):
+            crossed[i * t + j] = gram[(t + i) * side + j]
+            for m in range(q):
+                crossed[i * t + j] -= state.skew[i * q + m] * gram[max(1 + m, j) * side + min(1 + m, j)]
+    for j in range(len(latent)):
+        for i in range(len(latent)):
+            latent[i, j] += gram[max(i, j) * side + min(i, j)]
+    call_unwhiten(unwhiten, (pattern, state, count, crossed, grad_location, grad_scale))

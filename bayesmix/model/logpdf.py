@@ -1,0 +1,83 @@
+"""The log density of one component, for users."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array, Params, diagonal, outer, take
+from bayesmix.data.rows import Rows
+from bayesmix.data.table import as_table
+from bayesmix.errors import InputError
+from bayesmix.families import find_family
+from bayesmix.families.base import Family
+from bayesmix.kernels.linalg.dense import whitener
+from bayesmix.kernels.sweep.component import LONGEST_SKEW
+from bayesmix.model import likelihood
+
+
+def _checked(family: Family, given: dict[str, Any]) -> Params:
+    if set(given) != set(family.parameter_names):
+        wanted = ", ".join(family.parameter_names)
+        raise InputError(f"The parameters of {family} are {wanted}; got {', '.join(given) or 'none'}.")
+    params = {}
+    p = np.size(given["loc"])
+    for name in family.parameter_names:
+        shape = {"loc": (p,), "scale": (p, p), "skew": (p,)}.get(name, ())
+        try:
+            value = np.array(given[name], dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be numbers, not {given[name]!r}.") from None
+        if value.shape != shape and not value.size == np.prod(shape) == 1:
+            raise InputError(f"{name} must have shape {shape}, to match loc; it has {value.shape}.")
+        if not np.isfinite(value).all():
+            raise InputError(f"{name} must be finite.")
+        params[name] = value.reshape(shape)
+    if negative := [shape.name for shape in family.shapes if shape.positive and params[shape.name] <= 0]:
+        raise InputError(f"{negative[0]} must be positive.")
+    if outside := [s.name for s in family.shapes if s.prior.support == "unit" and not 0 < params[s.name] < 1]:
+        raise InputError(f"{outside[0]} must be between 0 and 1.")
+    scale = params["scale"]
+    size = np.sqrt(np.abs(diagonal(params["scale"])))
+    if (np.abs(scale - scale.T) > 1e-8 * outer(size, size)).any() or not np.isfinite(whitener(scale)).all():
+        raise InputError("scale must be symmetric and positive definite.")
+    if (
+        family.skewed
+        and np.linalg.norm(whitener(scale) @ family.skew_matrix(params), axis=0).max() > LONGEST_SKEW
+    ):
+        raise InputError("scale is too near singular beside skew for the density to be computed.")
+    return params
+
+
+def logpdf(family: str, X: Any, **parameters: Any) -> Array:
+    """The log density (n,) of each row of `X` under one component.
+
+    Parameters
+    ----------
+    family
+        A family's name.
+    X
+        Rows (n, p). A vector is one point if p > 1, and one column if p = 1.
+        Missing cells are integrated out.
+    **parameters
+        `loc` (p,) and `scale` (p, p); then `skew` (p,) and the shape parameters, if the family has them.
+
+    Examples
+    --------
+    >>> logpdf("skew_t", [0.55, 2.1], loc=0.5, scale=1.44, skew=2, df=4).round(4)
+    array([-1.7981, -1.5638])
+    """
+    kind = find_family(family)
+    params = _checked(kind, parameters)
+    table = as_table(X)
+    p = len(params["loc"])
+    values = table.values.T if table.form in ("vector", "series") and table.n == p else table.values
+    if values.shape[1] != p:
+        raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
+    kind.check_features(p)
+    frame = np.full((3, p), [[-np.inf], [np.inf], [0]]) if np.isnan(values).any() else np.empty((0, 0))
+    kind.check_rows(rows := Rows(values, frame=frame))
+    return likelihood.by_row(
+        kind.finer,
+        rows,
+        take(params | {"weight": np.ones(())}, (None, None)),
+    )[0][0]

@@ -1,0 +1,146 @@
+"""The priors of a mixture, and their defaults."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array
+from bayesmix.errors import InputError
+from bayesmix.families import FAMILIES
+from bayesmix.schema.laws import LKJ, Beta, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
+from bayesmix.schema.variables import Layout, Variable
+
+REAL = (Normal, StudentT)
+POSITIVE = (LogNormal, Gamma, InverseGamma)
+ALLOWED: dict[str, tuple[type[Law], ...]] = {
+    "weight": (Dirichlet,),
+    "centre": REAL,
+    "variance": POSITIVE,
+    "correlation": (LKJ,),
+    "proportion": (Dirichlet,),
+    "loading": (Normal,),
+    "score": (Normal,),
+    "excess": POSITIVE,
+    "autoregression": REAL,
+    "slant": REAL,
+    "noise": (Beta,),
+}
+BY_SUPPORT: dict[str, tuple[type[Law], ...]] = {"real": REAL, "positive": POSITIVE, "unit": (Beta,)}
+
+
+def allowed_laws() -> dict[str, tuple[type[Law], ...]]:
+    """List the kinds of law that each prior may be. A shape parameter's follow from its support."""
+    shapes = (shape for family in FAMILIES.values() for shape in family.shapes)
+    return ALLOWED | {shape.name: BY_SUPPORT[shape.prior.support] for shape in shapes}
+
+
+class Priors:
+    """Priors to use in place of the defaults. Each holds for every component, independently.
+
+    Parameters
+    ----------
+    weight
+        The mixture weights.
+    centre
+        Each coordinate of a component's centre, in the data's units.
+    variance
+        Each diagonal entry of a component's spread, in the data's units squared: for the normal
+        family, its variances. Under a constrained structure, each diagonal entry of `scale`.
+    correlation
+        The correlations of that same matrix.
+    proportion, loading, score, excess, autoregression
+        The other parts of a constrained structure.
+    slant
+        Each coordinate of the skew on a scale without units: ``sinh |slant|`` is the length of the
+        skew's part of the spread, relative to `scale`'s part.
+    noise
+        The share of background noise.
+    **shapes
+        The family's shape parameters by name, such as `df`.
+
+    Examples
+    --------
+    >>> Priors(centre=Normal(20, 10), variance=InverseGamma(3, 20))
+    Priors(centre=Normal(mu=20, sigma=10), variance=InverseGamma(alpha=3, beta=20))
+    """
+
+    _laws: dict[str, Law]
+
+    def __init__(self, **laws: Law | None) -> None:
+        allowed = allowed_laws()
+        for name, law in laws.items():
+            if name not in allowed:
+                raise InputError(f"There is no prior named {name!r}. Choose from {', '.join(allowed)}.")
+            if law is not None and not isinstance(law, allowed[name]):
+                choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in allowed[name])
+                raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
+            if law is not None and name in ("loading", "score") and law.parameters["mu"] != 0:
+                raise InputError(f"The prior of {name} must have mu=0, because the factors can be rotated.")
+        vars(self)["_laws"] = {name: law for name in allowed if (law := laws.get(name)) is not None}
+
+    @property
+    def laws(self) -> dict[str, Law]:
+        """The priors that are set, by name."""
+        return dict(self._laws)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in allowed_laws():
+            raise AttributeError(f"There is no prior named {name!r}.")
+        return self._laws.get(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("Priors cannot be changed. Make new ones.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Priors) and self._laws == other._laws
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._laws.items()))
+
+    def __repr__(self) -> str:
+        return f"Priors({', '.join(f'{name}={law}' for name, law in self.laws.items())})"
+
+
+def prior_name(variable: Variable) -> str:
+    """Some priors are sampled through other variables, such as correlations through their vine."""
+    return {"vine": "correlation", "pivot": "loading", "location": "centre"}.get(variable.name, variable.name)
+
+
+def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
+    """For a table with these robust centres and widths. The family and the structure add their own."""
+    return {
+        "weight": Dirichlet(1),
+        "centre": StudentT(4, origin, 1.5 * unit),
+        "proportion": Dirichlet(0.5),
+        "autoregression": Normal(0, 1),
+        "correlation": LKJ(1),
+        "noise": Beta(1, 9),
+    }
+
+
+def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
+    """The PyMC distribution's name, and its parameters in the variable's own shape."""
+    shape = layout.shape(variable)
+    by_entry = (
+        variable.dims[-1:] == ("feature",) and variable.support != "simplex"
+    )  # labels must be exchangeable
+    for name, value in law.parameters.items():
+        if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
+            wanted = (
+                f"one number, or one for each {variable.dims[-1]} ({shape[-1]})" if by_entry else "one number"
+            )
+            raise InputError(
+                f"In the prior of {prior_name(variable)}, {name} has {len(value)} numbers; give {wanted}."
+            )
+    kind = type(law).__name__
+    parameters = law.parameters
+    if isinstance(law, LKJ):  # independent partial correlations give LKJ's density
+        p = layout.sizes["feature"]
+        concentration = parameters["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2
+        kind = "Beta"
+        parameters = {"alpha": concentration, "beta": concentration}
+    if variable.name == "pivot":  # the squared length of the normal entries that are left in a row
+        alpha = (shape[-1] - np.arange(shape[-1])) / 2
+        kind = "Gamma"
+        parameters = {"alpha": alpha, "beta": 0.5 / parameters["sigma"] ** 2}
+    return kind, {name: np.full(shape, value, dtype=float) for name, value in parameters.items()}

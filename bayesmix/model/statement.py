@@ -1,0 +1,141 @@
+"""A model as the user states it: plain data, checked once."""
+
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+import pandas as pd
+
+from bayesmix._utils import display
+from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer
+from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
+from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
+from bayesmix.data.supervision import UNSUPERVISED, Supervision
+from bayesmix.data.table import Table, as_table, is_dask
+from bayesmix.errors import InputError
+from bayesmix.families import find_family
+from bayesmix.kernels.sweep.mixture import MAX_CENSORED
+from bayesmix.model.priors import Priors
+from bayesmix.model.problem import Problem
+from bayesmix.structures import Covariance, find_structure, plain_covariance
+from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
+
+MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
+FLAGS = "noise", "equal_weights", "tied_shape"
+
+
+@dataclass(frozen=True, repr=False)
+class Statement:
+    family: str = "skew_t"
+    n_components: int = 2
+    _: KW_ONLY
+    covariance: Covariance = "VVV"
+    equal_weights: bool = False
+    tied_shape: bool = False
+    n_subcomponents: int = 1
+    priors: Priors = field(default_factory=Priors)
+    limits: Any = field(default="auto", hash=False)
+    resolution: Any = field(default="auto", hash=False)
+    noise: bool = False
+
+    def __post_init__(self) -> None:
+        find_family(self.family)
+        for name in "n_components", "n_subcomponents":
+            check_integer(name, getattr(self, name), 1)
+        if (components := self.n_components * self.n_subcomponents) > MAX_COMPONENTS:
+            raise InputError(f"n_components must be at most {MAX_COMPONENTS} in all, not {components}.")
+        for name in FLAGS:
+            check_flag(name, getattr(self, name))
+        if not isinstance(self.priors, Priors):
+            raise InputError(f"priors must be a bayesmix.Priors, not {self.priors!r}.")
+        plain: dict[str, Any] = {
+            "n_components": int,
+            "n_subcomponents": int,
+            "covariance": plain_covariance,
+            **dict.fromkeys(FLAGS, bool),
+            "limits": plain_limits,
+            "resolution": plain_resolution,
+        }
+        for name, convert in plain.items():
+            object.__setattr__(self, name, convert(getattr(self, name)))
+
+    def __repr__(self) -> str:
+        stated = [
+            each.name
+            for each in fields(self)[3:]
+            if getattr(self, each.name) != getattr(Statement(), each.name)
+        ]
+        settings = ", ".join(
+            f"{name}={getattr(self, name)!r}" for name in ("n_components", "covariance", *stated)
+        )
+        return f"Mixture({self.family!r}, {settings})"
+
+    def _repr_html_(self) -> str:
+        parameters = ", ".join(["weight", *find_family(self.family).parameter_names])
+        settings = {"parameters": parameters} | {
+            name: getattr(self, name) for name in ("limits", "resolution", "noise")
+        }
+        priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
+        count = self.n_components * self.n_subcomponents
+        title = f"Mixture of {count} {self.family} ({self.constraints}), not fitted"
+        note = f"The {'other ' * bool(priors)}priors are the defaults, which are scaled to the data."
+        return display.card(title, pd.DataFrame({"": settings | priors}), [note])
+
+    @property
+    def constraints(self) -> str:
+        """In a few words."""
+        flags = [name.replace("_", " ") for name in ("equal_weights", "tied_shape") if getattr(self, name)]
+        return ", ".join(
+            [str(self.covariance), *flags, *[f"in {self.n_components} clusters"] * (self.n_subcomponents > 1)]
+        )
+
+    def problem(self, table: Table) -> Problem:
+        """For a table whose limits and resolution are settled."""
+        components = self.n_components * self.n_subcomponents
+        return Problem(
+            find_family(self.family).for_rows(table.size / components, table.p),
+            find_structure(self.covariance),
+            components,
+            table,
+            self.noise,
+            self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
+            self.tied_shape,
+            given_priors=self.priors,
+        )
+
+    def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
+        """Checked, and with its limits and resolution settled."""
+        if not is_dask(X):
+            return self._settled(marks.applied_to(as_table(X)))
+
+        from bayesmix.data.dask import distributed, sampled  # Dask is an extra
+
+        return distributed(self._settled(sampled(X, marks)))
+
+    def _settled(self, table: Table) -> Table:
+        check_fittable(table)
+        return with_settings(table, self.limits, self.resolution).changed(
+            framed=self.noise, span=self.n_subcomponents
+        )
+
+    def checked(self, table: Table) -> Problem:
+        """The problem of fitting a settled table, if this model can be fitted to it."""
+        problem = self.problem(table)
+        components = problem.n_components
+        if not problem.structure.low_rank:
+            check_more_rows_than(
+                table, table.p, " A diagonal, factor or subspace structure needs fewer rows."
+            )
+        problem.structure.check(table.p, components)
+        problem.family.check_features(table.p)
+        problem.family.check_rows(table.rows)
+        if components > len(table.fitted):
+            raise InputError(f"There are more components ({components}) than rows ({len(table.fitted)}).")
+        if self.n_components < len(table.classes):
+            raise InputError(
+                f"The labels have {len(table.classes)} classes, so n_components must be at least that."
+            )
+        if components * table.p**2 > MAX_MATRIX_ENTRIES:
+            raise InputError(f"Components times columns squared must be at most {MAX_MATRIX_ENTRIES:,}.")
+        check_censoring(table, MAX_CENSORED - min(problem.family.most_shifts, table.p))
+        problem.check_priors()
+        return problem

@@ -1,1 +1,0 @@
-"""Priors as plain data: they print, compare and save without PyMC."""
