@@ -17,6 +17,8 @@ _MODULES = {
     "model.logpdf": ["logpdf"],
     "errors": ["BayesmixError", "ConvergenceWarning", "FallbackWarning", "FitError", "InputError"],
     "mixture": ["Mixture"],
+    "fitting.from_pymc": ["from_pymc"],
+    "results.pymc_fit": ["PyMCFit"],
     "schema.laws": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
     "model.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],

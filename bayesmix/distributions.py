@@ -1,7 +1,8 @@
 """PyMC distributions for your own models.
 
-Each multivariate one is ``loc + skew * T + sqrt(W) * N(0, scale)``. Its parameters are `loc` (..., p),
-`scale` (..., p, p), `skew` (..., p) and the shapes (...), and their leading axes broadcast.
+Every family has one, and `MvMixture` is a whole mixture. A component is
+``loc + skew * T + sqrt(W) * N(0, scale)``. Its parameters are `loc` (..., p), `scale` (..., p, p),
+`skew` (..., p) and the shapes (...), and their leading axes broadcast.
 
 Examples
 --------
@@ -12,81 +13,19 @@ Examples
 """
 
 from bayesmix.families import FAMILIES
-from bayesmix.pymc.component import Component, ComponentRV
+from bayesmix.pymc.component import component_distribution
 from bayesmix.pymc.gig import GeneralizedInverseGaussian
+from bayesmix.pymc.mixture import MvMixture
 
-__all__ = [
-    "GeneralizedInverseGaussian",
-    "MvGeneralizedHyperbolic",
-    "MvShiftedAsymmetricLaplace",
-    "MvSkewNormal",
-    "MvSkewT",
-    "MvUnrestrictedSkewNormal",
-    "MvUnrestrictedSkewT",
-]
+_SPELT_OUT = {
+    "t": "student_t",
+    "sal": "shifted_asymmetric_laplace",
+    "gh": "generalized_hyperbolic",
+    "gh_skew_t": "generalized_hyperbolic_skew_t",
+    "nig": "normal_inverse_gaussian",
+}
+_NAMES = {name: "Mv" + _SPELT_OUT.get(name, name).title().replace("_", "") for name in FAMILIES}
+globals().update({title: component_distribution(FAMILIES[name], title) for name, title in _NAMES.items()})
 
-
-class MvSkewNormalRV(ComponentRV):
-    family = FAMILIES["skew_normal"]
-
-
-class MvSkewNormal(Component):
-    """The restricted skew-normal: ``(loc, scale, skew)``."""
-
-    rv_type = MvSkewNormalRV
-    rv_op = MvSkewNormalRV.rv_op
-
-
-class MvSkewTRV(ComponentRV):
-    family = FAMILIES["skew_t"]
-
-
-class MvSkewT(Component):
-    """The restricted skew-t: ``(loc, scale, skew, df)``."""
-
-    rv_type = MvSkewTRV
-    rv_op = MvSkewTRV.rv_op
-
-
-class MvUnrestrictedSkewNormalRV(ComponentRV):
-    family = FAMILIES["unrestricted_skew_normal"]
-
-
-class MvUnrestrictedSkewNormal(Component):
-    """The unrestricted skew-normal: ``(loc, scale, skew)``."""
-
-    rv_type = MvUnrestrictedSkewNormalRV
-    rv_op = MvUnrestrictedSkewNormalRV.rv_op
-
-
-class MvUnrestrictedSkewTRV(ComponentRV):
-    family = FAMILIES["unrestricted_skew_t"]
-
-
-class MvUnrestrictedSkewT(Component):
-    """The unrestricted skew-t: ``(loc, scale, skew, df)``."""
-
-    rv_type = MvUnrestrictedSkewTRV
-    rv_op = MvUnrestrictedSkewTRV.rv_op
-
-
-class MvShiftedAsymmetricLaplaceRV(ComponentRV):
-    family = FAMILIES["sal"]
-
-
-class MvShiftedAsymmetricLaplace(Component):
-    """SAL: ``(loc, scale, skew)``. It is exact, so for p >= 2 its density is infinite at `loc`."""
-
-    rv_type = MvShiftedAsymmetricLaplaceRV
-    rv_op = MvShiftedAsymmetricLaplaceRV.rv_op
-
-
-class MvGeneralizedHyperbolicRV(ComponentRV):
-    family = FAMILIES["gh"]
-
-
-class MvGeneralizedHyperbolic(Component):
-    """The generalised hyperbolic: ``(loc, scale, skew, index, concentration)``."""
-
-    rv_type = MvGeneralizedHyperbolicRV
-    rv_op = MvGeneralizedHyperbolicRV.rv_op
+__all__ = ["GeneralizedInverseGaussian", "MvMixture"]
+__all__ += _NAMES.values()

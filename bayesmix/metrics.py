@@ -10,7 +10,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
-from bayesmix.results.partition import distances
+from bayesmix.posterior.partition import distances
 
 
 def _codes(truth: Any, labels: Any) -> list[Array]:
@@ -25,7 +25,7 @@ def _codes(truth: Any, labels: Any) -> list[Array]:
 
 
 def misclassification(truth: Any, labels: Any) -> float:
-    """The share of rows that are wrong under the best one-to-one matching of labels.
+    """Return the share of rows that are wrong under the best one-to-one matching of labels.
 
     >>> misclassification(["a", "a", "b", "b"], [1, 1, 0, 1])
     0.25
@@ -35,23 +35,28 @@ def misclassification(truth: Any, labels: Any) -> float:
 
 
 def adjusted_rand(truth: Any, labels: Any) -> float:
-    """1 for the same partition, and about 0 for chance."""
+    """Return the adjusted Rand index (Hubert and Arabie 1985): 1 for the same partition, and about 0 for
+    chance.
+    """
     return float(adjusted_rand_score(*_codes(truth, labels)))
 
 
 def rand(truth: Any, labels: Any) -> float:
-    """The share of pairs of rows on which the two agree."""
+    """Return the share of pairs of rows on which the two agree."""
     return float(rand_score(*_codes(truth, labels)))
 
 
 def variation_of_information(truth: Any, labels: Any) -> float:
-    """In nats; 0 for the same partition."""
+    """Return the variation of information (Meila 2007) in nats, which is 0 for the same partition."""
     one, other = _codes(truth, labels)
     return float(distances(one, other[None], "vi")[0])
 
 
 def global_consistency_error(truth: Any, labels: Any) -> float:
-    """0 if either partition refines the other."""
+    """Return the global consistency error (Martin et al.
+
+    2001), which is 0 if either partition refines the other.
+    """
     table = contingency_matrix(*_codes(truth, labels))
     kept = max((table**2 / table.sum(axis=axis, keepdims=True)).sum() for axis in (0, 1))
     return float(1 - kept / table.sum())

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Seed
 from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
-from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.fitting.methods import check_suits, maximum_likelihood, method_options, refine
 from bayesmix.inference.runtime import Runtime
@@ -106,6 +106,11 @@ class Mixture(Statement):
             `batch_size`, `max_iter`, `tol`. For MAP and EM: `n_starts`, `max_iter`, `tol`;
             for EM also `trim`.
 
+        Returns
+        -------
+        Fit
+            It has `labels` (n,), `membership` (n, K), `params`, `diagnostics` and, with draws, `idata`.
+
         Warns
         -----
         ConvergenceWarning
@@ -134,7 +139,7 @@ class Mixture(Statement):
         return fit
 
     def to_pymc(self, X: Any, *, latent: bool = False, **marks: Any) -> "pm.Model":
-        """The PyMC model that `fit` samples. Its observed variable is ``y``.
+        """Return the PyMC model that `fit` samples. Its observed variable is ``y``.
 
         With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
         `weights`, `sampling_weights`, `labels` and `label_weight` are as for `fit`.
@@ -163,7 +168,7 @@ class Mixture(Statement):
 def _latent(problem: Problem) -> Problem:
     problem.family.require("latent=True")
     rows = problem.table.rows
-    if rows.frame.size or rows.weight.size or rows.label.size:
+    if rows.limits.size or rows.weight.size or rows.label.size:
         raise InputError(
             "latent=True takes no missing or censored cells, weights, labels or noise. fit.latents() does."
         )
@@ -171,7 +176,7 @@ def _latent(problem: Problem) -> Problem:
 
 
 def _check_latent_size(problem: Problem) -> None:
-    if (size := problem.sampler_layout.size) > MAX_LATENT_VARIABLES:
+    if (size := problem.coordinates.layout.size) > MAX_LATENT_VARIABLES:
         raise InputError(
             f"latent=True would sample {size} variables, and the limit is {MAX_LATENT_VARIABLES}. "
             "Without it the posterior is the same, and fit.latents() draws W and U exactly."

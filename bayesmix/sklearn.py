@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):
         return validate_data(self, X, reset=False, **CHECKS)
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density."""
+        """Return each row's log density."""
         rows = self._rows(X)
         return self.fit_.score_samples(rows)
 
@@ -93,7 +93,7 @@ class MixtureClusterer(ClusterMixin, _Estimator):
         return self.fit_.predict_proba(rows)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density, which a search maximises."""
+        """Return the mean log density, which a search maximises."""
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
 
@@ -134,7 +134,7 @@ class MixtureClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Given that the row is not noise."""
+        """Return the classes' probabilities, given that the row is not noise."""
         rows = self._rows(X)
         membership = self.fit_.predict_proba(rows)[:, : len(self.classes_)] + 1e-300
         return membership / membership.sum(axis=1, keepdims=True)

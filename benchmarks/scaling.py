@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 
 import bayesmix as bm
 from bayesmix._utils import parallel
-from bayesmix.model import likelihood
 
 
 def spoilt(n, fault):
@@ -61,7 +60,7 @@ def large_tables():
     passes = []
     for cores in 1, 2:
         with parallel.using(cores):
-            sweep = partial(likelihood.sums, fit.problem.family, fit.problem.table.fitted, fit.draws)
+            sweep = partial(fit.problem.likelihood.sums, fit.problem.table.fitted, fit.draws)
             passes.append(min(timed(sweep)[1] for _ in range(5)))
     print(f"A second core: {passes[0] / passes[1]:.2f} times for a pass, {one / two:.2f} for the whole fit")
 

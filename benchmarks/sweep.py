@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from bayesmix._utils import parallel
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
 
 ROWS, COMPONENTS = 100_000, 4
 # One EM iteration of the fastest R package, in units, from another machine. These ratios are indirect.
@@ -41,7 +41,7 @@ def sweep(family, X):
         "scale": each[..., None, None] * (np.eye(p) + 0.3),
     }
     fitted = FAMILIES[family].for_rows(len(X) / COMPONENTS, p)
-    return min(timed(lambda: likelihood.sums(fitted, Rows(X), params))[1] for _ in range(4))
+    return min(timed(lambda: Likelihood(fitted).sums(Rows(X), params))[1] for _ in range(4))
 
 
 if __name__ == "__main__":

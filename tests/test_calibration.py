@@ -7,7 +7,7 @@ from support import BY_NAME, component_of
 
 import bayesmix as bm
 from bayesmix._utils.arrays import take
-from bayesmix.data.table import as_table
+from bayesmix.data.convert import as_table
 
 REPLICATES, RANKS, ROWS = 300, 39, 20
 LAWS = {
@@ -36,11 +36,11 @@ def without_labels(family, params, X):
 def test_ranks_are_uniform(family):
     rng, ranks = np.random.default_rng(0), []
     problem = bm.Mixture(family, 2).problem(as_table(np.eye(2)))
-    names = [variable.name for variable in problem.sampler_layout.variables]
+    names = [variable.name for variable in problem.coordinates.layout.variables]
     priors = bm.Priors(**{name.replace("vine", "correlation"): LAWS[name][0] for name in names})
     for _ in range(REPLICATES):
         values = take({name: LAWS[name][1](rng) for name in names}, None)
-        truth = take(problem.to_params(values), 0)
+        truth = take(problem.space.to_params(values), 0)
         X = BY_NAME[family].simulate_mixture(truth, ROWS, rng)[0]
         draws = (
             bm.Mixture(family, 2, priors=priors).fit(X, seed=rng, chains=2, draws=500, fallback=False).draws

@@ -41,7 +41,7 @@ def test_one_wild_row(family, method, faithful, long):
     X.loc[7] = 1e8
     if family == "gh_skew_t":  # only the tail along its skew is heavy, so the row gives the skew many modes
         warnings.simplefilter("ignore", bm.ConvergenceWarning)
-    if "t" in family.split("_"):
+    if "df" in BY_NAME[family].shapes:
         assert errors(np.delete(fitted(family, method, X).labels, 7), np.delete(long, 7)) <= 4
     else:
         with pytest.raises(bm.InputError, match=r"Row 7 has 1e\+08.*skew_t"):
@@ -137,6 +137,10 @@ def test_twelve_components_for_two_clusters(family, method, faithful):
     )
     assert all(np.isfinite(value).all() for value in (*fit.params.values(), fit.membership, fit.bic))
     assert "Nearly empty: cluster" in str(fit)
+    # The spare components may split the two clusters, but must not join them or spoil the density.
+    long = faithful["eruptions"] > 3
+    assert (long != long.groupby(fit.labels).transform("median").round()).sum() <= 4
+    assert fit.score_samples(faithful).sum() > -1130.3
 
 
 def test_every_type_and_order_of_array(faithful):
@@ -243,7 +247,7 @@ CELLS = st.sampled_from([np.nan, 0.0, 1.0, 1.0, -2.5, 1e9]) | st.floats(-10, 10,
 def test_any_table_gets_a_finite_fit_or_our_error(family, X, components):
     try:
         fit = bm.Mixture(family, components).fit(X, method="em", seed=0, n_starts=4, max_iter=100)
-    except bm.BayesmixError:
+    except bm.InputError:
         return
     assert all(np.isfinite(value).all() for value in (*fit.params.values(), fit.log_likelihood))
     np.testing.assert_allclose(fit.membership.sum(axis=1), 1)

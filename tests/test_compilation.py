@@ -16,22 +16,23 @@ from support import BY_NAME, slope
 
 import bayesmix as bm
 from bayesmix._backend.lanes import after, get, put
+from bayesmix._backend.numba import Routine
 from bayesmix._utils.arrays import take
 from bayesmix._utils.sources import PACKAGE, dependencies
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES, t
 from bayesmix.families.base import DF
-from bayesmix.inference.target import SOURCES
-from bayesmix.kernels.compiler import Routine, routine
+from bayesmix.inference.mixture_density import SOURCES
+from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.special.student import log_t_constant
 from bayesmix.kernels.sweep.component import PREPARE, SCORE, TERMS, call_terms
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
 from bayesmix.pymc.flatten import check_coordinates
 from bayesmix.pymc.model import build_model
 
 KEYS = """
 from bayesmix.families import gh_skew_t
-from bayesmix.inference.target import SOURCE
+from bayesmix.inference.mixture_density import SOURCE
 print(gh_skew_t.prepare._stamp, SOURCE)
 """
 
@@ -131,7 +132,7 @@ def terms_three(row, constants):
     call_terms(t_terms(), (row, after(constants, 3)))
     score = row[SCORE]
     for j in range(3):
-        row[SCORE + j] = score * constants[j]
+        row[SCORE - j] = score * constants[j]
 
 
 def test_a_family_with_three_shapes_of_new_names(faithful, monkeypatch):
@@ -148,13 +149,13 @@ def test_a_family_with_three_shapes_of_new_names(faithful, monkeypatch):
         BY_NAME["normal"].mixture(2, 2, rng) | {shape.name: rng.uniform(1, 2, 2) for shape in shapes}, None
     )
     rows = Rows(rng.normal(size=(50, 2)))
-    sums = likelihood.sums(family, rows, params)
-    plain = likelihood.sums(t.T, rows, params | {"df": params["a"] * params["b"] * params["tau"]})
+    sums = Likelihood(family).sums(rows, params)
+    plain = Likelihood(t.T).sums(rows, params | {"df": params["a"] * params["b"] * params["tau"]})
     np.testing.assert_allclose(sums.log_likelihood, plain.log_likelihood)
     np.testing.assert_allclose(sums.counts, plain.counts)
     for slot, name in enumerate(["a", "b", "tau"]):
         expected = slope(
-            lambda value, name=name: likelihood.sums(family, rows, params | {name: value}).log_likelihood,
+            lambda value, name=name: Likelihood(family).sums(rows, params | {name: value}).log_likelihood,
             params[name],
             1,
         )
@@ -162,7 +163,5 @@ def test_a_family_with_three_shapes_of_new_names(faithful, monkeypatch):
 
     monkeypatch.setitem(FAMILIES, "three", family)
     model = bm.Mixture("three", 2, priors=bm.Priors(tau=bm.Gamma(4, 1)))
-    assert model.problem(model.table(faithful)).priors.tau == bm.Gamma(4, 1)
+    assert model.problem(model.table(faithful)).prior.priors.tau == bm.Gamma(4, 1)
     assert model.fit(faithful, method="em", seed=0).log_likelihood > -1130.3
-    with pytest.raises(ValueError, match="at most 4 shape"):
-        replace(family, shapes=2 * shapes)

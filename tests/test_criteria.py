@@ -9,17 +9,17 @@ from scipy import special, stats
 from support import BY_NAME
 
 import bayesmix as bm
-from bayesmix.results.criteria import waic_of
+from bayesmix.posterior.criteria import TermMoments, waic
 
 unconverged = pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 
 
 def test_waic_equals_that_of_the_r_package_loo():
     """The figures are from ``loo::waic``, version 2.5.1."""
-    found = waic_of(
-        np.array_split(np.loadtxt(Path(__file__).parent / "data" / "log_likelihood.txt"), 3, axis=1),
-        np.ones(9),
-    )
+    terms = np.loadtxt(Path(__file__).parent / "data" / "log_likelihood.txt")
+    found = waic(TermMoments.of_row_blocks(np.array_split(terms, 3, axis=1)), np.ones(9))
+    by_draws = waic(TermMoments.of_draw_blocks(np.array_split(terms, 4)), np.ones(9))
+    np.testing.assert_allclose(by_draws.pointwise, found.pointwise)
     assert (found.elpd, found.se, found.p) == pytest.approx(
         (-21.2178863181, 2.6479104626, 1.3387223201), abs=1e-8
     )

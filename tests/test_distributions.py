@@ -11,14 +11,11 @@ import bayesmix as bm
 from bayesmix import distributions as bd
 
 CLASSES = {
-    "skew_normal": bd.MvSkewNormal,
-    "skew_t": bd.MvSkewT,
-    "unrestricted_skew_normal": bd.MvUnrestrictedSkewNormal,
-    "unrestricted_skew_t": bd.MvUnrestrictedSkewT,
-    "sal": bd.MvShiftedAsymmetricLaplace,
-    "gh": bd.MvGeneralizedHyperbolic,
+    getattr(bd, name).rv_type.family.name: getattr(bd, name)
+    for name in bd.__all__
+    if name not in ("GeneralizedInverseGaussian", "MvMixture")
 }
-every_family = pytest.mark.parametrize("family", CLASSES)
+every_family = pytest.mark.parametrize("family", BY_NAME)
 QUICK = "FAST_COMPILE"
 
 

@@ -14,12 +14,12 @@ from support import BY_NAME, ROWS, errors, having, slope
 import bayesmix as bm
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import take
+from bayesmix.data.convert import as_table
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import as_table
 from bayesmix.families import FAMILIES
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.objective import EMObjective
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
 
 # The best log-likelihoods that other packages reach on AIS, bankruptcy, Old Faithful and GvHD.
 PEERS = {
@@ -79,9 +79,10 @@ def test_the_likelihood_never_falls(row, covariance, ais):
     direction = rng.normal(size=position.shape)
     found = slope(lambda x: objective(x).value, position, direction, 1e-5)
     np.testing.assert_allclose(found, np.vecdot(objective(position).gradient, direction), rtol=1e-5)
-    for _ in range(10 * (row in having("latent=True"))):  # plain EM, with nothing to catch a fall
+    for _ in range(10):  # plain EM, with nothing to catch a fall
         before = objective(position)
-        position = position + before.base_step
+        # Without a true W the step is not EM's, and promises only to set out uphill.
+        position = position + before.base_step * (1 if row in having("latent=True") else 0.25)
         assert (objective(position).value > before.value).all()
     optimiser, values = objective.optimiser(position), []
     with np.errstate(all="ignore"):
@@ -123,7 +124,7 @@ def test_any_clear_mixture_is_found(row, components, p, seed):
     params["loc"][:, 0] += 60 * np.arange(components)
     X, truth = row.simulate_mixture(params, 100 * components, rng)
     fit = bm.Mixture(row.name, components).fit(X, method="em", seed=seed)
-    true_value = likelihood.by_row(fit.problem.family, Rows(X), take(params, None))[0].sum()
+    true_value = fit.problem.likelihood.by_row(Rows(X), take(params, None))[0].sum()
     assert fit.log_likelihood >= true_value
     assert errors(fit.labels, truth) <= 3
     np.testing.assert_allclose(fit.membership.sum(axis=1), 1)
@@ -137,12 +138,12 @@ def test_too_few_iterations_are_reported(ais):
 def test_the_memory_of_a_sweep_does_not_grow_with_the_rows():
     rng, family = np.random.default_rng(0), FAMILIES["skew_t"]
     params, values = take(BY_NAME["skew_t"].mixture(8, 2, rng), None), rng.normal(size=(3_000_000, 2))
-    likelihood.sums(family, Rows(values[:1]), params)
+    Likelihood(family).sums(Rows(values[:1]), params)
 
     def peak(n):
         tracemalloc.start()
         with parallel.using(1):
-            likelihood.sums(family, Rows(values[:n]), params)
+            Likelihood(family).sums(Rows(values[:n]), params)
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found

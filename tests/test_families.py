@@ -12,7 +12,7 @@ import bayesmix as bm
 from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "logpdf.json").read_text())
 every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
@@ -37,7 +37,7 @@ def test_reference_densities(case):
         name: np.array(value, dtype=float)[None, None]
         for name, value in (case["params"] | {"weight": 1}).items()
     }
-    as_fitted = likelihood.by_row(FAMILIES[case["family"]], Rows(np.array(case["points"])), params)[0][0]
+    as_fitted = Likelihood(FAMILIES[case["family"]]).by_row(Rows(np.array(case["points"])), params)[0][0]
     allowed = np.where(expected > -40, 1e-6 if len(case["params"]["loc"]) <= 3 else 1e-2, 1e-3 * -expected)
     assert (np.abs([found, as_fitted] - expected) <= allowed).all()
 
@@ -65,7 +65,7 @@ def test_gradient_against_finite_differences(row, p):
     rng, family = np.random.default_rng(p), FAMILIES[row.name].for_rows(70)
     params = row.mixture(3, p, rng)
     values, row_weight = 1.5 * row.simulate_mixture(params, 70, rng)[0], rng.normal(size=70)
-    sums = likelihood.sums(family, Rows(values, row_weight), take(params, None))
+    sums = Likelihood(family).sums(Rows(values, row_weight), take(params, None))
     gradients = {
         "weight": sums.counts[0] / params["weight"],
         "loc": sums.grad_location[0, ..., 0],
@@ -82,7 +82,7 @@ def test_gradient_against_finite_differences(row, p):
 
         def total(value, name=name):
             return (
-                likelihood.by_row(family, Rows(values), take(params | {name: value}, None))[0][0] @ row_weight
+                Likelihood(family).by_row(Rows(values), take(params | {name: value}, None))[0][0] @ row_weight
             )
 
         assert slope(total, params[name], direction) == pytest.approx(
@@ -98,7 +98,7 @@ def test_the_mixture_is_the_weighted_sum(row):
     joint = np.log(params["weight"])[:, None] + [
         bm.logpdf(row.name, values, **component_of(params, k)) for k in range(3)
     ]
-    density, membership = likelihood.by_row(FAMILIES[row.name].finer, Rows(values), take(params, None))
+    density, membership = Likelihood(FAMILIES[row.name].finer).by_row(Rows(values), take(params, None))
     np.testing.assert_allclose(density[0], special.logsumexp(joint, axis=0), rtol=1e-12)
     np.testing.assert_allclose(membership[0], special.softmax(joint, axis=0), atol=1e-12)
 
@@ -184,11 +184,11 @@ def test_the_stated_integration_error_holds(p, skew):
     )
     params = take(component | {"weight": np.ones(())}, (None, None))
     usual, finer = (
-        likelihood.by_row(family, Rows(X), params)[0][0]
+        Likelihood(family).by_row(Rows(X), params)[0][0]
         for family in (FAMILIES["unrestricted_skew_normal"], FAMILIES["unrestricted_skew_normal"].finer)
     )
-    stated = likelihood.integration_error(
-        FAMILIES["unrestricted_skew_normal"], Rows(X), (finer - usual).sum(), ((finer - usual) ** 2).sum()
+    stated = Likelihood(FAMILIES["unrestricted_skew_normal"]).integration_error(
+        Rows(X), (finer - usual).sum(), ((finer - usual) ** 2).sum()
     )
     assert abs((finer - exact).sum()) <= stated
 
@@ -207,7 +207,7 @@ def test_the_sal_density_is_infinite_at_loc():
 def test_a_scale_that_is_singular_to_rounding_error_has_no_density(row):
     params = row.mixture(1, 2, np.random.default_rng(0))
     params["scale"] *= 1e-16
-    assert np.isnan(likelihood.by_row(FAMILIES[row.name], Rows(np.ones((1, 2))), take(params, None))[0]).all()
+    assert np.isnan(Likelihood(FAMILIES[row.name]).by_row(Rows(np.ones((1, 2))), take(params, None))[0]).all()
     with pytest.raises(bm.InputError, match="too near singular"):
         bm.logpdf(row.name, [1, 1], **component_of(params, 0))
 
@@ -267,6 +267,6 @@ def test_the_usual_rule_is_accurate_for_a_nearly_singular_scale(p):
         component = {"loc": np.zeros(p), "scale": scale, "skew": skew, "df": np.array(7.0)}
         rows = Rows(BY_NAME[family.name].simulate(component, 200, rng))
         params = take(component | {"weight": np.ones(())}, (None, None))
-        error = likelihood.pointwise(family, rows, params) - likelihood.pointwise(family.finer, rows, params)
+        error = Likelihood(family).pointwise(rows, params) - Likelihood(family.finer).pointwise(rows, params)
         assert np.abs(error).max() < 0.08
         assert abs(error.mean()) < 0.005

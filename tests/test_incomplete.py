@@ -10,11 +10,12 @@ from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 from bayesmix.families.conditional import draw_latents
-from bayesmix.inference.em.m_step import gradient
-from bayesmix.model import likelihood
+from bayesmix.model.gate import GateWithNoise
+from bayesmix.model.likelihood import Likelihood
 
 every_family = pytest.mark.parametrize("row", having("missing cells"), ids=lambda row: row.name)
-FRAME = np.array([[-0.5, -np.inf, -np.inf], [np.inf, 1.0, np.inf], [-2, -2, -2]])
+LIMITS = np.array([[-0.5, -np.inf, -np.inf], [np.inf, 1.0, np.inf]])
+BOX = np.array([[-4.0] * 3, [4.0] * 3])
 
 
 def cell_nodes(value, j):
@@ -23,8 +24,8 @@ def cell_nodes(value, j):
     if np.isnan(value):
         return np.sinh(2 * grid), 2 * np.cosh(2 * grid) * 0.04
     depth = np.exp(2 * np.sinh(grid))
-    if value <= FRAME[0, j] or value >= FRAME[1, j]:
-        return FRAME[0, j] - depth if value <= FRAME[0, j] else FRAME[1, j] + depth, 2 * np.cosh(
+    if value <= LIMITS[0, j] or value >= LIMITS[1, j]:
+        return LIMITS[0, j] - depth if value <= LIMITS[0, j] else LIMITS[1, j] + depth, 2 * np.cosh(
             grid
         ) * depth * 0.04
     return np.array([value]), np.ones(1)
@@ -41,16 +42,16 @@ def test_the_density_and_the_draws_against_integration(row, point):
         np.stack(np.meshgrid(*part), axis=-1).reshape(-1, 3)
         for part in zip(*map(cell_nodes, point, range(3)))
     )
-    terms = likelihood.by_row(family, Rows(nodes), take(params, None))[0][0] + np.log(weights).sum(axis=1)
-    rows = Rows(np.array([point], dtype=float), frame=FRAME)
+    terms = Likelihood(family).by_row(Rows(nodes), take(params, None))[0][0] + np.log(weights).sum(axis=1)
+    rows = Rows(np.array([point], dtype=float), limits=LIMITS)
     lattice = row.shift == "vector" and rows.side.any()
-    assert likelihood.by_row(family, rows, take(params, None))[0].item() == pytest.approx(
+    assert Likelihood(family).by_row(rows, take(params, None))[0].item() == pytest.approx(
         special.logsumexp(terms), abs=1e-2 if lattice else 1e-4
     )
 
     many = take(params, np.zeros(4000, dtype=int))
     drawn = draw_latents(
-        family, np.tile(np.clip(point, *FRAME[:2]), (4000, 1)), np.tile(rows.side, (4000, 1)), many, rng
+        family, np.tile(np.clip(point, *LIMITS), (4000, 1)), np.tile(rows.side, (4000, 1)), many, rng
     ).rows
     expected = special.softmax(terms) @ np.arcsinh(nodes)
     assert (
@@ -66,16 +67,15 @@ def test_the_gradient_with_every_kind_of_row(row):
         {name: value for name, value in params.items() if name != "noise"}, 80, rng
     )[0]
     values[rng.random(values.shape) < 0.25] = np.nan
-    rows = Rows(values, rng.random(80), rng.integers(-3, 2, 80).clip(-1).astype(float), FRAME)
+    rows = Rows(values, rng.random(80), rng.integers(-3, 2, 80).clip(-1), LIMITS, BOX)
+    likelihood = Likelihood(family, GateWithNoise())
     batch = take(params, None)
-    for name, found in gradient(family, batch, likelihood.sums(family, rows, batch)).items():
+    for name, found in likelihood.gradient(batch, likelihood.sums(rows, batch)).items():
         if name in params:
             direction = rng.normal(size=found.shape)
             direction = direction + direction.mT if name == "scale" else direction
             expected = slope(
-                lambda value, name=name: (
-                    likelihood.by_row(family, rows, batch | {name: value})[0][0] @ rows.weight
-                ),
+                lambda value, name=name: likelihood.by_row(rows, batch | {name: value})[0][0] @ rows.weight,
                 batch[name],
                 direction,
             )
@@ -162,9 +162,9 @@ def test_many_censored_cells_under_a_heavy_tail(df):
         "scale": np.eye(5)[None, None],
         "df": np.full((1, 1), float(df)),
     }
-    rows = Rows(np.zeros((1, 5)), frame=np.full((3, 5), [[0], [np.inf], [0]]))
+    rows = Rows(np.zeros((1, 5)), limits=np.full((2, 5), [[0], [np.inf]]))
     for family in FAMILIES["t"], FAMILIES["t"].finer:
-        assert likelihood.by_row(family, rows, params)[0].item() == pytest.approx(-5 * np.log(2), abs=0.02)
+        assert Likelihood(family).by_row(rows, params)[0].item() == pytest.approx(-5 * np.log(2), abs=0.02)
 
 
 def test_a_table_with_no_complete_row():
@@ -180,7 +180,7 @@ def test_the_stated_error_of_censored_rows_holds(family):
     fit = bm.Mixture(family, 1, limits={0: (limit, None)}).fit(X, method="em", seed=0)
 
     def density(*row):
-        return likelihood.pointwise(fit.problem.family, Rows(np.array([row])), fit.draws).item()
+        return fit.problem.likelihood.pointwise(Rows(np.array([row])), fit.draws).item()
 
     exact = sum(
         density(x, y)

@@ -20,7 +20,7 @@ from bayesmix._utils.arrays import take
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 from bayesmix.families.conditional import draw_latents
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
 
 MODELS = Path(__file__).parents[1] / "models"
 SKEWED = [path.stem for path in sorted(MODELS.glob("*.py"))]
@@ -79,9 +79,9 @@ def test_integrating_over_the_latents_gives_the_kernel(source, family):
         joint = log_density("y", np.tile(point, (len(w), 1)), **latents) + of_w[:, k] + of_u
         total += params["weight"][k] * np.exp(special.logsumexp(joint, b=volume))
     assert np.log(total) == pytest.approx(
-        likelihood.by_row(FAMILIES[family].for_rows(len(X) / 2), Rows(point[None]), take(params, None))[
-            0
-        ].item(),
+        Likelihood(FAMILIES[family].for_rows(len(X) / 2))
+        .by_row(Rows(point[None]), take(params, None))[0]
+        .item(),
         abs=1e-5,
     )
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
-from bayesmix.results.report import describe_mode
+from bayesmix.results.estimate import describe_mode
 
 LABORATORY = ["bili", "chol", "albumin", "copper", "alk.phos", "ast", "protime"]
 

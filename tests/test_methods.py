@@ -7,7 +7,7 @@ import pytest
 from support import BY_NAME, ROWS, errors
 
 import bayesmix as bm
-from bayesmix.inference.target import Target
+from bayesmix.inference.mixture_density import MixtureDensity
 
 
 def simulated(row, n, p=2):
@@ -38,8 +38,9 @@ def test_known_parameters_are_recovered(row):
         assert errors(fit.labels, labels) < 0.05 * len(X)
         for name, value in truth.items():
             draws = fits["nuts"].posterior.params[name]
-            width = np.ptp(np.quantile(draws, [0.001, 0.999], axis=0), axis=0)
-            assert (np.abs(fit.params[name] - value) < width).all(), (method, name)
+            # The other methods' points lie within an sd or so of the posterior's median.
+            limit = 4 if method == "nuts" else 5
+            assert (np.abs(fit.params[name] - value) < limit * draws.std(axis=0)).all(), (method, name)
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 2000}])
@@ -65,7 +66,7 @@ def test_mean_field_has_the_centre_but_is_flagged(large):
 def test_map_is_the_mode_and_laplace_gives_its_errors(large):
     X, exact = large
     fit = bm.Mixture("skew_t", 2).fit(X, method="map", seed=0)
-    target = Target(fit.problem)
+    target = MixtureDensity(fit.problem)
     mode = target.position({name: value[None] for name, value in fit.initvals.items()})
     assert np.abs(target(mode)[1]).max() < 0.05
     assert target(mode)[0] > exact.posterior.statistics["lp"].max()
@@ -89,7 +90,7 @@ def broken(*_, **__):
     [
         ("nuts", "nutpie.sample", "map"),
         ("advi", "bayesmix.fitting.methods.approximate_modes", "map"),
-        ("nuts", "bayesmix.fitting.methods.Target", "em"),
+        ("nuts", "bayesmix.fitting.methods.MixtureDensity", "em"),
     ],
 )
 def test_the_fallback(method, part, result, faithful, monkeypatch):

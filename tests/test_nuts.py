@@ -10,9 +10,9 @@ import pytest
 from support import BY_NAME, errors
 
 import bayesmix as bm
-from bayesmix.data.table import as_table
-from bayesmix.inference.relabel import relabel
-from bayesmix.inference.target import Target
+from bayesmix.data.convert import as_table
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.posterior.relabel import relabel
 
 
 def test_the_default_fit_of_the_athletes(posterior, sex, ais):
@@ -45,7 +45,7 @@ def test_arviz_reads_the_tree(posterior, ais):
 
 
 def test_a_large_pointwise_likelihood_waits_to_be_asked_for(posterior, monkeypatch):
-    monkeypatch.setattr("bayesmix.results.fit.MAX_POINTWISE", 1000)
+    monkeypatch.setattr("bayesmix.results.clustering.MAX_POINTWISE", 1000)
     fit = bm.Mixture("skew_t", 2).fit(posterior.problem.table.values, seed=1)
     assert "log_likelihood" not in fit.idata.children
     pointwise = fit.with_log_likelihood().idata["log_likelihood"]["y"]
@@ -67,7 +67,7 @@ def test_units_change_only_the_units(posterior, ais):
 
 
 def test_relabelling_undoes_random_switches(posterior):
-    target = Target(posterior.problem)
+    target = MixtureDensity(posterior.problem)
     positions = target.position(posterior.posterior.values)[:500]
     order = np.random.default_rng(0).permuted(np.tile([0, 1], (500, 1)), axis=1)
     np.testing.assert_allclose(
@@ -113,7 +113,7 @@ def test_divergences_are_answered_with_a_smaller_step(ais, monkeypatch):
 
 def test_sampling_stops_at_the_budget(ais, monkeypatch):
     monkeypatch.setattr("bayesmix.inference.mcmc.nuts.BUDGET", 2000)
-    monkeypatch.setattr("bayesmix.inference.diagnostics.MIN_ESS", 10**6)
+    monkeypatch.setattr("bayesmix.posterior.diagnostics.MIN_ESS", 10**6)
     with pytest.warns(bm.ConvergenceWarning):
         assert bm.Mixture("skew_t", 2).fit(ais, seed=0, target_accept=0.9).diagnostics.draws == 2000
 
@@ -132,7 +132,7 @@ def test_ctrl_c_stops_the_chains(posterior, ais):
 
 
 def test_an_outlier_does_not_move_the_priors(posterior, ais):
-    spoilt = bm.Mixture().problem(as_table(np.vstack([ais, [1e8, -1e8, 0]]))).priors
+    spoilt = bm.Mixture().problem(as_table(np.vstack([ais, [1e8, -1e8, 0]]))).prior.priors
     np.testing.assert_allclose(spoilt.centre.mu, posterior.priors.centre.mu, rtol=0.01)
     np.testing.assert_allclose(spoilt.centre.sigma, posterior.priors.centre.sigma, rtol=0.05)
 

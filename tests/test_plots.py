@@ -83,13 +83,18 @@ def test_every_plot_draws(plot, posterior, odd):
     single = bm.Mixture("normal", 1).fit(np.random.default_rng(0).normal(size=50), method="em", seed=0)
     for fit in posterior, single:
         drawn(plot(fit))
-    assert {"$a^$", "_<i>"} <= {
-        text.get_text() for text in drawn(plot(odd)).legends[0].get_texts()
-    } or plot is bm.plot_predictive
+    drawn(plot(odd))
     ax = plt.subplots()[1]
     assert plot(single, ax=ax) is ax
     with pytest.raises(bm.InputError, match="takes a fit"):
         plot(single.model)
+
+
+@pytest.mark.parametrize(
+    "plot", [bm.plot_clusters, bm.plot_density, bm.plot_membership, bm.plot_coclustering]
+)
+def test_the_classes_names_stay_text(plot, odd):
+    assert {"$a^$", "_<i>"} <= {text.get_text() for text in drawn(plot(odd)).legends[0].get_texts()}
 
 
 def test_panels_suit_the_columns(posterior):

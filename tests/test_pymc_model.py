@@ -6,8 +6,8 @@ from support import BY_NAME, component_of
 
 import bayesmix as bm
 from bayesmix._utils.arrays import take
-from bayesmix.data.table import as_table
-from bayesmix.inference.target import Target
+from bayesmix.data.convert import as_table
+from bayesmix.inference.mixture_density import MixtureDensity
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def model(ais):
 
 
 def test_the_sampler_sees_this_model(model, posterior):
-    target = Target(posterior.problem)
+    target = MixtureDensity(posterior.problem)
     position = np.random.default_rng(0).normal(size=(1, target.size)) / 2
     slots = target.layout.slots.values()
     point = {
@@ -33,7 +33,7 @@ def test_the_sampler_sees_this_model(model, posterior):
 
 def test_the_density_is_the_documented_priors_times_the_likelihood(ais):
     problem = bm.Mixture("skew_t", 2).problem(as_table(ais))
-    target, priors = Target(problem), problem.priors
+    target, priors = MixtureDensity(problem), problem.prior.priors
     position = np.random.default_rng(1).normal(size=(1, target.size)) / 2
     values, params = take(target.values(position), 0), take(target.params(position), 0)
     joint = [bm.logpdf("skew_t", ais, **component_of(params, k)) for k in range(2)]
@@ -55,12 +55,12 @@ def test_the_vine_prior_is_lkj():
     """Under LKJ(eta) every correlation is Beta(eta - 1 + p/2) on (-1, 1)."""
     rng, priors = np.random.default_rng(0), bm.Priors(correlation=bm.LKJ(3))
     problem = bm.Mixture("normal", 1, priors=priors).problem(as_table(rng.normal(size=(9, 4))))
-    law = problem.pymc_laws["vine"][1]
+    law = problem.prior.declarations["vine"].numbers
     values = {
         "vine": rng.beta(law["alpha"], law["beta"], (20_000, 1, 6)),
         "variance": np.ones((20_000, 1, 4)),
     }
-    matrices = problem.to_params(
+    matrices = problem.space.to_params(
         values | {"weight": np.ones((20_000, 1)), "centre": np.zeros((20_000, 1, 4))}
     )["scale"]
     for i, j in zip(*np.tril_indices(4, -1)):
@@ -71,9 +71,9 @@ def test_the_vine_prior_is_lkj():
 @pytest.mark.parametrize("family", BY_NAME)
 def test_starts_invert_the_map(family, covariance, ais):
     problem = bm.Mixture(family, 2, covariance=covariance).problem(as_table(ais))
-    layout = problem.sampler_layout
+    layout = problem.coordinates.layout
     values = layout.unpack(np.random.default_rng(0).normal(size=(3, layout.size)) / 2)
-    again = problem.from_params(problem.to_params(values))
+    again = problem.space.from_params(problem.space.to_params(values))
     np.testing.assert_allclose(layout.pack(again), layout.pack(values), atol=1e-9)
 
 

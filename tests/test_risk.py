@@ -23,7 +23,7 @@ def fit_with(family, params, ais):
         base,
         model=model,
         problem=replace(problem, family=FAMILIES[family]),
-        params=params,
+        estimates=(replace(base.estimates[0], params=params),),
     )
 
 

@@ -18,8 +18,9 @@ from dask.distributed import Client, LocalCluster
 from support import BY_NAME
 
 import bayesmix as bm
+from bayesmix._backend.numba import OPTIONS
 from bayesmix.families import skew_t
-from bayesmix.kernels.compiler import OPTIONS
+from bayesmix.inference.mixture_density import MixtureDensity
 
 TRUTH = {
     "weight": np.array([0.6, 0.4]),
@@ -174,7 +175,7 @@ def test_select_with_an_executor(client, faithful):
 
 
 def test_a_killed_worker_costs_only_time(client, monkeypatch):
-    from bayesmix.data.sources import DaskRows
+    from bayesmix.data.dask_rows import DaskRows
 
     X, each, passes = simulated(40_000)[0], DaskRows.each, []
     before = client.run(os.getpid)
@@ -191,3 +192,15 @@ def test_a_killed_worker_costs_only_time(client, monkeypatch):
     assert len(passes) > 10
     assert not set(before) <= set(client.scheduler_info()["workers"])
     assert fit.log_likelihood == pytest.approx(by_em(X).log_likelihood, abs=0.01)
+
+
+@pytest.mark.parametrize("covariance", ["VVV", "factor:UUU:1"])
+def test_the_gradient_from_the_workers_is_exact(covariance):
+    X = np.column_stack([simulated(2000)[0], np.random.default_rng(0).normal(size=2000)])
+    model = bm.Mixture("skew_t", 2, covariance=covariance, noise=True)
+    here, there = (
+        MixtureDensity(model.checked(model.table(rows))) for rows in (X, da.from_array(X, (700, 3)))
+    )
+    positions = np.random.default_rng(1).normal(size=(3, here.size)) / 2
+    for ours, theirs in zip(here(positions), there(positions)):
+        np.testing.assert_allclose(theirs, ours, rtol=1e-11, atol=1e-10)

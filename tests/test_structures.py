@@ -15,8 +15,8 @@ from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.objective import EMObjective
-from bayesmix.inference.target import Target
-from bayesmix.model import likelihood
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.model.likelihood import Likelihood
 from bayesmix.schema.scales import dense, reported, scale_of
 from bayesmix.structures import members
 
@@ -54,8 +54,8 @@ def prior_draws(problem, count, rng):
         "Beta": lambda size, alpha, beta: rng.beta(alpha, beta, size),
         "Dirichlet": lambda size, a: special.softmax(np.log(rng.gamma(a, size=size)), axis=-1),
     }
-    layout = problem.prior_layout
-    laws = {variable: problem.pymc_laws[variable.name] for variable in layout.variables}
+    layout = problem.space.prior_layout
+    laws = {variable: problem.prior.declarations[variable.name][1:3] for variable in layout.variables}
     return {v.name: draw[kind]((count, *layout.shape(v)), **law) for v, (kind, law) in laws.items()}
 
 
@@ -77,7 +77,7 @@ def test_em_obeys_the_constraint_and_counts_the_parameters(covariance, athletes)
 
 @every_structure
 @pytest.mark.parametrize("family", ["skew_t", "gh"])
-def test_the_gradient_and_the_safe_step(covariance, family, athletes):
+def test_the_gradient_and_the_base_step(covariance, family, athletes):
     rng, problem = np.random.default_rng(0), problem_of(athletes, covariance, family, resolution=False)
     objective = EMObjective(problem, problem.table.fitted)
     position = objective.position(starts.fresh(problem, objective.rows, 3, rng))
@@ -86,21 +86,22 @@ def test_the_gradient_and_the_safe_step(covariance, family, athletes):
     np.testing.assert_allclose(
         found, np.vecdot(point.gradient, direction), rtol=1e-4, atol=2e-5
     )  # rounding: 1e-16 * 3000 / 1e-7
-    assert (objective(position + 0.1 * point.base_step).value > point.value).all()
+    for length in 0.1, 1:
+        assert (objective(position + length * point.base_step).value > point.value).all()
 
 
 @every_structure
 def test_the_sampler_obeys_the_constraint_in_any_chart(covariance, athletes):
     """The resolution is so coarse that its bound is at work."""
     rng, problem = np.random.default_rng(0), problem_of(athletes, covariance, "skew_normal", resolution=1)
-    layout = problem.prior_layout
+    layout = problem.space.prior_layout
     values = layout.unpack(rng.normal(size=(3, layout.size)) / 3)
-    params = problem.to_params(values)
+    params = problem.space.to_params(values)
     assert judged(covariance, take(reported(params), 0))[0]
     assert (scale_of(params).diagonal > 1 / 12).all()
     other, order = problem.centred_on(take(params, 1)), np.tile([2, 1, 0], (3, 1))
-    moved = dense(other.to_params(other.in_basis(values, problem, order)))
-    again = dense(other.to_params(other.from_params(params, np.inf)))
+    moved = dense(other.space.to_params(other.coordinates.in_basis(values, problem.space, order)))
+    again = dense(other.space.to_params(other.space.from_params(params, np.inf)))
     for name, value in dense(params).items():
         np.testing.assert_allclose(moved[name], value[:, ::-1], atol=1e-7, err_msg=name)
         np.testing.assert_allclose(again[name], value, atol=1e-5, err_msg=name)
@@ -115,7 +116,7 @@ def test_the_prior_favours_no_direction(covariance):
         components=1,
         resolution=False,
     )
-    params = problem.to_params(prior_draws(problem, 40_000, rng))
+    params = problem.space.to_params(prior_draws(problem, 40_000, rng))
     matrices = (params["loadings"] @ params["loadings"].mT if "loadings" in params else params["scale"])[:, 0]
     one, other = np.split(matrices / np.trace(matrices, 0, 1, 2)[:, None, None], 2)
     for i, j in zip(*np.tril_indices(5)):
@@ -127,14 +128,14 @@ def test_the_prior_favours_no_direction(covariance):
 def test_the_low_rank_sweep_is_the_dense_one(row, rank):
     rng, family = np.random.default_rng(0), FAMILIES[row.name].for_rows(70)
     params = row.mixture(2, 4, rng)
-    values, frame = row.simulate_mixture(params, 70, rng)[0], np.full((3, 4), [[-np.inf], [np.inf], [0]])
+    values, limits = row.simulate_mixture(params, 70, rng)[0], np.full((2, 4), [[-np.inf], [np.inf]])
     if not family.lacks:
-        values[rng.random(values.shape) < 0.2], frame[0, 1] = np.nan, 0
-    rows = Rows(values, rng.random(70), frame=frame)
+        values[rng.random(values.shape) < 0.2], limits[0, 1] = np.nan, 0
+    rows = Rows(values, rng.random(70), limits=limits)
     params = take(
         params | {"uniqueness": rng.uniform(0.2, 1, (2, 4)), "loadings": rng.normal(size=(2, 4, rank))}, None
     )
-    found, expected = (likelihood.sums(family, rows, each) for each in (params, dense(params)))
+    found, expected = (Likelihood(family).sums(rows, each) for each in (params, dense(params)))
     packed = np.concatenate(
         [np.diagonal(expected.grad_scale, 0, 2, 3)[..., None], expected.grad_scale @ params["loadings"]], -1
     )
@@ -200,8 +201,8 @@ def test_the_evidence_against_averaging_over_the_prior(covariance):
     fit = bm.Mixture("normal", 2, covariance=covariance, priors=bm.Priors(**priors)).fit(
         X, seed=0, draws=3000, fallback=False
     )
-    params = fit.problem.to_params(prior_draws(fit.problem, 1_000_000, rng))
-    terms = likelihood.pointwise(fit.problem.family, Rows(X), params).sum(axis=1)
+    params = fit.problem.space.to_params(prior_draws(fit.problem, 1_000_000, rng))
+    terms = fit.problem.likelihood.pointwise(Rows(X), params).sum(axis=1)
     expected = special.logsumexp(np.nan_to_num(terms, nan=-np.inf)) - np.log(len(terms))
     print(covariance, expected, fit.log_evidence(), fit.diagnostics)
     assert fit.log_evidence().value == pytest.approx(expected, abs=0.2)
@@ -209,7 +210,7 @@ def test_the_evidence_against_averaging_over_the_prior(covariance):
 
 def test_the_compiled_model_has_the_gradient_of_its_density(ais):
     problem = problem_of(ais, "factor:UCUU:1", "skew_t", 2)
-    target, rng = Target(problem), np.random.default_rng(0)
+    target, rng = MixtureDensity(problem), np.random.default_rng(0)
     position, direction = rng.normal(size=(2, 1, target.size)) / 3
     assert slope(lambda x: target(x)[0], position, direction) == pytest.approx(
         np.vecdot(target(position)[1], direction)

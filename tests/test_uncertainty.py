@@ -10,7 +10,7 @@ from support import BY_NAME
 
 import bayesmix as bm
 from bayesmix import metrics
-from bayesmix.results.partition import Partition
+from bayesmix.posterior.partition import Partition
 
 OVERLAPPING = {
     "weight": np.array([0.6, 0.4]),

@@ -49,7 +49,7 @@ float_pointer = types.CPointer(types.float64)
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    """The value as a vector, if it is not one yet."""
+    """Return the value as a vector, if it is not one yet."""
     if isinstance(value.type, ir.VectorType):
         return value
     first = builder.insert_element(DOUBLES(None), value, cgutils.int32_t(0))
@@ -106,7 +106,7 @@ def _float_to_lanes(_: Any, builder: Any, __: Any, ___: Any, value: Any) -> Any:
 
 
 def _primitive(result: Any, emit: Callable[..., Any]) -> Any:
-    """A function of lanes and masks, as a few LLVM instructions. Numbers count as lanes."""
+    """Make a function of lanes and masks, as a few LLVM instructions. Numbers count as lanes."""
 
     def typer(*kinds: Any) -> Any:
         def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
@@ -152,7 +152,7 @@ mantissa = _primitive(lanes, lambda b, x: _bits(b, x, ("and_", 2**52 - 1), ("or_
 
 @intrinsic
 def lanes_in(_: Any, buffer: Any) -> Any:
-    """A pointer to the first aligned `Lanes` of a float array, which needs one `WIDTH` to spare."""
+    """Return a pointer to the first aligned `Lanes` of a float array, which needs one `WIDTH` to spare."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start = builder.ptrtoint(context.make_array(buffer)(context, builder, values[0]).data, cgutils.intp_t)
@@ -164,7 +164,7 @@ def lanes_in(_: Any, buffer: Any) -> Any:
 
 @intrinsic
 def floats_in(_: Any, source: Any) -> Any:
-    """A pointer to the floats of a contiguous array, or to those behind a pointer to lanes."""
+    """Return a pointer to the floats of a contiguous array, or to those behind a pointer to lanes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         if isinstance(source, types.Array):
@@ -176,7 +176,7 @@ def floats_in(_: Any, source: Any) -> Any:
 
 @intrinsic
 def load(_: Any, source: Any) -> Any:
-    """The first `WIDTH` floats of a contiguous array."""
+    """Return the first `WIDTH` floats of a contiguous array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start = context.make_array(source)(context, builder, values[0]).data
@@ -216,7 +216,7 @@ def add_totals(_: Any, pointer: Any, terms: Any) -> Any:
 
 @intrinsic
 def after(_: Any, pointer: Any, count: Any) -> Any:
-    """The pointer, moved on by `count` items."""
+    """Return the pointer, moved on by `count` items."""
     return pointer(pointer, types.intp), lambda _, builder, __, values: builder.gep(values[0], [values[1]])
 
 
@@ -236,7 +236,7 @@ def put(_: Any, pointer: Any, numbers: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def get(_: Any, pointer: Any, count: Any) -> Any:
-    """The first `count` items behind a pointer, as a tuple; `count` is a literal."""
+    """Return the first `count` items behind a pointer, as a tuple; `count` is a literal."""
     result = types.UniTuple(pointer.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -254,7 +254,7 @@ def keep_alive(_: Any, buffer: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def stack_lanes(_: Any, count: Any) -> Any:
-    """Room for a constant number of `Lanes`, until the function that asks for it returns."""
+    """Make room for a constant number of `Lanes`, until the function that asks for it returns."""
 
     def emit(_: Any, builder: Any, *__: Any) -> Any:
         with builder.goto_entry_block():

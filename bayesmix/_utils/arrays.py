@@ -15,8 +15,6 @@ type Symbolic = Any
 
 type Seed = int | np.random.Generator | None
 
-SHARED = "noise", "heap"  # the shares of the background and of each point mass
-
 
 def take(params: Params, index: Any) -> Params:
     """Index the first axis of every parameter; ``None`` adds a batch axis of one."""
@@ -35,28 +33,30 @@ def outer(left: Symbolic, right: Symbolic) -> Symbolic:
     return left[..., :, None] * right[..., None, :]
 
 
-def shared(params: Params) -> Params:
-    """Pick the parameters that belong to no component."""
-    return {name: value for name, value in params.items() if name in SHARED}
+def log_sum_exp(terms: Array) -> Array:
+    """Sum over the first axis, in logs. SciPy's would add its import to every fit."""
+    highest = terms.max(axis=0)
+    shift = np.where(np.isfinite(highest), highest, 0)
+    with np.errstate(divide="ignore"):
+        return shift + np.log(np.exp(terms - shift).sum(axis=0))
 
 
-def by_component(params: Params) -> Params:
-    return {name: value for name, value in params.items() if name not in SHARED}
+def batch_size(params: Params) -> int:
+    """Count the draws or starts in a batch."""
+    return len(next(iter(params.values())))
 
 
-def group_weights(params: Params) -> Array:
-    """Those of the components, then that of the noise. `weight` itself is shares of the rest."""
-    if "noise" not in params:
-        return params["weight"]
-    noise = params["noise"][..., None]
-    return np.concatenate([params["weight"] * (1 - noise), noise], axis=-1)
+def evenly(params: Params, count: int) -> Params:
+    """Take this many evenly spaced sets from a batch, repeating some if it has fewer."""
+    return take(params, np.arange(count) * batch_size(params) // count)
 
 
-def continuous_share(params: Params) -> Array:
-    """Return the share of the rows that is left by the point masses, if there are any."""
-    return 1 - params["heap"].sum(axis=-1) if "heap" in params else np.ones(params["weight"].shape[:-1])
+def at_most(params: Params, count: int) -> Params:
+    """Take up to this many evenly spaced sets from a batch."""
+    return evenly(params, min(count, batch_size(params)))
 
 
-def overall_weights(params: Params) -> Array:
-    """Return `group_weights` as shares of all the rows, those of point masses included."""
-    return group_weights(params) * continuous_share(params)[..., None]
+def draw_labels(membership: Array, rng: np.random.Generator) -> Array:
+    """Draw labels (S, n) from memberships (S, K, n)."""
+    level = rng.random((len(membership), 1, membership.shape[2]))
+    return (membership[:, :-1].cumsum(axis=1) < level).sum(axis=1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import zip_longest
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -26,7 +27,10 @@ def card(
     verdict: tuple[bool, str, str] | None = None,
     colours: Sequence[str] = (),
 ) -> str:
-    """`verdict` is whether all is well, what that means, and details. `colours` mark the columns."""
+    """Write a table as HTML. `verdict` is whether all is well, what that means, and details.
+
+    `colours` mark the columns.
+    """
     headings = "".join(_heading(*pair) for pair in zip_longest(cells.columns, colours[: cells.shape[1]]))
     body = "".join(_row(head, row) for head, *row in cells.itertuples())
     parts = [
@@ -41,3 +45,17 @@ def card(
         parts.append(f'<div style="{style}"><b>{escape(plain)}</b> {escape(details)}</div>')
     # Without these classes, a notebook would set a name between dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Description(NamedTuple):
+    """A fit in words and cells, to be set as text or as HTML."""
+
+    title: str
+    cells: pd.DataFrame
+    notes: list[str]
+    verdict: str
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [self.title, "", self.cells.to_string(line_width=110), "", *self.notes, self.verdict]
+        )

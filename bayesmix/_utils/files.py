@@ -18,7 +18,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once the block has succeeded."""
+    """Return a path to write to, which takes the place of `path` once the block has succeeded."""
     check_writable(path)
     if path.exists() and not path.is_file():  # a pipe or a device
         yield path

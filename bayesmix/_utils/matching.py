@@ -6,7 +6,10 @@ from bayesmix._utils.arrays import Array
 
 
 def best_orders(agreement: Array, kinds: Array | None = None) -> Array:
-    """For each matrix (new label, old label), the old label of each new one. Labels keep to their kinds."""
+    """Return, for each matrix (new label, old label), the old label of each new one.
+
+    Labels keep to their kinds.
+    """
     if kinds is not None and kinds.any():
         order = np.empty(agreement.shape[:2], dtype=int)
         for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):

@@ -9,11 +9,12 @@ from typing import Any
 
 from bayesmix._utils import interrupts
 
+MIN_THREAD_WORK = 3e6  # operations, which take a few times as long as starting a thread
 _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 
 
 def cores() -> int:
-    """How many this thread may use."""
+    """Tell how many this thread may use."""
     return _cores.get() or (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
@@ -29,13 +30,16 @@ def using(count: int) -> Iterator[None]:
 
 
 def alone[R](function: Callable[..., R], *arguments: object) -> R:
-    """On one core, for the workers of a pool that shares out the cores already."""
+    """Call a function on one core, for the workers of a pool that shares out the cores already."""
     with using(1):
         return function(*arguments)
 
 
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Results in order. The workers share out the cores, and none outlives the call, so a fork is safe."""
+    """Return the results in order.
+
+    The workers share out the cores, and none outlives the call, so a fork is safe.
+    """
     items = list(items)
     workers = min(cores(), len(items))
     if workers < 2:
@@ -50,7 +54,7 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 def run_all[R](jobs: list[Callable[[], R]], executor: Any, done: Callable[[], object]) -> list[R]:
-    """Results in order, from a Dask client or a `concurrent.futures` executor, or else from threads."""
+    """Return results in order, from a Dask client or a `concurrent.futures` executor, or from threads."""
 
     def reported(result: R) -> R:
         done()
@@ -71,7 +75,7 @@ def run_all[R](jobs: list[Callable[[], R]], executor: Any, done: Callable[[], ob
             future.cancel()
 
 
-def shares(count: int, nanoseconds_each: float) -> list[slice]:
-    """Consecutive slices of independent items: one for each core, if the work repays starting threads."""
-    parts = max(min(cores(), count, int(count * nanoseconds_each / 300_000)), 1)
+def shares(count: int, operations_each: float) -> list[slice]:
+    """Cut consecutive slices of independent items: one for each core, if the work repays starting threads."""
+    parts = max(min(cores(), count, int(count * operations_each / MIN_THREAD_WORK)), 1)
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -8,6 +8,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 # Parsing every module would add a tenth of a second to each process.
 IMPORT = re.compile(rb"^\s*from bayesmix([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+DISCOVERY = re.compile(rb"iter_modules\(__path__\)")
 
 
 @cache
@@ -17,8 +18,8 @@ def _source(path: Path) -> bytes:
 
 @cache
 def _imports(path: Path) -> frozenset[Path]:
-    """Find the package's files that this one takes names from."""
-    found = set()
+    """Find the package's files that this one takes names from. A package may import all of its folder."""
+    found = set(path.parent.glob("*.py")) if DISCOVERY.search(_source(path)) else set()
     for module, names in IMPORT.findall(_source(path)):
         base = PACKAGE.joinpath(*module.decode().split("."))
         if not base.is_dir():

@@ -74,7 +74,7 @@ def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, pd.Series
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Before the work, so that none of it is lost."""
+    """Check the outputs before the work, so that none of it is lost."""
     taken = {path.resolve(): "the input file" for path in inputs if path}
     for path in filter(None, outputs):
         check_writable(path)

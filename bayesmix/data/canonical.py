@@ -18,7 +18,7 @@ GRID = 2.0**-26  # far above rounding error and far below any cluster's width, i
 
 
 def lattice_step(column: Array) -> float:
-    """The step h if the values are ``a + h * whole numbers``, as rounded measurements are; else 0."""
+    """Return the step h if the values are ``a + h * whole numbers``, as rounded measurements are; else 0."""
     levels = np.unique(column)
     if len(levels) < 3:
         return float(np.ptp(levels))
@@ -34,7 +34,7 @@ def lattice_step(column: Array) -> float:
 
 
 def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
-    """Some of the table's rows in that form, and the origin and unit that take it back."""
+    """Return some of the table's rows in that form, and the origin and unit that take it back."""
     origin = table.origin.copy()
     unit = table.unit.copy()
     grid = np.full(table.p, GRID)
@@ -65,7 +65,7 @@ def canonical(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
 
 
 def as_given(table: Table, rows: Rows) -> tuple[Table, Array, Array]:
-    """The same for a model that another form would change."""
+    """Do as `canonical` does, in the table's own units, for a model that another form would change."""
     return _sample(table, rows, table.limits, table.resolution), np.zeros(table.p), np.ones(table.p)
 
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from bayesmix.data.sources import each_block
-from bayesmix.data.table import LARGEST, Table, quote
+from bayesmix.data.convert import LARGEST
+from bayesmix.data.table import Table, quote
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median
@@ -54,7 +54,7 @@ def check_fittable(table: Table) -> None:
 
 
 def _dependent_columns(table: Table) -> np.ndarray:
-    """A mask of the columns in a linear relation that holds for every row."""
+    """Return a mask of the columns in a linear relation that holds for every row."""
     gram = np.zeros((table.p + 1, table.p + 1))
     values = table.values[table.scored]
     complete = 0
@@ -79,11 +79,14 @@ def _wild(values: np.ndarray, origin: np.ndarray, unit: np.ndarray) -> np.ndarra
 
 
 def check_no_wild_rows(table: Table, family: str) -> None:
-    """For light tails. Rows that are enough to form a component of their own are not wild."""
+    """Refuse a few far rows, for a family with light tails.
+
+    Rows that are enough to form a component of their own are not wild.
+    """
     if not _wild(table.box, table.origin, table.unit).any():
         return
     far = partial(_wild, origin=table.origin, unit=table.unit)
-    if sum(each_block(table.every_row, lambda rows: far(rows.values).any(axis=1).sum())) <= table.p:
+    if sum(table.every_row.each(lambda rows: far(rows.values).any(axis=1).sum())) <= table.p:
         end, column = np.argwhere(far(table.box))[0]
         row = table.index[table.values[:, column] == table.box[end, column]][:1]
         where = f"{table.index.name or 'Row'} {quote(row)}" if len(row) else "A row"

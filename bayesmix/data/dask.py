@@ -12,10 +12,11 @@ import pandas as pd
 from dask.utils import key_split
 
 from bayesmix._utils.arrays import Array
+from bayesmix.data.convert import as_table, is_dask
+from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.rows import Rows
-from bayesmix.data.sources import DaskRows
 from bayesmix.data.supervision import Supervision, reweighted, weight_totals, with_supervision
-from bayesmix.data.table import Heap, Table, as_table, is_copy, is_dask
+from bayesmix.data.table import Heap, Table, is_copy
 from bayesmix.errors import InputError
 
 SAMPLE_SIZES = 5000, 50_000  # the least and the most; between them, a quarter of the rows
@@ -25,7 +26,7 @@ MARK = "bayesmix: "  # starts the name of a column that holds weights or labels
 
 
 def blocks_of(data: Any) -> list[Any]:
-    """Delayed runs of whole rows."""
+    """Return delayed runs of whole rows."""
     if not isinstance(data, da.Array):
         return list(data.to_delayed())
     if data.ndim not in (1, 2):
@@ -118,7 +119,10 @@ def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
 
 
 def sampled(data: Any, marks: Supervision) -> Table:
-    """Its `whole` has only tables, until `distributed` makes blocks of rows of them."""
+    """Return a sample of a collection.
+
+    Its `DaskRows` have only tables, until `distributed` makes blocks of rows of them.
+    """
     given = {"weights": marks.weights, "labels": marks.labels}
     blocks, joined = _joined(data, given)
     known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
@@ -178,7 +182,7 @@ def _in_whole(heap: Heap, sample: Table) -> Heap:
 
 
 def _rows(block: Table, settled: Table) -> Rows:
-    """`settled` has no rows of its own."""
+    """Return a block's fitted rows. `settled` has no rows of its own."""
     marked: dict[str, Any] = {
         "values": block.values,
         "index": block.index,
@@ -197,7 +201,7 @@ def _counts(rows: Rows) -> tuple[int, float, Array]:
 
 
 def distributed(table: Table) -> Table:
-    """For a table whose settings are settled. A cluster's workers keep the rows, and remake lost ones."""
+    """Make the blocks of a settled table. A cluster's workers keep the rows, and remake lost ones."""
     table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
     assert table.distributed
     settings = replace(

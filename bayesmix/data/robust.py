@@ -42,11 +42,11 @@ class Levels(NamedTuple):
         return cls(values, np.bincount(which, frequency[present]))
 
     def _reach(self, skipped: float) -> int | None:
-        """Levels that are sure to hold this many values."""
+        """Return levels that are sure to hold this many values."""
         return int(skipped) + 1 if self.counts.dtype.kind == "i" else None
 
     def _inner(self, skipped: float) -> tuple[float, float]:
-        """The lowest and highest values that are left when this many are skipped at each end."""
+        """Return the lowest and highest values that are left when this many are skipped at each end."""
         low, high = (
             int(np.searchsorted(np.cumsum(counts[: self._reach(skipped)]), skipped, side="right"))
             for counts in (self.counts, self.counts[::-1])
@@ -101,7 +101,7 @@ class Levels(NamedTuple):
         return None
 
     def piled_up(self, end: int) -> bool:
-        """Whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
+        """Tell whether the lowest (0) or the highest (-1) value is far too common to be a measurement."""
         if len(self.values) < MIN_LEVELS:
             return False
         count = self.counts[end]

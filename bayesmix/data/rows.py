@@ -1,35 +1,69 @@
 """Rows as the sweep takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.parallel import in_threads
+
+BLOCK = 2**16  # rows, whose results take a few megabytes for each component
+
+
+class RowSource(Protocol):
+    """Rows that can be visited a block at a time, in memory or on Dask's workers."""
+
+    in_memory: ClassVar[bool]
+
+    def __len__(self) -> int: ...
+
+    @property
+    def p(self) -> int: ...
+
+    @property
+    def censored_counts(self) -> Array:
+        """Count the rows that have 0, 1, 2, ... censored cells."""
+
+    @property
+    def patterns(self) -> int:
+        """Count, roughly, the patterns of missing and censored cells."""
+
+    def each[T](self, function: Callable[["Rows"], T], count: int = 0) -> list[T]:
+        """Return the function's result for each block, in order. `count` blocks are asked for, if not 0."""
+
+    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
+        """Yield random batches of rows without end."""
 
 
 def _none() -> Array:
     return np.empty(0)
 
 
+def _no_ends() -> Array:
+    return np.empty((0, 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`weight`, `label` and `frame` may be empty, for equal weights, no labels and only plain cells."""
+    """A `RowSource` in memory. A field that does not apply is an empty array."""
 
     values: Array  # (n, p), NaN where missing
     weight: Array = field(default_factory=_none)
-    label: Array = field(default_factory=_none)  # a class, or -1
-    frame: Array = field(default_factory=lambda: np.empty((0, 0)))  # see `kernels.sweep`
-    span: int = 1  # components for each class
+    label: Array = field(default_factory=_none)  # the number of a known class, or -1
+    limits: Array = field(default_factory=_no_ends)  # (2, p); rows with missing cells need infinite ones
+    box: Array = field(default_factory=_no_ends)  # (2, p): the range of the table that was fitted
+
+    in_memory: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, chosen: Any) -> "Rows":
         weight, label = (part[chosen] if len(part) else part for part in (self.weight, self.label))
-        return Rows(self.values[chosen], weight, label, self.frame, self.span)
+        return Rows(self.values[chosen], weight, label, self.limits, self.box)
 
     @property
     def p(self) -> int:
@@ -39,22 +73,16 @@ class Rows:
     def frequency(self) -> Array:
         return self.weight if len(self.weight) else np.ones(len(self))
 
-    @cached_property
-    def allowed(self) -> Array:
-        """(n, 2): the first and the last component that each row may belong to."""
-        first = self.label[:, None] * self.span
-        return np.where(first < 0, [0, 1e9], first + np.array([0, self.span - 1]))
-
     @property
     def limited(self) -> bool:
-        return bool(np.isfinite(self.frame[:2]).any())
+        return bool(np.isfinite(self.limits).any())
 
     @property
     def side(self) -> Array:
-        """(n, p): 1 where a cell is censored below, -1 where above, and else 0."""
+        """Each cell's side (n, p): 1 where a cell is censored below, -1 where above, and else 0."""
         if not self.limited:
             return np.zeros(self.values.shape, dtype=np.int8)
-        return (self.values <= self.frame[0]).astype(np.int8) - (self.values >= self.frame[1])
+        return (self.values <= self.limits[0]).astype(np.int8) - (self.values >= self.limits[1])
 
     @cached_property
     def censored_counts(self) -> Array:
@@ -69,18 +97,18 @@ class Rows:
 
     @cached_property
     def patterns(self) -> int:
-        """About how many there are of missing and censored cells."""
+        """The rough number of patterns of missing and censored cells."""
         some = self[:: len(self) // 5000 + 1]
         return (
             max(len(np.unique(some._kinds @ np.sqrt(np.arange(2.1, 2 + self.p)))), 1)
-            if len(self.frame)
+            if len(self.limits)
             else 1
         )
 
     @cached_property
     def by_pattern(self) -> Array | None:
         """The order that brings rows of one pattern together, or None if they are together already."""
-        if not len(self.frame):
+        if not len(self.limits):
             return None
         kinds = self._kinds
         order = np.lexsort(kinds.T[kinds.any(axis=0)]) if kinds.any() else np.arange(1)
@@ -89,6 +117,13 @@ class Rows:
     @property
     def grouped(self) -> "Rows":
         return self if self.by_pattern is None else self[self.by_pattern]
+
+    def each[T](self, function: Callable[["Rows"], T], count: int = 0) -> list[T]:
+        count = count or len(self) // BLOCK + 1
+        if count == 1:
+            return [function(self)]
+        edges = [len(self) * block // count for block in range(count + 1)]
+        return in_threads(lambda block: function(self[edges[block] : edges[block + 1]]), range(count))
 
     def minibatches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
         while True:

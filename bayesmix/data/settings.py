@@ -34,7 +34,7 @@ def _step(given: Any) -> float:
 
 
 def _plain(given: Any, check: Any) -> Any:
-    """``"auto"``, False, one checked value, or a dict of them."""
+    """Return ``"auto"``, False, one checked value, or a dict of them."""
     if given is None or given is False or (isinstance(given, str) and given == "auto"):
         return given or False
     return (

@@ -2,22 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
+from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.robust import Column
-from bayesmix.data.rows import Rows
-from bayesmix.data.sources import DaskRows
+from bayesmix.data.rows import Rows, RowSource
 from bayesmix.errors import InputError
-
-MAX_COLUMNS = 1000
-LARGEST = 1e100  # so that squares and their products stay finite
-NUMERIC_OBJECTS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # as pandas infers them
 
 
 def quote(names: Any, most: int = 8) -> str:
@@ -56,8 +50,6 @@ class Table:
     resolution: Array | None = None
     heaps: tuple[Heap, ...] = ()
     integer_columns: tuple[str, ...] = ()  # those that were given as integers
-    framed: bool = False  # whether the sweep needs the frame even if all cells are plain
-    span: int = 1  # components for each cluster
     distributed: DaskRows | None = None  # if these rows are only a sample of a Dask collection
 
     @property
@@ -74,7 +66,9 @@ class Table:
         return self.form not in ("matrix", "vector")
 
     def changed(self, **settings: Any) -> "Table":
-        """With other settings for the same rows, so that their columns need not be sorted again."""
+        """Return a copy with other settings for the same rows, so that their columns need not be sorted
+        again.
+        """
         table = replace(self, **settings)
         table.__dict__["summaries"] = self.summaries
         return table
@@ -99,7 +93,7 @@ class Table:
 
     @property
     def heap_rows(self) -> Array:
-        """(H, p): where the point masses are."""
+        """The rows (H, p) at which the point masses are."""
         return np.array([heap.row for heap in self.point_masses]).reshape(-1, self.p)
 
     @cached_property
@@ -122,6 +116,16 @@ class Table:
     def scored(self) -> Array | slice:
         """The rows that the likelihood has a term for: those with a value and a weight."""
         return self._with_a_value(self.weight)
+
+    @property
+    def scored_part(self) -> "Table":
+        """The table without the rows that are not `scored`."""
+        if isinstance(self.scored, slice):
+            return self
+        parts = ("values", "index", "weight", "copies", "label")
+        return self.changed(
+            **{name: part[self.scored] for name in parts if (part := getattr(self, name)) is not None}
+        )
 
     @cached_property
     def _of_mixture(self) -> Array | slice:
@@ -150,9 +154,9 @@ class Table:
     def unit(self) -> Array:
         return np.array([column.unit for column in self.summaries])
 
-    @property
+    @cached_property
     def box(self) -> Array:
-        """(2, p): the least and the greatest value of each column."""
+        """The least and the greatest value (2, p) of each column."""
         return (
             self.distributed.box
             if self.distributed
@@ -169,7 +173,7 @@ class Table:
         return np.zeros(self.p) if self.resolution is None else self.resolution**2 / 12
 
     def unseen_log_density(self, rows: Rows) -> Array:
-        """A typical log density for each row's missing and censored cells.
+        """Return a typical log density for each row's missing and censored cells.
 
         Added to the rows' own, it lets them be ranked together in a way that does not depend on the units.
         """
@@ -177,25 +181,19 @@ class Table:
 
     def as_rows(self, values: Array, marked: Array | None = None) -> Rows:
         """Return any rows of these columns, under this table's limits and any that their own file marked."""
-        frame = self.frame
+        limits = self.ends
         if marked is not None:
-            frame[:2] = np.maximum(frame[0], marked[0]), np.minimum(frame[1], marked[1])
-        framed = self.framed or np.isfinite(frame[:2]).any() or np.isnan(values.sum())
-        return Rows(values, frame=frame) if framed else Rows(values)
-
-    @property
-    def frame(self) -> Array:
-        return np.vstack([self.ends, -np.log(np.ptp(self.box, axis=0))])
+            limits = np.array([np.maximum(limits[0], marked[0]), np.minimum(limits[1], marked[1])])
+        plain = not (np.isfinite(limits).any() or np.isnan(values.sum()))
+        return Rows(values, box=self.box) if plain else Rows(values, limits=limits, box=self.box)
 
     @cached_property
     def rows(self) -> Rows:
         """All the rows, with the weights that they have in the mixture."""
-        marks = {"weight": self._mixture_weight, "label": self.label}
-        return replace(
-            self.as_rows(self.values),
-            span=self.span,
-            **{name: mark.astype(float) for name, mark in marks.items() if mark is not None},
-        )
+        rows = self.as_rows(self.values)
+        if self._mixture_weight is not None:
+            rows = replace(rows, weight=self._mixture_weight.astype(float))
+        return rows if self.label is None else replace(rows, label=self.label)
 
     @property
     def observed(self) -> Rows:
@@ -208,8 +206,8 @@ class Table:
         return self.rows[self._of_mixture].grouped
 
     @property
-    def every_row(self) -> Rows | DaskRows:
-        """`fitted`, or the rows that it is a sample of."""
+    def every_row(self) -> RowSource:
+        """The `fitted` rows, or the rows that it is a sample of."""
         return self.distributed or self.fitted
 
     def codes(self, classes: tuple[Any, ...]) -> Array:
@@ -225,143 +223,3 @@ class Table:
                 "Give the rows to predict, predict_proba or score_samples."
             )
         return self
-
-    def difference(self, other: "Table") -> str | None:
-        """What makes likelihoods of the two tables incomparable, if anything does."""
-        named = self.named and other.named and set(self.columns) == set(other.columns)
-        order = other.columns.get_indexer(self.columns) if named else np.arange(other.p)
-        if self.p != other.p:
-            return "data"
-        pairs = {
-            "data": (self.values, other.values[:, order]),
-            "limits": (self.ends, other.ends[:, order]),
-            "weights": (self.frequency, other.frequency),
-            "heaps": (self.rows.frequency, other.rows.frequency),
-            "labels": (self.rows.label, other.rows.label),
-        }
-        if self.size != other.size and (self.distributed or other.distributed):
-            return "data"
-        return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
-
-    def like_input(self, values: Array, index: pd.Index | None = None) -> Any:
-        """Rows, in the form in which the user gave these."""
-        match self.form:
-            case "frame":
-                return pd.DataFrame(values, index, self.columns)
-            case "series":
-                return pd.Series(values[:, 0], index, name=self.columns[0])
-            case "polars":
-                return import_module("polars").DataFrame(values, schema=list(self.columns), orient="row")
-            case "arrow":
-                return import_module("pyarrow").table(list(values.T), names=list(self.columns))
-        return values[:, 0] if self.form == "vector" else values
-
-    def matching(self, data: Any) -> "Table":
-        """New rows with this table's columns, matched by name where both have names."""
-        frame, form = _as_frame(data)
-        if self.named and form in ("frame", "polars", "arrow"):
-            if missing := [name for name in self.columns if name not in list(frame.columns)]:
-                raise InputError(f"The new rows lack the fitted column {quote(missing)}.")
-            frame = frame[list(self.columns)]
-        table = _checked(frame, form)
-        if table.p != self.p:
-            hint = " Give one row as an array of shape (1, p)." if table.form == "vector" else ""
-            raise InputError(f"The fit has {self.p} columns, but the new rows have {table.p}.{hint}")
-        return table
-
-
-def is_dask(data: Any) -> bool:
-    return type(data).__module__.startswith("dask")
-
-
-def _from_polars(frame: Any) -> pd.DataFrame:
-    """Arrow, which the conversion goes through, has no integers of 128 bits."""
-    return frame.cast(
-        {name: float for name, kind in frame.schema.items() if "Int128" in str(kind)}
-    ).to_pandas()
-
-
-def as_numbers(column: pd.Series) -> pd.Series:
-    """Turn decimals, and numbers that are held as objects, into floats."""
-    if column.dtype.kind != "O" or infer_dtype(column.dropna(), skipna=True) not in NUMERIC_OBJECTS:
-        return column
-    return column.astype(object).where(column.notna(), np.nan).astype(float)
-
-
-def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
-    if is_dask(data):
-        raise InputError("This takes rows that are in memory, and not a Dask collection. Give it a part.")
-    if isinstance(data, pd.DataFrame):
-        return data, "frame"
-    if isinstance(data, pd.Series):
-        return data.to_frame(), "series"
-    library = type(data).__module__.partition(".")[0]
-    if library == "polars" and hasattr(data, "to_pandas"):
-        form = "polars" if hasattr(data, "columns") else "vector"
-        return _from_polars(data if form == "polars" else data.to_frame()), form
-    if library == "pyarrow" and hasattr(data, "column_names"):
-        return data.to_pandas(), "arrow"
-    try:
-        values = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
-    except ValueError:
-        raise InputError("The rows of the data differ in length.") from None
-    if values.ndim not in (1, 2):
-        raise InputError(
-            f"The data must be a table of shape (n,) or (n, p), not {type(data).__name__} {values.shape}."
-        )
-    return pd.DataFrame(values, copy=False), "vector" if values.ndim == 1 else "matrix"
-
-
-def as_table(data: Any) -> Table:
-    """Check that `data` is a table of numbers that are finite or missing, and copy it."""
-    return _checked(*_as_frame(data))
-
-
-def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
-    """Return the limits (2, p) that `read_table` found in cells such as ``<0.05``, if there are any.
-
-    pandas keeps them through arithmetic, which moves the cells. So each is where its marked row now is.
-    """
-    marks = frame.attrs.get("limits")
-    if not (isinstance(marks, dict) and marks):
-        return None
-    limits = np.full((2, values.shape[1]), [[-np.inf], [np.inf]])
-    for j, name in enumerate(frame.columns):
-        extremes = np.fmin.reduce(values[:, j]), np.fmax.reduce(values[:, j])
-        for end, limit in enumerate(marks.get(name, ())):
-            marked_rows = frame.index.isin(frame.attrs.get("limit_rows", {}).get(name, ((), ()))[end])
-            if limit is not None and (extremes[end] == limit or extremes[end] in values[marked_rows, j]):
-                limits[end, j] = extremes[end]
-    return limits
-
-
-def _checked(frame: pd.DataFrame, form: Any) -> Table:
-    if frame.empty:
-        raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
-    if frame.shape[1] > MAX_COLUMNS:
-        raise InputError(
-            f"The data have {frame.shape[1]} columns, and the limit is {MAX_COLUMNS}. "
-            "Each row must be one observation."
-        )
-    if frame.columns.has_duplicates:
-        raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")
-    if any(dtype.kind == "O" for dtype in frame.dtypes):
-        frame = frame.apply(as_numbers)
-    if other := [
-        name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub" and frame[name].notna().any()
-    ]:
-        raise InputError(f"Column {quote(other)} does not hold numbers. Choose the numeric columns to fit.")
-    values = np.empty(frame.shape)
-    for start in range(0, len(frame), step := 2**20 // frame.shape[1]):  # in pieces that fit in a cache
-        piece = values[start : start + step]
-        piece[:] = frame.iloc[start : start + step].to_numpy(dtype=float, na_value=np.nan)
-        if max(np.fmax.reduce(piece, None), -np.fmin.reduce(piece, None)) > LARGEST:
-            i, j = np.argwhere(np.abs(piece) > LARGEST)[0]
-            what = "an infinite value" if np.isinf(piece[i, j]) else f"{piece[i, j]:g}, past {LARGEST:g},"
-            row = f"{frame.index.name or 'row'} {quote(frame.index[[start + i]])}"
-            raise InputError(f"Column {quote([frame.columns[j]])} has {what} in {row}.")
-    values.flags.writeable = False
-    whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]
-    return Table(
-        values, frame.columns, frame.index, form, integer_columns=tuple(whole), marked=_marked(frame, values)
-    )

@@ -29,7 +29,7 @@ def names() -> list[str]:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A data set by name; `names` lists them."""
+    """Load a data set by name; `names` lists them."""
     if name not in CREDITS:
         raise InputError(f"There is no data set {name!r}. Choose from {', '.join(CREDITS)}.")
     with (files(__name__) / f"{name}.csv").open("rb") as source:

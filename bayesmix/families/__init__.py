@@ -1,28 +1,24 @@
-"""The families of components, one file each."""
+"""The families of components, one file each. A `Family` that a module here defines is found by itself."""
+
+import pkgutil
+from importlib import import_module
 
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
-from bayesmix.families.contaminated_normal import CONTAMINATED_NORMAL
-from bayesmix.families.gh import GH
-from bayesmix.families.gh_skew_t import GH_SKEW_T
-from bayesmix.families.nig import NIG
-from bayesmix.families.normal import NORMAL
-from bayesmix.families.power_exponential import POWER_EXPONENTIAL
-from bayesmix.families.sal import SAL
-from bayesmix.families.skew_normal import SKEW_NORMAL
-from bayesmix.families.skew_t import SKEW_T
-from bayesmix.families.skew_t_normal import SKEW_T_NORMAL
-from bayesmix.families.t import T
-from bayesmix.families.unrestricted_skew_normal import UNRESTRICTED_SKEW_NORMAL
-from bayesmix.families.unrestricted_skew_t import UNRESTRICTED_SKEW_T
-from bayesmix.families.variance_gamma import VARIANCE_GAMMA
 
-_ALL = (
-    *(NORMAL, T, SKEW_NORMAL, SKEW_T, UNRESTRICTED_SKEW_NORMAL, UNRESTRICTED_SKEW_T),
-    *(SAL, GH, NIG, VARIANCE_GAMMA, GH_SKEW_T),
-    *(SKEW_T_NORMAL, POWER_EXPONENTIAL, CONTAMINATED_NORMAL),
-)
-FAMILIES = {family.name: family for family in _ALL}
+NEEDING_SCIPY = "conditional", "truncated_normal"  # they define no family, and are slow to import
+
+
+def _defined_here() -> dict[str, Family]:
+    names = (module.name for module in pkgutil.iter_modules(__path__) if module.name not in NEEDING_SCIPY)
+    modules = (import_module(f"{__name__}.{name}") for name in names)
+    found = {
+        each.name: each for module in modules for each in vars(module).values() if isinstance(each, Family)
+    }
+    return dict(sorted(found.items()))
+
+
+FAMILIES = _defined_here()
 
 
 def find_family(name: str) -> Family:

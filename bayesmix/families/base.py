@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix._backend.numba import Routine
 from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
 from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
-from bayesmix.kernels.compiler import Routine
 from bayesmix.kernels.sweep import whiten_dense, whiten_low_rank
-from bayesmix.kernels.sweep.component import MAX_SHAPES
+from bayesmix.kernels.sweep.arguments import Routines
 from bayesmix.schema.laws import Gamma, Law, Normal
 from bayesmix.schema.scales import Scale, scale_of
 
@@ -50,7 +50,7 @@ class Shape:
 
 
 def constant_information(p: int, **_: Array) -> float:
-    """That of the logarithm of a parameter that sets the precision of W."""
+    """Return a row's information in the logarithm of a parameter that sets the precision of W."""
     return 0.5
 
 
@@ -58,17 +58,18 @@ DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), informati
 
 
 def half_normal_sizes(_: Any, p: Symbolic, **__: Symbolic) -> tuple[float, float, float]:
-    """Those of ``T = |U|``, as if W were 1: the true moments need not exist."""
+    """Return the sizes of ``T = |U|``, as if W were 1: the true moments need not exist."""
     return HALF_NORMAL_MEAN, HALF_NORMAL_VARIANCE, 1.0
 
 
 @dataclass(frozen=True, repr=False)
 class Family:
-    """
+    """The law of one component, as the routines that give its density and the parts that give its draws.
+
     Attributes
     ----------
     plain, censored
-        The routines `prepare` and `terms` of `kernels.component`, for rows without and with censored cells.
+        The routines `prepare` and `terms` of `kernels.sweep.component`, without and with censored cells.
     mixing
         The law of W, given the shape parameters by name. Without one, W is 1.
     shift
@@ -111,15 +112,11 @@ class Family:
     lacks: tuple[str, ...] = ()
     rule: int = 0
 
-    def __post_init__(self) -> None:
-        if len(self.shapes) + len(self.constants) > MAX_SHAPES:
-            raise ValueError(f"A family has at most {MAX_SHAPES} shape parameters and constants.")
-
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By name, so that another process has its own parts."""
+        """Pickle by name, so that another process has its own parts."""
         return _named, (self.name, self.guard, self.rule)
 
     def with_guard(self, guard: Symbolic) -> "Family":
@@ -131,7 +128,7 @@ class Family:
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        """Those of one component."""
+        """The names of the parameters of one component."""
         return ("loc", "scale", *(["skew"] if self.skewed else []), *(shape.name for shape in self.shapes))
 
     @property
@@ -151,19 +148,6 @@ class Family:
     @property
     def finer(self) -> "Family":
         return replace(self, rule=1)
-
-    def cost(self, p: int, censored: int = 0) -> float:
-        """Roughly the nanoseconds of the sweep for one row and component."""
-        by_mixing = self.shift is not None and not self.shift.has_half_normal
-        cut = censored + (0 if by_mixing else min(self.most_shifts, p))
-        each = (
-            6 * self.skewed
-            if not censored and self.most_shifts < 2
-            else 15 * cut**3
-            if cut <= 3
-            else 700 * cut
-        )
-        return 2 + p * p / 12 + each * (20 if by_mixing and censored else 1)
 
     @property
     def latent_dims(self) -> dict[str, tuple[str, ...]]:
@@ -191,7 +175,10 @@ class Family:
             self.require("missing cells")
 
     def routines(self, censored: bool, low_rank: bool) -> tuple[Routine | None, ...]:
-        """Those that the sweep calls. Each takes seconds to compile, so it waits until it is needed."""
+        """List the routines that the sweep calls.
+
+        Each takes seconds to compile, so it waits until it is needed.
+        """
         whitening = whiten_low_rank if low_rank else whiten_dense
         return (
             *self.plain,
@@ -199,10 +186,10 @@ class Family:
             *whitening.ROUTINES,
         )
 
-    def kernel(self, censored: bool, low_rank: bool) -> tuple[int, ...]:
-        """As `kernels.sweep` takes it."""
-        addresses = (routine.address if routine else 0 for routine in self.routines(censored, low_rank))
-        return *addresses, self.most_shifts, self.rule, int(low_rank)
+    def kernel(self, censored: bool, low_rank: bool) -> Routines:
+        """Return the addresses of `routines`, as the sweep takes them."""
+        addresses = [routine.address if routine else 0 for routine in self.routines(censored, low_rank)]
+        return Routines._make([*addresses, self.rule, int(low_rank)])
 
     @property
     def heavy_tailed(self) -> bool:
@@ -212,12 +199,12 @@ class Family:
     def compose(
         self, params: dict[str, Symbolic], mixing: Symbolic, half_normal: Symbolic, noise: Symbolic
     ) -> Symbolic:
-        """Y from its parts: W (..., 1), |U| (..., q) and ``N(0, scale)`` (..., p)."""
+        """Return Y from its parts: W (..., 1), |U| (..., q) and ``N(0, scale)`` (..., p)."""
         shift = params["skew"] * self.shift.latent(mixing, half_normal) if self.shift else 0
         return params["loc"] + shift + mixing**0.5 * noise
 
     def rows(self, params: dict[str, Symbolic], source: Source) -> Symbolic:
-        """One row (..., p) from each component of a batch."""
+        """Draw one row (..., p) from each component of a batch."""
         if self.construct:
             return self.construct(params, source)
         mixing = source.draw(self.mixing(**self.shape_values(params))) if self.mixing else 1.0
@@ -239,14 +226,14 @@ class Family:
         return [*self.shape_values(params).values(), *self.constants]
 
     def size_arrays(self, params: dict[str, Symbolic], p: Symbolic = None, xp: Any = np) -> list[Symbolic]:
-        """`sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
+        """Return `sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
         sizes = self.sizes(xp, params["loc"].shape[-1] if p is None else p, **self.shape_values(params))
         ones = xp.ones_like(params["weight"])
         return [size * ones for size in sizes]
 
-    def skew_matrix(self, params: Params) -> Array:
-        """Delta, of shape (..., p, q)."""
-        return self.shift.matrix(params["skew"]) if self.shift else np.empty((*params["loc"].shape, 0))
+    def skew_matrix(self, params: dict[str, Symbolic], xp: Any = np) -> Symbolic:
+        """Return Delta (..., p, q)."""
+        return self.shift.matrix(params["skew"], xp) if self.shift else xp.zeros((*params["loc"].shape, 0))
 
     def centre(self, params: Params) -> Array:
         if not self.skewed:
@@ -255,7 +242,7 @@ class Family:
 
     @np.errstate(all="ignore")
     def moments(self, params: Params) -> tuple[Array, Array]:
-        """Each column's mean and variance, which are not finite where they do not exist."""
+        """Return each column's mean and variance, which are not finite where they do not exist."""
         if self.own_moments:
             return self.own_moments(params)
         law = self.mixing(**self.shape_values(params)) if self.mixing else None

@@ -23,7 +23,7 @@ class LatentDraws(NamedTuple):
 def _cut_normal(
     z: Array, a: Array, own: int, law: Any, plain: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """W, and ``T/sqrt(W)`` for a T of which the first `own` entries are half-normal and the rest flat."""
+    """Return W, and ``T/sqrt(W)`` for a T whose first `own` entries are half-normal and the rest flat."""
     prior = np.arange(a.shape[2]) < own
     covariance = inverse(np.diag(prior) + a.mT @ a)
     mean = np.matvec(covariance, np.vecmat(z, a))
@@ -40,7 +40,7 @@ def _cut_normal(
 def _draw_alike(
     family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator
 ) -> LatentDraws:
-    """For rows that have equally many censored cells, which stand at their limits."""
+    """Draw the latents of rows that have equally many censored cells, which stand at their limits."""
     n, p = rows.shape
     present = ~np.isnan(rows)
     censored = int(np.count_nonzero(side[0]))
@@ -84,7 +84,10 @@ def _draw_alike(
 def draw_latents(
     family: Family, rows: Array, side: Array, params: Params, rng: np.random.Generator
 ) -> LatentDraws:
-    """For rows (n, p) that each have one component's parameters. `side` is as in `data.rows.Rows`."""
+    """Draw the latents of rows (n, p) that each have one component's parameters.
+
+    `side` is as in `data.rows.Rows`.
+    """
     n, p = rows.shape
     censored = np.count_nonzero(side, axis=1)
     q = min(family.most_shifts, p) if family.shift and family.shift.has_half_normal else 0

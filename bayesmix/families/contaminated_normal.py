@@ -18,6 +18,7 @@ from bayesmix.kernels.sweep.component import (
     CENSORED,
     DISTANCE,
     LOG_DENSITY,
+    MIN_SCORES,
     PRECISION,
     PREPARE,
     SCORE,
@@ -29,7 +30,7 @@ from bayesmix.kernels.sweep.component import (
 from bayesmix.schema.laws import Beta, LogNormal
 
 HEAD = 6
-SLOTS = SHIFT + 2 * MOST + SQUARE
+SLOTS = MIN_SCORES + SHIFT + 2 * MOST + SQUARE
 normal_prepare = truncated.prepare_normal.by_name
 normal_terms = truncated.terms.by_name
 
@@ -43,7 +44,7 @@ def _prepare(constants: Pointer, plain: float, q: int, shape: Pointer) -> None:
 
 @inline
 def _mix(row: Pointer, constants: Pointer, good: Lanes, bad: Lanes, bad_distance: Lanes) -> Lanes:
-    """From the standard normal's log densities at the row and at the row over sqrt(W). Returns P(bad)."""
+    """Mix the standard normal's log densities at the row and at the row over sqrt(W). Returns P(bad)."""
     plain, share, per_w, log_good, log_bad = get(constants, 5)
     good = good + log_good
     bad = bad + log_bad
@@ -51,7 +52,7 @@ def _mix(row: Pointer, constants: Pointer, good: Lanes, bad: Lanes, bad_distance
     chance = where(bad > good, 1.0, odds) / (1.0 + odds)
     row[LOG_DENSITY] = maximum(good, bad) + log(1.0 + odds)
     row[SCORE] = (chance - share) * (1 / (share * (1 - share)))
-    row[SCORE + 1] = chance * (bad_distance - plain) * (per_w / 2)
+    row[SCORE - 1] = chance * (bad_distance - plain) * (per_w / 2)
     row[PRECISION] = 1.0 + chance * (per_w - 1)
     return chance
 
@@ -78,7 +79,7 @@ def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: P
 def terms_censored(row: Pointer, constants: Pointer) -> None:
     q = int(constants[5])
     per_root = math.sqrt(constants[2])
-    bad = stack_lanes(SLOTS)
+    bad = after(stack_lanes(SLOTS), MIN_SCORES)
     distance = bad[DISTANCE] = constants[2] * row[DISTANCE]
     for i in range(q):
         bad[SHIFT + q + i] = per_root * row[SHIFT + q + i]

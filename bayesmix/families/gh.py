@@ -36,7 +36,7 @@ def mixing(index: Symbolic, concentration: Symbolic) -> GeneralizedInverseGaussi
 
 
 def sizes(xp: Any, p: Any, index: Symbolic, concentration: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
-    """Close to the mean and variance of W, and exact at index -1/2, without a Bessel function."""
+    """Return sizes near the mean and variance of W, and exact at index -1/2, without a Bessel function."""
     mean = xp.exp(xp.arcsinh((index + 0.5) / concentration))
     return mean, mean**2 / xp.sqrt((index + 0.5) ** 2 + concentration**2), mean
 

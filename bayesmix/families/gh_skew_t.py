@@ -33,7 +33,7 @@ def prepare_censored(constants: Pointer, p: int, q: int, shape: Pointer, gram: P
 
 
 def sizes(_: Any, p: Any, df: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
-    """Those of W for a large df: the true moments need not exist."""
+    """Return the sizes of W for a large df: the true moments need not exist."""
     return 1.0, 2 / df, 1.0
 
 

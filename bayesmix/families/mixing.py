@@ -15,7 +15,10 @@ class InverseGamma(NamedTuple):
     beta: Symbolic
 
     def given(self, p: Array, distance: Array, squared_skew: Array | None) -> Any:
-        """Given a row at this squared distance. `squared_skew` is None where T is not W."""
+        """Return the law of W given a row at this squared distance.
+
+        `squared_skew` is None where T is not W.
+        """
         if squared_skew is None:
             return InverseGamma(self.alpha + p / 2, self.beta + distance / 2)
         return GeneralizedInverseGaussian(-self.alpha, 2 * self.beta, NO_PSI).given(p, distance, squared_skew)
@@ -35,7 +38,7 @@ class GeneralizedInverseGaussian(NamedTuple):
     psi: Symbolic
 
     def given(self, p: Array, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
-        """Given a row at this squared distance, where T is W."""
+        """Return the law of W given a row at this squared distance, where T is W."""
         return GeneralizedInverseGaussian(self.index - p / 2, self.chi + distance, self.psi + squared_skew)
 
     def moment(self, power: float) -> Array:

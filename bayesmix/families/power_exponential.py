@@ -14,21 +14,11 @@ from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.families.base import INSTEAD, Family, Shape
 from bayesmix.families.mixing import Gamma
 from bayesmix.families.source import Source
-from bayesmix.kernels.compiler import inline, routine
-from bayesmix.kernels.special.elementary import LOG_2, exp, log
+from bayesmix.kernels.compiler import routine
+from bayesmix.kernels.special.elementary import LOG_2, digamma, exp, log
 from bayesmix.kernels.sweep.component import DISTANCE, LOG_DENSITY, PRECISION, PREPARE, SCORE, TERMS
 from bayesmix.schema.laws import LogNormal
 from bayesmix.schema.scales import scale_of
-
-
-@inline
-def _digamma(x: float) -> float:
-    value = 0.0
-    while x < 20:
-        value = value - 1 / x
-        x = x + 1
-    u = 1 / (x * x)
-    return value + math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
 
 
 @routine(PREPARE)
@@ -36,7 +26,7 @@ def prepare(constants: Pointer, p: int, q: int, shape: Pointer, squared_skew: Po
     power = shape[0]
     a = p / (2 * shape[0])
     constant = math.lgamma(1 + p / 2) - p / 2 * math.log(math.pi) - math.lgamma(1 + a) - a * LOG_2
-    put(constants, (power, constant, a / power * (_digamma(1 + a) + LOG_2)))
+    put(constants, (power, constant, a / power * (digamma(1 + a) + LOG_2)))
 
 
 @routine(TERMS)
@@ -51,7 +41,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
 
 
 def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
-    """A uniform direction, at a distance for which ``d^power`` is a gamma variable."""
+    """Draw a uniform direction, at a distance for which ``d^power`` is a gamma variable."""
     noise = source.noise()
     power = params["power"]
     distance = source.draw(Gamma(source.p / (2 * power), 0.5)) ** (1 / power[..., None])
@@ -67,7 +57,7 @@ def moments(params: Params) -> tuple[Array, Array]:
 
 
 def sizes(_: Any, p: Symbolic, power: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
-    """A typical squared distance, over p."""
+    """Return as W's size a typical squared distance, over p."""
     return 0.0, 0.0, (p / power) ** (1 / power) / p
 
 

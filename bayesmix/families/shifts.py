@@ -1,6 +1,7 @@
 """The three ways in which a family is skewed: what T is in ``loc + Delta T``."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,16 +21,28 @@ class Shift:
     def latent(self, mixing: Symbolic, half_normal: Symbolic) -> Symbolic:
         return mixing**0.5 * half_normal
 
-    def matrix(self, skew: Array) -> Array:
-        """Delta, (..., p, q)."""
+    def matrix(self, skew: Symbolic, xp: Any = np) -> Symbolic:
+        """Return Delta (..., p, q)."""
         return skew[..., None]
 
+    def columns(self, p: int) -> Array:
+        """Return the column of Delta that each entry of `skew` stands in."""
+        return np.zeros(p, dtype=int)
+
+    def pullback(self, grad_delta: Array) -> Array:
+        """Return the gradient in `skew`, from the one in Delta."""
+        p = grad_delta.shape[-2]
+        return grad_delta[..., np.arange(p), self.columns(p)]
+
     def slant_sd(self, p: int) -> float:
-        """Of the default prior. The length is about 2 for every p, or wide tables would expect extremes."""
+        """Return the default prior's sd.
+
+        The length is about 2 for every p, or wide tables would expect extremes.
+        """
         return 2 / math.sqrt(p)
 
     def slant_of(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
-        """The inverse of `split_skew`, but for a slant that is cut to `longest`."""
+        """Invert `split_skew`, but for a slant that is cut to `longest`."""
         matrix = rest + centred * direction[..., :, None] * direction[..., None, :]
         white = np.matvec(whitener(matrix), direction)
         length = np.linalg.norm(white, axis=-1, keepdims=True) + 1e-300
@@ -52,8 +65,11 @@ class UnrestrictedShift(Shift):
     most = most_features = 10
     split_skew = SPLIT_EACH_SKEW
 
-    def matrix(self, skew: Array) -> Array:
-        return skew[..., None] * np.eye(skew.shape[-1])
+    def matrix(self, skew: Symbolic, xp: Any = np) -> Symbolic:
+        return skew[..., None] * xp.eye(skew.shape[-1])
+
+    def columns(self, p: int) -> Array:
+        return np.arange(p)
 
     def slant_sd(self, p: int) -> float:
         return 1.0

@@ -53,7 +53,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
 
 
 def construct(params: dict[str, Symbolic], source: Source) -> Symbolic:
-    """A draw from the t law, which is reflected in `loc` with probability ``1 - Phi(b)``."""
+    """Draw from the t law, and reflect in `loc` with probability ``1 - Phi(b)``."""
     skew = params["skew"]
     pulled = source.solve(params["skew"])
     offset = source.draw(student_mixing(params["df"])) ** 0.5 * (source.noise() + skew * source.normal(1))

@@ -1,4 +1,4 @@
-"""The randomness that a family's rows are built from. `graph.draws` has the same for PyTensor."""
+"""The randomness that a family's rows are built from. `pymc.draws` has the same for PyTensor."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -18,13 +18,13 @@ class Source(Protocol):
     def normal(self, count: Symbolic) -> Symbolic: ...
 
     def draw(self, law: Any) -> Symbolic:
-        """From a law of `families.mixing`."""
+        """Draw from a law of `families.mixing`."""
 
     def noise(self) -> Symbolic:
-        """``N(0, scale)``."""
+        """Draw ``N(0, scale)``."""
 
     def solve(self, vector: Symbolic) -> Symbolic:
-        """The inverse of `scale`, times a vector."""
+        """Return the inverse of `scale`, times a vector."""
 
 
 @dataclass

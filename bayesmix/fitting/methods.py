@@ -2,40 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix._utils.arrays import Params, take
-from bayesmix.data import heaps
 from bayesmix.data.checks import check_no_wild_rows
-from bayesmix.data.table import Table, is_dask
+from bayesmix.data.convert import is_dask
+from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
-from bayesmix.inference.diagnostics import OptimiserDiagnostics
+from bayesmix.inference.advi import approximate_modes
 from bayesmix.inference.em.rivals import find_rival
 from bayesmix.inference.em.search import Maximum, maximise
 from bayesmix.inference.em.starts import relaxed
-from bayesmix.inference.evidence import combined
-from bayesmix.inference.modes.peaks import find_peaks
-from bayesmix.inference.modes.search import Mode, approximate_modes, sample_modes
+from bayesmix.inference.mcmc.latent import sample_with_latents
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.modes.from_em import climb_from, find_peaks
+from bayesmix.inference.modes.search import sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.target import Target
+from bayesmix.model import point_masses
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
+from bayesmix.posterior.diagnostics import OptimiserDiagnostics
+from bayesmix.posterior.modes import Mode, probabilities
+from bayesmix.results.estimate import Estimate
 from bayesmix.results.fit import Fit
 from bayesmix.results.laplace import Laplace
 from bayesmix.results.maximum import MaximumLikelihood
-from bayesmix.results.posterior import Posterior
+from bayesmix.results.posterior import MixturePosterior
 from bayesmix.schema.scales import reported, scale_of
 from bayesmix.structures.settings import Subspace
 from bayesmix.structures.subspace import best_ranks
 
-DOUBTFUL_MODE = 0.05  # the probability from which a rival mode must pass its diagnostics too
-
 
 class Start(NamedTuple):
-    """Every method begins with EM."""
+    """EM's result, from which the package's own models start the other engines."""
 
     fit: Fit
     candidates: Params  # its best fits, the winner first
@@ -65,10 +68,10 @@ def maximum_likelihood(
     hints: Params | None = None,
     engine: Callable[..., Maximum] = maximise,
 ) -> Start:
-    """`hints` are further starts, such as the fits of another structure."""
-    options.check_size(problem.prior_layout.size)
+    """Fit a problem by EM. `hints` are further starts, such as the fits of another structure."""
+    options.check_size(problem.space.prior_layout.size)
     options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
-    if not (problem.family.heavy_tailed or problem.noise or options.trim):
+    if not (problem.family.heavy_tailed or problem.gate.n_outside or options.trim):
         check_no_wild_rows(problem.table, problem.family.name)
     if isinstance(model.covariance, Subspace) and model.covariance.undecided:
         model, hints = _with_dimensions(model, problem.table, options, runtime)
@@ -77,15 +80,17 @@ def maximum_likelihood(
     best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
     maximum = MaximumLikelihood.at(problem, best, options.trim, found.degenerate)
-    params = take(reported(best), 0) | heaps.best_shares(problem.table)
+    params = take(reported(best), 0) | point_masses.best_shares(problem.table)
     rival = find_rival(problem, found.candidates, found.behind)
-    return Start(Fit(model, problem, "em", params, maximum, diagnostics, rival=rival), found.candidates)
+    estimates = (Estimate(params, diagnostics),)
+    fit = Fit(estimates=estimates, method="em", model=model, problem=problem, maximum=maximum, rival=rival)
+    return Start(fit, found.candidates)
 
 
 @np.errstate(all="ignore")
-def _target(start: Start) -> Target:
+def _target(start: Start) -> MixtureDensity:
     problem = start.fit.problem
-    return Target(problem.centred_on(take(relaxed(problem, take(start.candidates, slice(1))), 0)))
+    return MixtureDensity(problem.centred_on(take(relaxed(problem, take(start.candidates, slice(1))), 0)))
 
 
 def _em(start: Start, options: EMOptions, runtime: Runtime) -> Fit:
@@ -100,68 +105,47 @@ def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
     behind = [
         np.inf if peak.diagnostics.degenerate else peaks[0].log_density - peak.log_density for peak in peaks
     ]
+    params = take(reported(take(found, [0])), 0) | point_masses.best_shares(problem.table)
+    estimate = Estimate(params, peaks[0].diagnostics, laplace=Laplace.at(target, peaks[0].position, problem))
     return replace(
-        start.fit,
-        method="map",
-        params=take(reported(take(found, [0])), 0) | heaps.best_shares(problem.table),
-        diagnostics=peaks[0].diagnostics,
-        laplace=Laplace.at(target, peaks[0].position, problem),
-        rival=find_rival(problem, found, np.array(behind)),
+        start.fit, method="map", estimates=(estimate,), rival=find_rival(problem, found, np.array(behind))
     )
 
 
-def _with_draws(fit: Fit, target: Target, modes: list[Mode], rng: np.random.Generator) -> Fit:
-    table = fit.problem.table
+def _estimate(target: MixtureDensity, mode: Mode, probability: float, rng: np.random.Generator) -> Estimate:
+    """Take a mode's draws out of the sampler's coordinates and its chart."""
+    table = target.problem.table
+    positions = mode.positions.reshape(-1, target.size)
+    plain = replace(target.problem, basis=None)
+    values = plain.coordinates.in_basis(target.values(positions), target.problem.space)
+    values |= point_masses.draw_shares(table, len(positions), rng)
+    posterior = MixturePosterior(values, mode.statistics, mode.mass, problem=plain)
+    central = reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1]))
+    params = take(central, 0) | point_masses.best_shares(table)
+    return Estimate(params, mode.diagnostics, posterior, probability=probability)
 
-    def single(mode: Mode) -> Fit:
-        positions = mode.positions.reshape(-1, target.size)
-        plain = replace(target.problem, basis=None)
-        values = plain.in_basis(target.values(positions), target.problem) | heaps.draw_shares(
-            table, len(positions), rng
-        )
-        posterior = Posterior(plain, values, mode.statistics, mode.mass)
-        central = take(
-            reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1])), 0
-        )
-        return replace(
-            fit,
-            params=central | heaps.best_shares(table),
-            posterior=posterior,
-            diagnostics=mode.diagnostics,
-            rival=None,
-        )
 
-    if not modes:
-        raise FitError("no chain stayed in any mode")
-    if len(modes) == 1:
-        return single(modes[0])
-    shares = combined([mode.mass for mode in modes if mode.mass])[1]
-    each = tuple(replace(single(mode), probability=float(share)) for mode, share in zip(modes, shares))
-    rivals = tuple(
-        f"In mode {number}: {problem}"
-        for number, rival in enumerate(each)
-        if number and rival.probability >= DOUBTFUL_MODE
-        for problem in rival.diagnostics.problems[:1]
-    )
-    return replace(
-        each[0],
-        several_modes=each,
-        probability=1.0,
-        diagnostics=replace(each[0].diagnostics, elsewhere=rivals),
-    )
+def _with_draws(
+    start: Start, method: str, target: MixtureDensity, modes: list[Mode], rng: np.random.Generator
+) -> Fit:
+    estimates = tuple(_estimate(target, mode, share, rng) for mode, share in zip(modes, probabilities(modes)))
+    return replace(start.fit, method=method, estimates=estimates, rival=None)
 
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     target = _target(start)
-    modes = sample_modes(target, find_peaks(target, start.candidates), options, runtime)
-    sampled = Target(replace(target.problem, latent=options.latent))
-    return _with_draws(replace(start.fit, method="nuts"), sampled, modes, runtime.rng)
+    peaks = find_peaks(target, start.candidates)
+    if options.latent:
+        joint, mode = sample_with_latents(target, peaks[0].position, options, runtime)
+        return _with_draws(start, "nuts", joint, [mode], runtime.rng)
+    modes = sample_modes(target, peaks, partial(climb_from, target), options, runtime)
+    return _with_draws(start, "nuts", target, modes, runtime.rng)
 
 
 def _advi(start: Start, options: ADVIOptions, runtime: Runtime) -> Fit:
     target = _target(start)
     modes = approximate_modes(target, find_peaks(target, start.candidates), options, runtime)
-    return _with_draws(replace(start.fit, method="advi"), target, modes, runtime.rng)
+    return _with_draws(start, "advi", target, modes, runtime.rng)
 
 
 class Method(NamedTuple):

@@ -1,24 +1,48 @@
 """ADVI: the normal law in the sampler's coordinates that maximises the evidence lower bound.
 
 It starts from Laplace's approximation and takes natural-gradient steps. They use only the path
-derivative, whose noise vanishes where the posterior is normal, so few draws are needed.
+derivative, whose noise vanishes where the posterior is normal, so few draws are needed. The step rule is the
+package's own, and not that of PyMC's ADVI.
+
+References
+----------
+Kucukelbir et al. (2017), Automatic differentiation variational inference, JMLR 18.
+Roeder, Wu and Duvenaud (2017), Sticking the landing, NeurIPS 30.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from bayesmix._backend.arviz import pareto_k
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import FitError
-from bayesmix.inference.diagnostics import MAX_PARETO_K, VariationalDiagnostics, pareto_k
-from bayesmix.inference.gaussian import Gaussian
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.modes.peaks import Peak
+from bayesmix.inference.modes.search import MAX_BASINS, find_basins, weighed
 from bayesmix.inference.options import ADVIOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.target import Target
+from bayesmix.posterior import evidence
+from bayesmix.posterior.diagnostics import MAX_PARETO_K, VariationalDiagnostics
+from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.modes import Mode
+from bayesmix.posterior.regions import Basin, Region
 
 PAIRS = 4  # of antithetic draws in a step
-FIRST_ROUND = 20  # steps
-# rows
+FIRST_ROUND = 20  # steps, whose average is steady enough to compare with the next round's
+MAX_RATE = 0.4  # of a natural-gradient step, which at 1 would be Newton's
+STABLE_RATE = 3  # times PAIRS/size; from about 8, noise in the root feeds on itself
+# One wild gradient must not throw the law far. These bound a step, in units of the law's own spread.
+MAX_MOVE = 2
+MAX_STRETCH = 0.7
+MAX_LOG_STRETCH = 0.3  # of each sd of a mean-field law
+SHRINK = 0.9  # of a law that reaches where the density is not finite
+# A round whose change is over this share of the last one's is noise, so the rate falls by DECAY.
+STALLED = 0.5
+DECAY = 0.6
+OTHER_BASIN = 2  # squared distance for each coordinate; a law's own draws are at about 1
+WEIGHING_DRAWS = 1000  # for each mode's integral, which then gives its share to a few percent
+# From this many rows, a batch saves more than its noise costs.
 MINIBATCH_FROM = 30_000
 BATCH_SIZE = 8192
 JUDGED = 400  # draws on which Pareto k is first estimated, with an error of about 0.15
@@ -26,9 +50,9 @@ EVEN_RATIOS = 1.0  # sd of the log importance ratios, below which the law is wit
 
 
 def _minibatch_gradient(
-    target: Target, mode: Array, size: int, rng: np.random.Generator
+    target: MixtureDensity, mode: Array, size: int, rng: np.random.Generator
 ) -> Callable[[Array], Array]:
-    """An unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
+    """Return an unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
     rows = target.rows
     prior = target.prior
     at_mode = target(mode[None])[1]
@@ -51,12 +75,15 @@ def _step(
     rate: float,
     rng: np.random.Generator,
 ) -> Gaussian:
-    """`laplace` is given for a mean-field law, whose own root is too poor a metric to move the mean by."""
+    """Take one step.
+
+    `laplace` is given for a mean-field law, whose own root is too poor a metric to move the mean by.
+    """
     z = rng.normal(size=(PAIRS, len(law.mean)))
     z = np.vstack([z, -z])
     slopes = gradient(law.mean + z @ law.root)
     if not np.isfinite(slopes).all():
-        return law._replace(root=0.9 * law.root)
+        return law._replace(root=SHRINK * law.root)
     surprise = slopes @ law.root.T + z
     metric = law.root if laplace is None else laplace
     move = rate * metric @ slopes.mean(axis=0)
@@ -65,13 +92,15 @@ def _step(
         left = np.vstack([surprise, z]) * rate / (4 * len(z))
         right = np.vstack([z, surprise])
         length = np.sqrt(np.sum((left @ left.T) * (right @ right.T)))
-        root = law.root + left.T @ (right @ law.root) / max(1, length / 0.7)
+        root = law.root + left.T @ (right @ law.root) / max(1, length / MAX_STRETCH)
     else:
-        root = law.root * np.exp(np.clip(rate * (surprise * z).mean(axis=0) / 2, -0.3, 0.3))
-    return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / 2), root)
+        root = law.root * np.exp(
+            np.clip(rate * (surprise * z).mean(axis=0) / 2, -MAX_LOG_STRETCH, MAX_LOG_STRETCH)
+        )
+    return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / MAX_MOVE), root)
 
 
-def _log_ratios(target: Target, law: Gaussian, draws: Array) -> Array:
+def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
     """Return the logs of the draws' importance ratios, those that are finite."""
     logs = target(draws)[0] - law.log_density(draws)
     if np.isfinite(logs).mean() < 0.5:
@@ -79,7 +108,7 @@ def _log_ratios(target: Target, law: Gaussian, draws: Array) -> Array:
     return logs[np.isfinite(logs)]
 
 
-def _judged(target: Target, law: Gaussian, draws: Array) -> tuple[float, float]:
+def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
     """Estimate the ELBO and Pareto k. A high k of nearly equal ratios may be noise, and gets every draw."""
     logs = _log_ratios(target, law, draws[:JUDGED])
     if pareto_k(logs) > MAX_PARETO_K and logs.std() < EVEN_RATIOS:
@@ -88,9 +117,9 @@ def _judged(target: Target, law: Gaussian, draws: Array) -> tuple[float, float]:
 
 
 def approximate(
-    target: Target, start: Gaussian, options: ADVIOptions, runtime: Runtime
+    target: MixtureDensity, start: Gaussian, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, Array, VariationalDiagnostics]:
-    """From Laplace's approximation: the law, draws from it, and its diagnostics."""
+    """Improve on Laplace's approximation, and return the law, draws from it and its diagnostics."""
     rng = runtime.rng
     n = len(target.rows)
     mode, laplace = start
@@ -100,7 +129,7 @@ def approximate(
     )
     root = np.diag(1 / np.linalg.norm(np.linalg.inv(laplace), axis=1)) if options.mean_field else laplace
     law = average = Gaussian(mode, root)
-    rate = min(0.4, 3 * PAIRS / target.size)  # from about 8 PAIRS/size, noise in the root feeds on itself
+    rate = min(MAX_RATE, STABLE_RATE * PAIRS / target.size)
     length = max(FIRST_ROUND, int(2 / rate))
     steps = 0
     change = np.inf
@@ -118,10 +147,33 @@ def approximate(
             last_change = change
             change = average.divergence(previous) if length >= FIRST_ROUND else np.inf
             steps += length
-            if change > 0.5 * last_change:  # noise, not progress
-                rate = 0.6 * rate
+            if change > STALLED * last_change:
+                rate = DECAY * rate
                 length = 2 * length
 
     draws = average.draw(options.draws, rng)
     converged = bool(change <= options.tol)
     return average, draws, VariationalDiagnostics(converged, steps, *_judged(target, average, draws))
+
+
+def approximate_modes(
+    target: MixtureDensity, peaks: list[Peak], options: ADVIOptions, runtime: Runtime
+) -> list[Mode]:
+    """Approximate the posterior near each peak that an earlier approximation does not cover."""
+    basins: list[Basin] = []
+    modes = []
+    for start in find_basins(target, peaks)[:MAX_BASINS]:
+        if all(basin.distance(start.law.mean[None])[0] > OTHER_BASIN * target.size for basin in basins):
+            law, draws, diagnostics = approximate(target, start.law, options, runtime)
+            if all(basin.distance(law.mean[None])[0] > OTHER_BASIN * target.size for basin in basins):
+                basins.append(Basin.of(target, law))
+                modes.append(Mode(draws[None], {}, diagnostics))
+    if len(modes) > 1:
+        regions = (Region(tuple(basins), (own,)) for own in range(len(basins)))
+        modes = [
+            mode._replace(
+                mass=evidence.importance(target, region, mode.positions[0], WEIGHING_DRAWS, runtime.rng)
+            )
+            for mode, region in zip(modes, regions)
+        ]
+    return weighed(target, modes)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from bayesmix._utils.arguments import check_between, check_flag, check_integer
 from bayesmix.errors import InputError
 
+MIN_CHAIN_DRAWS = 8  # that R-hat can be computed from
+MIN_TUNE = 20  # steps in which a step size settles
 # Far past any use, and so a slip that would otherwise exhaust the memory or never end.
 MAX_STARTS = 10_000
 MAX_CHAINS = 1000
@@ -63,9 +65,9 @@ class NUTSOptions:
         check_flag("latent", self.latent)
         check_integer("chains", self.chains, 1, MAX_CHAINS)
         if self.tune is not None:
-            check_integer("tune", self.tune, 20, MAX_DRAWS)
+            check_integer("tune", self.tune, MIN_TUNE, MAX_DRAWS)
         if self.draws is not None:
-            check_integer("draws", self.draws, 8, MAX_DRAWS)
+            check_integer("draws", self.draws, MIN_CHAIN_DRAWS, MAX_DRAWS)
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
 

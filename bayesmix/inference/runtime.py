@@ -36,7 +36,7 @@ class Runtime:
         return cls(generator(seed), cores, progress)
 
     def bar(self, description: str, total: int | None, unit: str) -> Any:
-        """A bar of plain text, which works in a terminal and in every notebook without widgets."""
+        """Return a bar of plain text, which works in a terminal and in every notebook without widgets."""
         from tqdm import tqdm
 
         stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr

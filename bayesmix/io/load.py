@@ -4,25 +4,26 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesmix._utils.arrays import Params
-from bayesmix.data.sources import DaskRows
+from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.table import Heap, Table
 from bayesmix.errors import InputError
-from bayesmix.inference.diagnostics import Diagnostics
 from bayesmix.inference.em.rivals import Rival
-from bayesmix.inference.evidence import LogIntegral
 from bayesmix.mixture import Mixture
 from bayesmix.model.priors import Priors
+from bayesmix.posterior.diagnostics import Diagnostics
+from bayesmix.posterior.evidence import LogIntegral
+from bayesmix.results.estimate import Estimate
 from bayesmix.results.fit import Fit
 from bayesmix.results.laplace import Laplace
 from bayesmix.results.maximum import MaximumLikelihood
-from bayesmix.results.posterior import Posterior
+from bayesmix.results.posterior import MixturePosterior
 from bayesmix.results.writing import FORMAT, GROUP, TABLE_ARRAYS, digest
 from bayesmix.schema.laws import Law
 
@@ -31,8 +32,13 @@ def _one_of(base: Any, name: str, arguments: dict[str, Any]) -> Any:
     return {kind.__name__: kind for kind in base.__subclasses__()}[name](**arguments)
 
 
+def _law(kind: str, saved: dict[str, Any]) -> Law:
+    given = {name: _law(*value["law"]) if isinstance(value, dict) else value for name, value in saved.items()}
+    return cast(Law, _one_of(Law, kind, given))
+
+
 def _priors(saved: dict[str, Any]) -> Priors:
-    return Priors(**{name: _one_of(Law, *law) for name, law in saved.items()})
+    return Priors(**{name: _law(*law) for name, law in saved.items()})
 
 
 def _level(dtype: str, labels: list[Any]) -> pd.Index:
@@ -84,15 +90,13 @@ def _restored(arrays: Params, version: int) -> Fit:
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
     if whole := names.get("whole"):
         given["distributed"] = DaskRows(whole["n"], whole["size"], np.array(whole["box"]))
-    problem = model.problem(
-        Table(**given, form=names["form"], framed=model.noise, span=model.n_subcomponents)
-    )
+    problem = model.problem(Table(**given, form=names["form"]))
     # The priors and the guard that were used, and not today's defaults.
     problem = replace(
         problem, family=problem.family.with_guard(saved["guard"]), given_priors=_priors(saved["priors"])
     )
 
-    def mode(number: int, own: dict[str, Any]) -> Fit:
+    def mode(number: int, own: dict[str, Any]) -> Estimate:
         groups = {
             group: {name: arrays[f"mode_{number}.{group}.{name}"] for name in named}
             for group, named in own["groups"].items()
@@ -100,32 +104,28 @@ def _restored(arrays: Params, version: int) -> Fit:
         kind, figures = own["diagnostics"]
         mass = LogIntegral(*own["mass"]) if own["mass"] else None
         sampled = replace(problem, latent=saved["latent"])
-        return Fit(
-            model,
-            problem,
-            saved["method"],
-            groups["params"],
-            MaximumLikelihood(**saved["maximum"]),
-            _one_of(Diagnostics, kind, figures | {"elsewhere": ()}),
-            posterior=Posterior(sampled, groups["values"], groups["statistics"], mass)
-            if "values" in groups
-            else None,
-            laplace=Laplace(groups["laplace"], mass) if "laplace" in groups and mass else None,
-            fallback=saved["fallback"],
-            probability=own["probability"],
-            holds_log_likelihood=saved["holds_log_likelihood"],
-            rival=Rival(*saved["rival"]) if saved["rival"] else None,
-        )
+        posterior = laplace = None
+        if "values" in groups:
+            posterior = MixturePosterior(groups["values"], groups["statistics"], mass, problem=sampled)
+        if "laplace" in groups and mass:
+            laplace = Laplace(groups["laplace"], mass)
+        diagnostics = _one_of(Diagnostics, kind, figures | {"elsewhere": ()})
+        return Estimate(groups["params"], diagnostics, posterior, laplace, own["probability"])
 
-    modes = tuple(mode(number, own) for number, own in enumerate(saved["modes"]))
-    diagnostics = replace(modes[0].diagnostics, elsewhere=tuple(saved["elsewhere"]))
-    return replace(
-        modes[0], several_modes=modes if len(modes) > 1 else (), probability=1.0, diagnostics=diagnostics
+    return Fit(
+        estimates=tuple(mode(number, own) for number, own in enumerate(saved["modes"])),
+        method=saved["method"],
+        fallback=saved["fallback"],
+        holds_log_likelihood=saved["holds_log_likelihood"],
+        model=model,
+        problem=problem,
+        maximum=MaximumLikelihood(**saved["maximum"]),
+        rival=Rival(*saved["rival"]) if saved["rival"] else None,
     )
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """The fit that `Fit.save` wrote. No code in the file is run."""
+    """Open the fit that `Fit.save` wrote. No code in the file is run."""
     path = Path(path)
     with path.open("rb") as source:
         try:

@@ -1,41 +1,24 @@
-"""Compile once, cache on disk, and call from other compiled code without compiling again.
-
-Numba copies a callee into each caller and optimises it there anew, and its cache misses edits to
-a callee in another file. A `Routine` has neither fault: callers reach it through a symbol, and its
-cache is keyed on all the source that it may contain.
-"""
+"""The decorators and the types that kernels are declared with."""
 
 import inspect
-import pkgutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cached_property, partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 import numba
-import numpy as np
-from llvmlite import binding
 from numba import types
-from numba.core import cgutils, event
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from bayesmix._utils import interrupts
+from bayesmix._backend.numba import OPTIONS, Routine
 from bayesmix._utils.sources import fingerprint
-
-OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def reads(ndim: int, dtype: Any = types.float64) -> Any:
-    """The type of an argument that is only read. Every memory layout converts to it for free."""
+    """Return the type of an argument that is only read. Every memory layout converts to it for free."""
     return types.Array(dtype, ndim, "A", readonly=True)
 
 
 def array(ndim: int, dtype: Any = types.float64) -> Any:
-    """The type of a contiguous array that a routine returns or fills."""
+    """Return the type of a contiguous array that a routine returns or fills."""
     return types.Array(dtype, ndim, "C")
 
 
@@ -49,168 +32,8 @@ def inline[F: Callable[..., Any]](function: F) -> F:
 
 
 def helper[F: Callable[..., Any]](function: F) -> F:
-    """Like `inline`, for a helper that is too long to copy to each place that calls it."""
+    """Do as `inline` does, for a helper that is too long to copy to each place that calls it."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
-
-
-class _StopWhenInterrupted(event.Listener):
-    """Between two of the compiler's passes, it is safe to give up."""
-
-    def on_start(self, _: Any) -> None:
-        interrupts.check()
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-class _Cache(FunctionCache):
-    """Numba's cache, in its usual folder, with our own name and our own test of freshness."""
-
-    def __init__(self, name: str, stamp: str) -> None:
-        super().__init__(reads)  # Numba picks the folder by a function's file
-        self._cache_file = IndexDataCacheFile(self._cache_path, self._impl.get_filename_base(name, ""), stamp)
-        self._impl.reduce = self._reduce
-
-    @staticmethod
-    def _reduce(result: Any) -> tuple[Any, ...]:
-        """The last two fields are what to run before loading, and modules to import, which none needs."""
-        symbols = [
-            function.name for function in result.library._final_module.functions if function.is_declaration
-        ]
-        links = [partial(_link, name) for name in symbols if name.startswith("bayesmix.")]
-        return (*result._reduce()[:-2], links, [])
-
-
-def call_pointer(context: Any, builder: Any, pointer: Any, signature: Any, arguments: Iterable[Any]) -> Any:
-    """Emit a call in Numba's own convention; an exception passes on to the caller."""
-    convention = context.call_conv
-    function_type = convention.get_function_type(signature.return_type, signature.args)
-    function = builder.bitcast(pointer, function_type.as_pointer())
-    status, result = convention.call_function(
-        builder, function, signature.return_type, signature.args, list(arguments)
-    )
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return result
-
-
-def caller(signature: Any) -> Any:
-    """``call(address, (arguments))`` for compiled code: calls any routine that has this signature."""
-
-    @intrinsic
-    def call(_: Any, address: Any, arguments: Any) -> Any:
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            given = zip(cgutils.unpack_tuple(builder, values[1]), arguments, signature.args, strict=True)
-            converted = [context.cast(builder, *argument) for argument in given]
-            pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
-            return call_pointer(context, builder, pointer, signature, converted)
-
-        return signature.return_type(types.intp, arguments), emit
-
-    return call
-
-
-class Routine:
-    """A function with one signature, compiled or loaded on first use. It releases the GIL."""
-
-    def __init__(self, name: str, signature: Any, build: Callable[[], Any], stamp: str) -> None:
-        self.name = name
-        self.signature = signature
-        self._build = build
-        self._stamp = stamp
-
-    @cached_property
-    @interrupts.interruptible
-    def _compiled(self) -> Any:
-        """The cache only saves time, so one that is damaged, full or read-only is passed over."""
-        with global_compiler_lock:
-            with suppress(Exception):  # unpickling has many ways to fail
-                cached = _Cache(self.name, self._stamp).load_overload(
-                    self.signature, cpu_target.target_context
-                )
-                if cached is not None:
-                    return cached
-            result = self._compile()
-            with suppress(OSError, RuntimeError):  # the second is Numba's for "no folder is writable"
-                store = _Cache(self.name, self._stamp)
-                store.flush()  # saving would read a damaged index
-                store.save_overload(self.signature, result)
-            return result
-
-    def _compile(self) -> Any:
-        from_c = any(isinstance(kind, types.CPointer) for kind in self.signature.args)
-        options = OPTIONS | {"nogil": True, "no_cpython_wrapper": from_c, "no_cfunc_wrapper": not from_c}
-        with event.install_listener("numba:run_pass", _StopWhenInterrupted()):
-            dispatcher = numba.njit(self.signature, **options)(self._build())
-        return dispatcher.overloads[self.signature.args]
-
-    @cached_property
-    def address(self) -> int:
-        """Where the machine code is. Reading this also makes `by_name` work in this process."""
-        address = self._compiled.library.get_pointer_to_function(self._compiled.fndesc.llvm_func_name)
-        binding.add_symbol(self.name, address)
-        return int(address)
-
-    @property
-    def c_address(self) -> int:
-        """The same for callers in C or Rust, of a routine that takes pointers."""
-        return int(
-            self._compiled.library.get_pointer_to_function(self._compiled.fndesc.llvm_cfunc_wrapper_name)
-        )
-
-    @cached_property
-    def by_name(self) -> Any:
-        """``by_name()`` gives compiled code the address, in a way that survives in a cache."""
-
-        @intrinsic
-        def by_name(_: Any) -> Any:
-            assert self.address
-
-            def emit(context: Any, builder: Any, *_: Any) -> Any:
-                function_type = context.call_conv.get_function_type(types.none, ())
-                symbol = cgutils.get_or_insert_function(builder.module, function_type, self.name)
-                return builder.ptrtoint(symbol, cgutils.intp_t)
-
-            return types.intp(), emit
-
-        return by_name
-
-    @cached_property
-    def _arrays(self) -> list[tuple[int, int, np.dtype, bool]]:
-        kinds = (
-            (slot, kind) for slot, kind in enumerate(self.signature.args) if isinstance(kind, types.Array)
-        )
-        return [(slot, kind.ndim, np.dtype(kind.dtype.name), kind.layout == "A") for slot, kind in kinds]
-
-    def __call__(self, *arguments: Any) -> Any:
-        # This skips Numba's dispatch, so nothing converts an array of the wrong type or rank.
-        for slot, ndim, dtype, any_layout in self._arrays:
-            given = arguments[slot]
-            assert given.ndim == ndim and given.dtype == dtype and (any_layout or given.flags.c_contiguous), (
-                self.name
-            )
-        interrupts.check()
-        try:
-            return self._compiled.entry_point(*arguments)
-        except SystemError as error:
-            # Numba runs Python code to hand back an array, and wraps a Ctrl-C that arrives then.
-            cause = error.__cause__
-            while isinstance(cause, SystemError):
-                cause = cause.__cause__
-            if isinstance(cause, KeyboardInterrupt):
-                raise cause from None
-            raise
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self.name,)
-
-
-def _find(name: str) -> Routine:
-    return cast(Routine, pkgutil.resolve_name(name))
-
-
-def _link(name: str) -> int:
-    return _find(name).address
 
 
 def routine(signature: Any) -> Callable[[Callable[..., Any]], Routine]:

@@ -5,21 +5,23 @@ lengths. A variable starts at an offset into the position, and data start at an 
 """
 
 import math
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload
 
 from bayesmix._backend.lanes import Pointer, after, float_pointer, floats_in
+from bayesmix._backend.numba import caller
+from bayesmix._backend.nutpie import NOT_FINITE
 from bayesmix._utils.arrays import Array
-from bayesmix.kernels.compiler import arrays, caller, inline, reads, routine
+from bayesmix.kernels.compiler import arrays, helper, inline, reads, routine
 
 integer_pointer = types.CPointer(types.intp)
 DENSITY = types.float64(types.intp, float_pointer, float_pointer)
 """``density(table's address, position, gradient)``"""
 call_density = caller(DENSITY)
-NOT_FINITE = 3  # nutpie takes a positive status for a divergence
 
 
 def _pointer_at(kind: Any) -> Any:
@@ -34,7 +36,7 @@ integers_at = _pointer_at(integer_pointer)
 
 
 def view(position: Pointer | None, table: int, slot: int, ndim: int) -> Array:
-    """For compiled code: an input as an array, without a copy. `position` is None for data."""
+    """Give compiled code an input as an array, without a copy. `position` is None for data."""
     raise NotImplementedError
 
 
@@ -60,7 +62,7 @@ def write(gradient: Pointer, table: int, slot: int, values: Array) -> None:
 
 @routine(types.int64(types.intp, float_pointer, float_pointer, float_pointer, integer_pointer))
 def whitened_density(size: int, white: Pointer, grad_white: Pointer, value: Pointer, context: Pointer) -> int:
-    """The density at ``centre + white @ root``, in the form that nutpie calls.
+    """Return the density at ``centre + white @ root``, in the form that nutpie calls.
 
     `context` holds the addresses of the density, its table, `centre`, `root` (0 for the identity),
     the transpose of `root`, and space for two vectors.
@@ -89,14 +91,15 @@ def whitened_density(size: int, white: Pointer, grad_white: Pointer, value: Poin
 
 @routine(types.int64(types.intp, types.intp, float_pointer, float_pointer, integer_pointer))
 def keep_position(size: int, _: int, position: Pointer, out: Pointer, context: Pointer) -> int:
-    """What nutpie stores of a draw."""
+    """Copy what nutpie stores of a draw."""
     for i in range(size):
         out[i] = position[i]
     return 0
 
 
-@routine(arrays(1, 2)(types.intp, types.intp, reads(2)))
-def evaluate(density: int, table: int, positions: Array) -> tuple[Array, Array]:
+@routine(arrays(1, 2)(types.intp, reads(1, types.intp), reads(2)))
+def evaluate(density: int, tables: Array, positions: Array) -> tuple[Array, Array]:
+    """Return the density and its gradient at each position, given the address of each one's table."""
     count, size = positions.shape
     values = np.empty(count)
     gradients = np.empty((count, size))
@@ -104,5 +107,46 @@ def evaluate(density: int, table: int, positions: Array) -> tuple[Array, Array]:
     for s in range(count):
         for i in range(size):
             position[i] = positions[s, i]
-        values[s] = call_density(density, (table, floats_in(position), floats_in(gradients[s])))
+        values[s] = call_density(density, (tables[s], floats_in(position), floats_in(gradients[s])))
     return values, gradients
+
+
+def input_table(slots: Iterable[tuple[int, tuple[int, ...]]], data: Iterable[Array]) -> Array:
+    """Make a density's table from each variable's start and shape, and contiguous data that outlive it."""
+    entries = [(start, *shape) for start, shape in slots]
+    entries += [(value.ctypes.data, *value.shape) for value in data]
+    return np.array([(*entry, 0, 0, 0)[:4] for entry in entries], dtype=np.intp)
+
+
+def over_pointers(graph: Callable[..., Any], ranks: list[int], n_free: int) -> Callable[..., float]:
+    """Wrap a Numba function of arrays in one of the signature `DENSITY`.
+
+    It takes arrays of these ranks, the free variables first, and returns a value and its gradient in each of
+    those. The arguments' number varies, so the wrapper is written as text.
+    """
+    arguments = ", ".join(
+        f"view({'position' if slot < n_free else 'None'}, table, {slot}, {rank})"
+        for slot, rank in enumerate(ranks)
+    )
+    lines = [
+        "def log_density(table, position, gradient):",
+        f"    results = graph({arguments})",
+        *(f"    write(gradient, table, {slot}, results[{slot + 1}])" for slot in range(n_free)),
+        "    return results[0].item()",
+    ]
+    scope: dict[str, Any] = {"__name__": __name__, "graph": graph, "view": view, "write": write}
+    exec("\n".join(lines), scope)
+    return cast(Callable[..., float], scope["log_density"])
+
+
+def nan_on_error(density: Callable[..., float]) -> Callable[..., float]:
+    """Wrap a density that may raise, as a user's may. A sampler would otherwise take its result as valid."""
+    inner = helper(density)
+
+    def guarded(table: int, position: Pointer, gradient: Pointer) -> float:
+        try:
+            return inner(table, position, gradient)
+        except Exception:
+            return math.nan
+
+    return guarded

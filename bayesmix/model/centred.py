@@ -6,9 +6,10 @@ determined. So the priors are stated on those, and on a `slant` without units.
 
 import numpy as np
 
-from bayesmix._utils.arrays import Params, Symbolic, shared
+from bayesmix._utils.arrays import Params, Symbolic
 from bayesmix.families.base import Family
 from bayesmix.schema.algebra import NUMPY, Algebra
+from bayesmix.schema.parameters import shared
 from bayesmix.schema.scales import Dense, LowRank, Scale, scale_of
 
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
@@ -17,7 +18,8 @@ LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior 
 def assemble(
     family: Family, centred: bool, values: dict[str, Symbolic], matrix: Scale, algebra: Algebra = NUMPY
 ) -> dict[str, Symbolic]:
-    """The parameters, from the variables and the structure's matrices, which are `spread` if `centred`.
+    """Return the parameters, from the variables and the structure's matrices, which are `spread` if
+    `centred`.
 
     `values` hold `loc` if the structure ties it, and else `centre`.
     """
@@ -38,7 +40,7 @@ def assemble(
 
 
 def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Scale]:
-    """The inverse of `assemble`, but for a slant that is cut to `longest`."""
+    """Invert `assemble`, but for a slant that is cut to `longest`."""
     values = {"weight": params["weight"], "centre": family.centre(params)} | shared(params)
     values |= family.shape_values(params)
     _, variance, size = family.size_arrays(params)

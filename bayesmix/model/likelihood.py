@@ -1,145 +1,153 @@
-"""The sweep, for NumPy callers: sums over the rows, or results for each row, for batches of parameters."""
+"""A gate joined to a family's block: the sweep for NumPy callers, with batches of S sets of parameters."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from bayesmix._backend.lanes import WIDTH
-from bayesmix._utils.arrays import Array, Params, group_weights, take
+from bayesmix._utils.arrays import Array, Params, log_sum_exp, take
 from bayesmix._utils.parallel import in_threads, shares
-from bayesmix.data.rows import Rows
-from bayesmix.data.sources import DaskRows, each_block
+from bayesmix.data.rows import Rows, RowSource
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import BY_MIXING
-from bayesmix.kernels.sweep.mixture import Sums, sweep
+from bayesmix.kernels.orthant import cone, lattice
+from bayesmix.kernels.sweep.arguments import ByRow, Data, Parameters, Sums
+from bayesmix.kernels.sweep.mixture import sweep
+from bayesmix.model.gate import Gate
+from bayesmix.model.work import operations
 from bayesmix.schema.scales import LowRank, scale_of
 
-CELLS = 2**19  # results for each row come in pieces of about this many numbers
-CHUNK = 1e6  # nanoseconds of rows that are summed together; fixed, so that no sum depends on the threads
-MAX_CHUNKS = 32
-SHARED_ERROR = (
-    1e-9  # in a row's log density under either rule, from the cone's nudge and the tables of functions
-)
-_NOTHING_BY_ROW = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0))
+# Rows are summed in blocks that depend on the job alone, so that no sum depends on the threads.
+BLOCK_WORK = 1e7  # operations, which repay a thread
+MIN_BLOCK_ROWS = 256  # so that preparing the components is a small part of a block's work
+MAX_BLOCKS = 32
+# Results for each row come in pieces that fit in a cache, and that an interrupt need not wait long for.
+PIECE_CELLS = 2**19
+PIECE_ROWS = 4096
+PIECE_WORK = 5e9
+SHARED_ERROR = 1e-9  # in a row's log density under either rule, from the cone's nudge and tabled functions
+NOTHING_BY_ROW = ByRow()
 
 
-def _sweep(
-    family: Family, rows: Rows, params: Params, by_row: tuple[Array, ...] = _NOTHING_BY_ROW
-) -> tuple[Array, ...]:
-    shapes = family.kernel_shapes(params)
-    shape = np.empty((*params["weight"].shape, len(shapes)))
-    for slot, value in enumerate(shapes):
-        shape[..., slot] = value
-    data = (rows.values, rows.weight, rows.allowed, rows.frame)
-    skew = params.get("skew", params["loc"])
-    assert all(part.dtype == float for part in data)
-    scale = scale_of(params)
-    components = group_weights(params), params["loc"], scale.packed, skew, shape
-    return sweep(
-        family.kernel(rows.limited, isinstance(scale, LowRank)),
-        data,
-        *components,
-        by_row is _NOTHING_BY_ROW,
-        by_row,
-    )
+@dataclass(frozen=True)
+class Likelihood:
+    """The density of rows under a mixture of K components, among the gate's G groups."""
 
+    family: Family
+    gate: Gate = field(default_factory=Gate)
 
-def cost(family: Family, rows: Rows | DaskRows, components: int) -> float:
-    """Roughly the nanoseconds of one sweep."""
-    of_rows = sum(
-        count * family.cost(rows.p, cells) for cells, count in enumerate(rows.censored_counts.tolist())
-    )
-    return 1 + components * (of_rows + (rows.patterns - 1) * (rows.p**3 + WIDTH * family.cost(rows.p)))
+    @property
+    def finer(self) -> "Likelihood":
+        """The same, with any numerical integral by its finer rule."""
+        return replace(self, family=self.family.finer)
 
+    def work(self, rows: RowSource, n_components: int) -> int:
+        return operations(self.family, rows, n_components)
 
-def is_numerical(family: Family, rows: Rows | DaskRows) -> bool:
-    """Whether the density is a numerical integral, for which there is a finer rule."""
-    return family.most_shifts > 1 or len(rows.censored_counts) > 1
+    def _data(self, rows: Rows, params: Params) -> Data:
+        offset = self.gate.offset(rows, params["weight"].shape[1])
+        assert rows.values.dtype == rows.weight.dtype == rows.limits.dtype == float
+        return Data(rows.values, rows.weight, rows.limits, offset)
 
+    def _sweep(self, rows: Rows, data: Data, params: Params, by_row: ByRow) -> tuple[Array, ...]:
+        shapes = self.family.kernel_shapes(params)
+        shape = np.empty((*params["weight"].shape, len(shapes)))
+        for slot, value in enumerate(shapes):
+            shape[..., slot] = value
+        scale = scale_of(params)
+        delta = self.family.skew_matrix(params)
+        parameters = Parameters(
+            self.gate.weights(params), params["loc"][..., None], scale.packed, delta, shape
+        )
+        routines = self.family.kernel(rows.limited, isinstance(scale, LowRank))
+        return sweep(routines, data, parameters, by_row is NOTHING_BY_ROW, by_row)
 
-def sums(family: Family, rows: Rows | DaskRows, params: Params) -> Sums:
-    """The log-likelihood, its gradient and EM's sums, for each set in a batch of parameters."""
-    count, components = params["weight"].shape
-    each = cost(family, rows, components)
-    pieces = int(min(each / CHUNK, len(rows) / 256, MAX_CHUNKS)) // 2 * 2
-    if pieces or isinstance(rows, DaskRows):
-        results = each_block(rows, partial(_sweep, family, params=params), pieces)
-        return Sums(*(np.sum(parts, axis=0) for parts in zip(*results)))
-    results = in_threads(lambda sets: _sweep(family, rows, take(params, sets)), shares(count, each))
-    return Sums(*(results[0] if len(results) == 1 else map(np.concatenate, zip(*results))))
+    def _of_block(self, rows: Rows, params: Params, work: float) -> tuple[Array, ...]:
+        data = self._data(rows, params)
+        parts = shares(len(params["weight"]), work)
+        results = in_threads(lambda sets: self._sweep(rows, data, take(params, sets), NOTHING_BY_ROW), parts)
+        return results[0] if len(results) == 1 else tuple(map(np.concatenate, zip(*results)))
 
+    def sums(self, rows: RowSource, params: Params) -> Sums:
+        """Return the log-likelihood, its gradient and EM's sums, for each set in the batch."""
+        work = self.work(rows, params["weight"].shape[1])
+        blocks = max(int(min(work / BLOCK_WORK, len(rows) / MIN_BLOCK_ROWS, MAX_BLOCKS)) // 2 * 2, 1)
+        results = rows.each(partial(self._of_block, params=params, work=work / blocks), blocks)
+        return Sums(*(results[0] if len(results) == 1 else (np.sum(part, axis=0) for part in zip(*results))))
 
-def by_row(family: Family, rows: Rows, params: Params) -> tuple[Array, Array]:
-    """Log densities (S, n) and memberships (S, groups, n), for a batch of S sets of parameters."""
-    count, groups = group_weights(params).shape
-    log_density = np.empty((count, len(rows)))
-    membership = np.empty((count, groups, len(rows)))
-    grouped = rows.grouped
+    def gradient(self, params: Params, sums: Sums) -> Params:
+        """Read the gradient in the parameters, by name, off their `sums`."""
+        family = self.family
+        gradient = self.gate.gradient(params, sums.counts) | {"loc": sums.grad_location[..., 0]}
+        gradient |= scale_of(params).gradient(sums.grad_scale)
+        if family.shift:
+            gradient["skew"] = family.shift.pullback(sums.grad_location[..., 1:])
+        return gradient | {shape.name: sums.grad_shape[..., slot] for slot, shape in enumerate(family.shapes)}
 
-    def run(sets: slice) -> None:
-        _sweep(family, grouped, take(params, sets), (log_density[sets], membership[sets], _NOTHING_BY_ROW[2]))
+    def by_row(self, rows: Rows, params: Params) -> tuple[Array, Array]:
+        """Return the log densities (S, n) and the memberships (S, G, n)."""
+        count, groups = self.gate.weights(params).shape
+        log_density = np.empty((count, len(rows)))
+        membership = np.empty((count, groups, len(rows)))
+        grouped = rows.grouped
+        data = self._data(grouped, params)
 
-    in_threads(run, shares(count, cost(family, rows, groups)))
-    back = slice(None) if rows.by_pattern is None else np.argsort(rows.by_pattern)
-    return log_density[:, back], membership[:, :, back]
+        def run(sets: slice) -> None:
+            self._sweep(grouped, data, take(params, sets), ByRow(log_density[sets], membership[sets]))
 
+        in_threads(run, shares(count, self.work(rows, groups)))
+        back = slice(None) if rows.by_pattern is None else np.argsort(rows.by_pattern)
+        return log_density[:, back], membership[:, :, back]
 
-def pieces(family: Family, rows: Rows, params: Params) -> Iterator[tuple[slice, slice, Array, Array]]:
-    """`by_row` in bounded memory: the sets and the rows of each piece, then its two results."""
-    sets, components = group_weights(params).shape
-    row_step = max(min(len(rows), 4096), 1)
-    set_step = max(
-        min(CELLS // (row_step * components), int(5e8 / cost(family, rows[:row_step], components))), 2
-    )
-    for first_row in range(0, len(rows), row_step):
-        block = rows[span := slice(first_row, first_row + row_step)]
-        for chosen in (slice(first, first + set_step) for first in range(0, sets, set_step)):
-            yield chosen, span, *by_row(family, block, take(params, chosen))
+    def pieces(self, rows: Rows, params: Params) -> Iterator[tuple[slice, slice, Array, Array]]:
+        """Yield `by_row` in bounded memory: the sets and the rows of each piece, then its two results."""
+        sets, groups = self.gate.weights(params).shape
+        row_step = max(min(len(rows), PIECE_ROWS), 1)
+        affordable = int(PIECE_WORK / self.work(rows[:row_step], groups))
+        set_step = max(min(PIECE_CELLS // (row_step * groups), affordable), 2)
+        for first_row in range(0, len(rows), row_step):
+            span = slice(first_row, first_row + row_step)
+            block = rows[span]
+            for chosen in (slice(first, first + set_step) for first in range(0, sets, set_step)):
+                yield chosen, span, *self.by_row(block, take(params, chosen))
 
+    def all_draws(self, rows: Rows, params: Params) -> Iterator[tuple[Array, Array]]:
+        """Yield `by_row` for consecutive blocks of rows, each under every set of the batch."""
+        step = max(4 * PIECE_CELLS // params["weight"].size // WIDTH, 2) * WIDTH
+        return (self.by_row(rows[start : start + step], params) for start in range(0, len(rows), step))
 
-def pointwise(family: Family, rows: Rows, params: Params) -> Array:
-    """The log densities (S, n) alone."""
-    terms = np.empty((len(params["weight"]), len(rows)))
-    for sets, span, densities, _ in pieces(family, rows, params):
-        terms[sets, span] = densities
-    return terms
+    def pointwise(self, rows: Rows, params: Params) -> Array:
+        """Return the log densities (S, n) alone."""
+        terms = np.empty((len(params["weight"]), len(rows)))
+        for sets, span, densities, _ in self.pieces(rows, params):
+            terms[sets, span] = densities
+        return terms
 
+    def averaged(self, rows: Rows, params: Params) -> tuple[Array, Array]:
+        """Return the log of the mean density (n,) and the mean membership (n, G), over the batch."""
+        sets, groups = self.gate.weights(params).shape
+        log_density = np.full(len(rows), -np.inf)
+        membership = np.zeros((len(rows), groups))
+        for _, span, densities, memberships in self.pieces(rows, params):
+            log_density[span] = np.logaddexp(log_density[span], log_sum_exp(densities))
+            membership[span] += memberships.sum(axis=0).T
+        return log_density - np.log(sets), membership / sets
 
-def averaged(family: Family, rows: Rows, params: Params) -> tuple[Array, Array]:
-    """The log of the mean density (n,) and the mean membership (n, K), over a batch of parameters."""
-    sets, components = group_weights(params).shape
-    log_density = np.full(len(rows), -np.inf)
-    membership = np.zeros((len(rows), components))
-    for _, span, densities, memberships in pieces(family, rows, params):
-        log_density[span] = np.logaddexp(log_density[span], log_sum_exp(densities))
-        membership[span] += memberships.sum(axis=0).T
-    return log_density - np.log(sets), membership / sets
+    def is_numerical(self, rows: RowSource) -> bool:
+        """Tell whether the density is a numerical integral, for which there is a finer rule."""
+        return self.family.most_shifts > 1 or len(rows.censored_counts) > 1
 
+    def integration_error(self, rows: RowSource, total: float, squares: float) -> float:
+        """Estimate the error of a total by the finer rule, from the rows' differences between the rules.
 
-def log_sum_exp(terms: Array) -> Array:
-    """Over the first axis."""
-    highest = terms.max(axis=0)
-    shift = np.where(np.isfinite(highest), highest, 0)
-    with np.errstate(divide="ignore"):
-        return shift + np.log(np.exp(terms - shift).sum(axis=0))
-
-
-def integration_error(family: Family, rows: Rows | DaskRows, total: float, squares: float) -> float:
-    """Of a total by the finer rule, from the rows' differences between the rules, summed and squared.
-
-    Both a shared bias and independent errors are allowed for. A finer lattice has 32 times the points, and
-    is taken to be sqrt(32) times as accurate. The other rules are taken to gain nothing. What the two rules
-    have in common does not show in their difference, and is added.
-    """
-    entries = min(family.most_shifts, rows.p) + len(rows.censored_counts) - 1
-    gain = np.sqrt(32) if entries > 3 and family.shift is not BY_MIXING else 1
-    return float(
-        (abs(total) + np.sqrt(squares)) / gain + SHARED_ERROR * len(rows) * is_numerical(family, rows)
-    )
-
-
-def all_draws(family: Family, rows: Rows, params: Params) -> Iterator[tuple[Array, Array]]:
-    """`by_row` for consecutive blocks of rows, each under every set of the batch."""
-    step = max(4 * CELLS // params["weight"].size // WIDTH, 2) * WIDTH
-    return (by_row(family, rows[start : start + step], params) for start in range(0, len(rows), step))
+        `total` is their sum, which allows for a shared bias, and `squares` that of their squares, which
+        allows for independent errors. The finer lattice is taken to gain the root of its ratio of points, and
+        the other rules to gain nothing. What the two rules have in common does not show, and is added.
+        """
+        entries = min(self.family.most_shifts, rows.p) + len(rows.censored_counts) - 1
+        on_lattice = entries > cone.MAX_DIMENSION and self.family.shift is not BY_MIXING
+        gain = np.sqrt(lattice.SIZES[1] // lattice.SIZES[0]) if on_lattice else 1
+        common = SHARED_ERROR * len(rows) if self.is_numerical(rows) else 0
+        return float((abs(total) + np.sqrt(squares)) / gain + common)

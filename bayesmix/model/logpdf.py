@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, diagonal, outer, take
+from bayesmix.data.convert import as_table
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import as_table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.dense import whitener
 from bayesmix.kernels.sweep.component import LONGEST_SKEW
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
+from bayesmix.schema.parameters import core_dims
 
 
 def _checked(family: Family, given: dict[str, Any]) -> Params:
@@ -22,7 +23,7 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
     params = {}
     p = np.size(given["loc"])
     for name in family.parameter_names:
-        shape = {"loc": (p,), "scale": (p, p), "skew": (p,)}.get(name, ())
+        shape = (p,) * len(core_dims(name))
         try:
             value = np.array(given[name], dtype=float)
         except (TypeError, ValueError):
@@ -49,7 +50,7 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
 
 
 def logpdf(family: str, X: Any, **parameters: Any) -> Array:
-    """The log density (n,) of each row of `X` under one component.
+    """Return the log density (n,) of each row of `X` under one component.
 
     Parameters
     ----------
@@ -60,6 +61,11 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
         Missing cells are integrated out.
     **parameters
         `loc` (p,) and `scale` (p, p); then `skew` (p,) and the shape parameters, if the family has them.
+
+    Returns
+    -------
+    array (n,)
+        The log densities, in the data's units.
 
     Examples
     --------
@@ -74,10 +80,10 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     if values.shape[1] != p:
         raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
     kind.check_features(p)
-    frame = np.full((3, p), [[-np.inf], [np.inf], [0]]) if np.isnan(values).any() else np.empty((0, 0))
-    kind.check_rows(rows := Rows(values, frame=frame))
-    return likelihood.by_row(
-        kind.finer,
+    limits = np.full((2, p), [[-np.inf], [np.inf]]) if np.isnan(values).any() else np.empty((0, 0))
+    rows = Rows(values, limits=limits)
+    kind.check_rows(rows)
+    return Likelihood(kind.finer).by_row(
         rows,
         take(params | {"weight": np.ones(())}, (None, None)),
     )[0][0]

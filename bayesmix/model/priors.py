@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
 from bayesmix.schema.laws import LKJ, Beta, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
-from bayesmix.schema.variables import Layout, Variable
+from bayesmix.schema.variables import Variable
 
 REAL = (Normal, StudentT)
 POSITIVE = (LogNormal, Gamma, InverseGamma)
@@ -36,6 +34,9 @@ def allowed_laws() -> dict[str, tuple[type[Law], ...]]:
 
 class Priors:
     """Priors to use in place of the defaults. Each holds for every component, independently.
+
+    A law's parameter may itself be a law. It is then one unknown that the components share, with one value
+    for each column if the prior has one.
 
     Parameters
     ----------
@@ -107,7 +108,10 @@ def prior_name(variable: Variable) -> str:
 
 
 def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
-    """For a table with these robust centres and widths. The family and the structure add their own."""
+    """Return the default priors for a table with these robust centres and widths.
+
+    The family and the structure add their own.
+    """
     return {
         "weight": Dirichlet(1),
         "centre": StudentT(4, origin, 1.5 * unit),
@@ -116,31 +120,3 @@ def default_laws(origin: Array, unit: Array) -> dict[str, Law]:
         "correlation": LKJ(1),
         "noise": Beta(1, 9),
     }
-
-
-def pymc_law(law: Law, variable: Variable, layout: Layout) -> tuple[str, dict[str, Array]]:
-    """The PyMC distribution's name, and its parameters in the variable's own shape."""
-    shape = layout.shape(variable)
-    by_entry = (
-        variable.dims[-1:] == ("feature",) and variable.support != "simplex"
-    )  # labels must be exchangeable
-    for name, value in law.parameters.items():
-        if np.ndim(value) and not (by_entry and len(value) == shape[-1]):
-            wanted = (
-                f"one number, or one for each {variable.dims[-1]} ({shape[-1]})" if by_entry else "one number"
-            )
-            raise InputError(
-                f"In the prior of {prior_name(variable)}, {name} has {len(value)} numbers; give {wanted}."
-            )
-    kind = type(law).__name__
-    parameters = law.parameters
-    if isinstance(law, LKJ):  # independent partial correlations give LKJ's density
-        p = layout.sizes["feature"]
-        concentration = parameters["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2
-        kind = "Beta"
-        parameters = {"alpha": concentration, "beta": concentration}
-    if variable.name == "pivot":  # the squared length of the normal entries that are left in a row
-        alpha = (shape[-1] - np.arange(shape[-1])) / 2
-        kind = "Gamma"
-        parameters = {"alpha": alpha, "beta": 0.5 / parameters["sigma"] ** 2}
-    return kind, {name: np.full(shape, value, dtype=float) for name, value in parameters.items()}

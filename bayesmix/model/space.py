@@ -1,9 +1,8 @@
 """A model's variables, for EM and for the sampler, and the way between them and the parameters."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -12,19 +11,22 @@ from bayesmix.data.table import Table
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.matrices import PRECISIONS
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
+from bayesmix.model.gate import Gate
 from bayesmix.schema.algebra import NUMPY, Algebra
 from bayesmix.schema.bijections import BIJECTIONS
+from bayesmix.schema.parameters import BY_FEATURE
 from bayesmix.schema.scales import Dense, LowRank, Scale, scale_of, with_scale
 from bayesmix.schema.variables import Layout, Variable
 from bayesmix.structures.base import Moments, Structure
 from bayesmix.structures.extent import Extent
 
-BY_FEATURE = ("component", "feature")
 SHARPNESS = 8  # of the bound that the resolution sets under a constrained structure
 
 
 def _soft_bound(scale: Scale, size: Symbolic, floor: Symbolic, algebra: Algebra) -> Symbolic:
-    """Near 0 unless a column's variance given the others is near the floor, and over 1 if it is below."""
+    """Return a number that is near 0 unless a column's variance given the others is near the floor, and over
+    1 if it is below.
+    """
     low_rank = isinstance(scale, LowRank)
     precision = 1 / scale[0] if low_rank else algebra.apply(PRECISIONS, None, scale[0])[0]
     return ((floor * precision / size[..., None]) ** SHARPNESS).sum(axis=(-2, -1))[..., None]
@@ -32,25 +34,28 @@ def _soft_bound(scale: Scale, size: Symbolic, floor: Symbolic, algebra: Algebra)
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """There are three sets of names for one fit.
+
+    The *parameters* are what the sweep takes and users read. *EM's variables* have the structure's parts in
+    place of `scale`. The *prior's variables* also have `centre` and `slant` in place of `loc` and `skew`.
+    """
+
     family: Family
     structure: Structure
     n_components: int
     table: Table
-    noise: bool = False
-    equal_weights: bool = False
-    tied_shape: bool = False
-    latent: bool = False  # whether the sampler has W and U among its variables
+    gate: Gate
+    tied_shape: bool
     basis: Array | None = None  # of the structure's chart, if it is not the identity
 
     def _layout(self, position: str, direction: str, parts: tuple[Variable, ...]) -> Layout:
         shapes = self.family.shapes
         variables = (
-            *([] if self.equal_weights else [Variable("weight", ("component",), "simplex")]),
+            *self.gate.variables,
             *([] if self.structure.ties_loc else [Variable(position, BY_FEATURE, "real")]),
             *parts,
             *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
             *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
-            *([Variable("noise", (), "unit")] if self.noise else []),
         )
         n = self.table.n
         p = self.table.p
@@ -67,13 +72,6 @@ class Space:
         parts = self.structure.parts
         parts = (*(part for part in parts if part.name != chart.part), *chart.variables) if chart else parts
         return self._layout("centre", "slant", parts)
-
-    @cached_property
-    def sampler_layout(self) -> Layout:
-        latents = [
-            Variable(name, dims, "positive") for name, dims in self.family.latent_dims.items() if self.latent
-        ]
-        return replace(self.prior_layout, variables=(*self.prior_layout.variables, *latents))
 
     @cached_property
     def unidentified(self) -> set[str]:
@@ -96,10 +94,6 @@ class Space:
         return self.prior_layout.size - self.structure.uncounted(self.extent)[0]
 
     @cached_property
-    def n_parameters(self) -> int:
-        return self.dimension + self.structure.uncounted(self.extent)[1] + len(self.table.point_masses)
-
-    @cached_property
     def constants(self) -> Params:
         """The numbers that `parameters` needs beside the variables."""
         constants = self.structure.constants(self.extent) | {"floor": self.table.floor}
@@ -109,37 +103,14 @@ class Space:
             constants["basis"] = identity if self.basis is None else self.basis
         return constants | {"equal_weight": np.full(self.n_components, 1 / self.n_components)}
 
-    def least_df(self, rows: Array | float) -> Array:
-        """Below it, a component of this many rows gains without limit by shrinking on to a few of them.
-
-        This is Kent and Tyler's condition, for a subspace of the structure's rank.
-        """
-        rank = self.prior_layout.sizes.get("factor", 0)
-        return np.clip(
-            ((rank + 1) * self.table.p - rows * rank) / np.maximum(rows - rank - 1, 1e-9), 1e-9, 100
-        )
-
-    def bounds(self, layout: Layout) -> tuple[Array, Array]:
-        """The lowest and highest free coordinates that an optimiser may try."""
-        limits = {
-            shape.name: BIJECTIONS[shape.prior.support].free(np.array(shape.bounds))
-            for shape in self.family.shapes
-        }
-        if "df" in limits:
-            limits["df"] = np.maximum(
-                limits["df"], np.log(self.least_df(self.table.size / self.n_components / 2))
-            )
-        low, high = ({name: pair[side] for name, pair in limits.items()} for side in (0, 1))
-        return layout.filled(-np.inf, low), layout.filled(np.inf, high)
-
     def expanded(self, layout: Layout, values: Params) -> Params:
-        """A batch of variables as a structure takes them."""
+        """Return a batch of variables as a structure takes them."""
         count = len(values[layout.names[0]])
-        weight = {"weight": np.tile(self.constants["equal_weight"], (count, 1))} if self.equal_weights else {}
+        weight = {"weight": np.tile(self.constants["equal_weight"], (count, 1))} if self.gate.equal else {}
         return self.constants | layout.expanded(values) | weight
 
     def parameters(self, values: dict[str, Symbolic], algebra: Algebra) -> dict[str, Symbolic]:
-        """From the sampler's variables, expanded.
+        """Compose the parameters from the sampler's variables, expanded.
 
         The floor is added to a free `scale`, so that no cluster's edge is sharper than the rounding. That
         would break a constraint, so other matrices are all multiplied by one number, which is 1 unless the
@@ -163,7 +134,7 @@ class Space:
         return self.parameters(self.expanded(self.prior_layout, values), NUMPY)
 
     def parts_near(self, scale: Scale, params: Params) -> Params:
-        """The structure's parts, expanded, for matrices and a `loc` that need not obey it."""
+        """Return the structure's parts, expanded, for matrices and a `loc` that need not obey it."""
         structure = self.structure
         weight = params["weight"]
         scale = scale if structure.low_rank else Dense(scale.matrix)
@@ -174,7 +145,7 @@ class Space:
         return parts
 
     def pooled_shapes(self, params: Params) -> Params:
-        """The parameters, with each shape's mean in place of the components' own if shapes are tied."""
+        """Return the parameters, with each shape's mean for the components' own if shapes are tied."""
         for shape in self.family.shapes if self.tied_shape else ():
             free, bound, _ = BIJECTIONS[shape.prior.support]
             weight = params["weight"]
@@ -183,7 +154,7 @@ class Space:
         return params
 
     def _without_floor(self, params: Params) -> Scale:
-        """The inverse of what `parameters` does to `scale`, where there is one."""
+        """Undo what `parameters` does to `scale`, where there is one."""
         floor = self.table.floor
         size = self.family.size_arrays(params)[2]
         scale = scale_of(params)
@@ -207,25 +178,11 @@ class Space:
         return self.constants | (bare if self.structure.free else values) | self.parts_near(matrix, params)
 
     def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
-        """The sampler's variables at or near a batch of parameters."""
+        """Return the sampler's variables at or near a batch of parameters."""
         values = self._charted(params, longest)
         return self.prior_layout.reduced(values | self.structure.encode(values))
 
-    def centred_on(self, params: Params) -> Self:
-        """The same model, in the chart that suits this one fit."""
-        if not (chart := self.structure.chart):
-            return self
-        return replace(self, basis=chart.basis(self._charted(take(params, None), math.inf)[chart.part][0]))
-
-    def in_basis(self, values: Params, source: "Space", order: Array | None = None) -> Params:
-        """Variables in another's chart, in this one's. Component k of set s was ``order[s, k]``."""
-        layout = self.sampler_layout
+    def basis_at(self, params: Params) -> Array | None:
+        """Return the basis of the chart that suits one fit, if the structure has a chart."""
         chart = self.structure.chart
-        moved = values if order is None else layout.permute(values, order)
-        if not chart:
-            return moved
-        part = chart.decode(source.expanded(layout, values), NUMPY)
-        part = part if order is None else np.take_along_axis(part, order[..., None, None], 1)
-        return moved | layout.reduced(
-            self.structure.encode(self.expanded(layout, moved) | {chart.part: part})
-        )
+        return chart.basis(self._charted(take(params, None), math.inf)[chart.part][0]) if chart else None

@@ -8,12 +8,14 @@ import pandas as pd
 from bayesmix._utils import display
 from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
+from bayesmix.data.convert import as_table, is_dask
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.supervision import UNSUPERVISED, Supervision
-from bayesmix.data.table import Table, as_table, is_dask
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.kernels.sweep.mixture import MAX_CENSORED
+from bayesmix.model.gate import Gate, GateWithNoise
 from bayesmix.model.priors import Priors
 from bayesmix.model.problem import Problem
 from bayesmix.structures import Covariance, find_structure, plain_covariance
@@ -82,28 +84,28 @@ class Statement:
 
     @property
     def constraints(self) -> str:
-        """In a few words."""
+        """The model's constraints, in a few words."""
         flags = [name.replace("_", " ") for name in ("equal_weights", "tied_shape") if getattr(self, name)]
         return ", ".join(
             [str(self.covariance), *flags, *[f"in {self.n_components} clusters"] * (self.n_subcomponents > 1)]
         )
 
     def problem(self, table: Table) -> Problem:
-        """For a table whose limits and resolution are settled."""
+        """Join the model to a table whose limits and resolution are settled."""
         components = self.n_components * self.n_subcomponents
+        gate = GateWithNoise if self.noise else Gate
         return Problem(
             find_family(self.family).for_rows(table.size / components, table.p),
             find_structure(self.covariance),
             components,
             table,
-            self.noise,
-            self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
+            gate(self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS, self.n_subcomponents),
             self.tied_shape,
             given_priors=self.priors,
         )
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
-        """Checked, and with its limits and resolution settled."""
+        """Return the rows as a checked table, with its limits and resolution settled."""
         if not is_dask(X):
             return self._settled(marks.applied_to(as_table(X)))
 
@@ -113,12 +115,10 @@ class Statement:
 
     def _settled(self, table: Table) -> Table:
         check_fittable(table)
-        return with_settings(table, self.limits, self.resolution).changed(
-            framed=self.noise, span=self.n_subcomponents
-        )
+        return with_settings(table, self.limits, self.resolution)
 
     def checked(self, table: Table) -> Problem:
-        """The problem of fitting a settled table, if this model can be fitted to it."""
+        """Return the problem of fitting a settled table, if this model can be fitted to it."""
         problem = self.problem(table)
         components = problem.n_components
         if not problem.structure.low_rank:
@@ -137,5 +137,5 @@ class Statement:
         if components * table.p**2 > MAX_MATRIX_ENTRIES:
             raise InputError(f"Components times columns squared must be at most {MAX_MATRIX_ENTRIES:,}.")
         check_censoring(table, MAX_CENSORED - min(problem.family.most_shifts, table.p))
-        problem.check_priors()
+        problem.prior.check()
         return problem

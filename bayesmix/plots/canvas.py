@@ -1,7 +1,7 @@
 """What the plots share: panels, names that stay text, legends and ranges."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from bayesmix._utils.arrays import Array
 from bayesmix.data.table import Table, no_such_column
 from bayesmix.errors import InputError
+from bayesmix.results.clustering import Clustering
 from bayesmix.results.fit import Fit
 from bayesmix.results.palette import colour
 
@@ -20,12 +21,26 @@ MAX_COLUMNS = 6  # that are shown unasked
 REACH = 12  # a component's widths
 
 
-def checked(fit: Any) -> Fit:
-    if not isinstance(fit, Fit):
+def checked(fit: Any) -> Clustering:
+    if not isinstance(fit, Clustering):
         raise InputError(
             f"This plot takes a fit, such as model.fit(X) or selection.best, not {type(fit).__name__}."
         )
     return fit
+
+
+def with_densities(fit: Any) -> Fit:
+    """Check that a fit can give its density anywhere, and not at its own rows only."""
+    if not isinstance(checked(fit), Fit):
+        raise InputError(
+            "This plot needs densities at new rows, which a fit of a PyMC model lacks. Use plot_clusters, or "
+            "pm.sample_posterior_predictive with fit.idata."
+        )
+    return cast(Fit, fit)
+
+
+def has_noise(fit: Clustering) -> bool:
+    return len(fit.classes) > fit.n_clusters
 
 
 def chosen_columns(table: Table, columns: Any) -> list[int]:
@@ -46,7 +61,7 @@ def column_name(table: Table, j: int) -> str:
 
 
 def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
-    """(rows, columns) of axes."""
+    """Return a grid (rows, columns) of axes."""
     if not isinstance(ax, Axes | None):
         raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     if ax is not None and rows * columns > 1:
@@ -60,7 +75,7 @@ def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] =
 
 
 def panel_each(count: int, ax: Axes | None) -> Array:
-    """Up to three abreast."""
+    """Return so many panels, up to three abreast."""
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     axes = panels(rows, columns, ax, (5.6, 4.0) if count == 1 else (3.4 * columns, 2.7 * rows + 0.4)).ravel()
@@ -73,19 +88,20 @@ def one_or_all(axes: Array) -> Any:
     return axes.item() if axes.size == 1 else axes
 
 
-def view(fit: Fit, j: int) -> tuple[float, float]:
-    """The column's range, without rows that are far from every component."""
-    family = fit.problem.family
-    table = fit.problem.table
-    centre = family.centre(fit.params)[:, j]
-    reach = REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
-    low, high = np.clip(table.box[:, j], (centre - reach).min(), (centre + reach).max())
+def view(fit: Clustering, j: int) -> tuple[float, float]:
+    """Return the column's range, without rows that are far from every component."""
+    low, high = fit.table.box[:, j]
+    if isinstance(fit, Fit):
+        family = fit.problem.family
+        centre = family.centre(fit.params)[:, j]
+        reach = REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
+        low, high = np.clip([low, high], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)
 
 
-def bin_edges(fit: Fit, j: int) -> Array:
+def bin_edges(fit: Clustering, j: int) -> Array:
     """A bin holds a whole number of a rounded column's levels, or the histogram would be a comb."""
-    table = fit.problem.table
+    table = fit.table
     low, high = view(fit, j)
     step = np.sqrt(12 * table.floor[j])
     width = (high - low) / np.clip(1.5 * np.sqrt(table.n), 12, 80)
@@ -95,7 +111,10 @@ def bin_edges(fit: Fit, j: int) -> Array:
 
 
 def height_limit(table: Table, j: int, edges: Array, *heights: Array) -> float:
-    """Above these bars and curves. The bar of a pile-up or heap is cut off, or it would flatten the rest."""
+    """Return a height above these bars and curves.
+
+    The bar of a pile-up or heap is cut off, or it would flatten the rest.
+    """
     plain = (edges[:-1] > table.ends[0, j]) & (edges[1:] < table.ends[1, j])
     plain &= np.histogram(table.heap_rows[:, j], edges)[0] == 0
     return 1.08 * max(
@@ -103,22 +122,22 @@ def height_limit(table: Table, j: int, edges: Array, *heights: Array) -> float:
     )
 
 
-def cluster_name(fit: Fit, cluster: int) -> str:
+def cluster_name(fit: Clustering, cluster: int) -> str:
     if cluster < 0:
-        return "noise" if fit.problem.noise else "trimmed"
+        return "noise" if has_noise(fit) else "trimmed"
     name = fit.classes[cluster]
-    return str(name) if cluster < len(fit.problem.table.classes) else f"cluster {name}"
+    return str(name) if cluster < len(fit.table.classes) else f"cluster {name}"
 
 
-def cluster_keys(fit: Fit, shown: Array) -> list[tuple[Any, str]]:
-    clusters = [*range(fit.problem.n_clusters), *[-1] * bool((shown < 0).any())]
+def cluster_keys(fit: Clustering, shown: Array) -> list[tuple[Any, str]]:
+    clusters = [*range(fit.n_clusters), *([-1] if (shown < 0).any() else [])]
     return [
         (Line2D([], [], color=colour(k), marker="o", linestyle=""), cluster_name(fit, k)) for k in clusters
     ]
 
 
 def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> None:
-    """Above the panels, where it hides nothing; inside them if the figure is the user's."""
+    """Put a legend above the panels, where it hides nothing; inside them if the figure is the user's."""
     handles, labels = zip(*keys)
     first = axes.flat[0]
     style = {"frameon": False, "fontsize": "small", "handletextpad": 0.4, "columnspacing": 1.2}
@@ -141,6 +160,6 @@ def name_mode(axes: Array, note: str) -> None:
         axes.flat[0].figure.supxlabel(note, fontsize="small")
 
 
-def name_lone_mode(axes: Array, fit: Fit) -> None:
+def name_lone_mode(axes: Array, fit: Clustering) -> None:
     """Do the same for a picture that averages over all the modes that the fit has."""
-    name_mode(axes, "" if fit.several_modes else fit.mode_note)
+    name_mode(axes, "" if len(fit.modes) > 1 else fit.mode_note)

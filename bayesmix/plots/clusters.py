@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmix._utils.arrays import Array, by_component, overall_weights, take
+from bayesmix._utils.arrays import Array, take
+from bayesmix.model.simulation import overall_weights
 from bayesmix.plots import canvas
+from bayesmix.results.clustering import DOUBTFUL, Clustering, PlotSample
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import marginal_densities
 from bayesmix.results.palette import colour
-from bayesmix.results.predictive import PlotSample
-from bayesmix.results.report import DOUBTFUL
+from bayesmix.schema.parameters import by_component
 
 MAX_POINTS = 10_000
 MASSES = 0.9, 0.5  # of a component, inside its contours
@@ -20,10 +21,18 @@ MAX_RINGED = 1000
 INK, FADED = "#222222", "#CCCCCC"
 
 
-def _histogram(ax: Axes, fit: Fit, shown: PlotSample, j: int) -> None:
+def _curves(ax: Axes, fit: Fit, j: int, x: Array) -> Array:
+    """Draw each component's part of a column's density, and return the highest of them at each point."""
+    densities = marginal_densities(fit.problem.family, take(fit.params, None), [j], x[:, None])[0]
+    densities *= overall_weights(fit.problem, fit.params)[: len(densities), None]
+    for density, cluster in zip(densities, fit.owners):
+        ax.plot(x, density, color=colour(cluster), linewidth=1.5)
+    return densities.max(axis=0)
+
+
+def _histogram(ax: Axes, fit: Clustering, shown: PlotSample, j: int) -> None:
     """The histogram is stacked by cluster; ticks under it are doubtful rows."""
-    table = fit.problem.table
-    params = take(fit.params, None)
+    table = fit.table
     column = shown.rows.values[:, j]
     edges = canvas.bin_edges(fit, j)
     x = np.linspace(*canvas.view(fit, j), 400)
@@ -35,17 +44,14 @@ def _histogram(ax: Axes, fit: Fit, shown: PlotSample, j: int) -> None:
             below + height, edges, baseline=below, fill=True, color=colour(cluster), alpha=0.35, linewidth=0
         )
         below = below + height
-    densities = marginal_densities(fit.problem.family, params, [j], x[:, None])[0]
-    densities *= overall_weights(fit.params)[: len(densities), None]
-    for density, cluster in zip(densities, fit.owners):
-        ax.plot(x, density, color=colour(cluster), linewidth=1.5)
+    heights = [below, _curves(ax, fit, j, x)] if isinstance(fit, Fit) else [below]
     doubtful = column[shown.doubtful][:60]
     ax.plot(doubtful, 0 * doubtful, "|", color=INK, markersize=9, markeredgewidth=0.6)
-    ax.set(xlim=x[[0, -1]], ylim=(0, canvas.height_limit(table, j, edges, below, densities.max(axis=0))))
+    ax.set(xlim=x[[0, -1]], ylim=(0, canvas.height_limit(table, j, edges, *heights)))
 
 
 def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
-    """On a grid of the component's own, so that a small one is as smooth as a large one."""
+    """Draw contours on a grid of the component's own, so that a small one is as smooth as a large one."""
     family = fit.problem.family
     one = take(by_component(fit.params), (None, [k]))
     root = np.linalg.cholesky(family.spread(one).matrix[0, 0][np.ix_(pair, pair)])
@@ -62,7 +68,7 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
     ax.contour(*np.moveaxis(points, -1, 0), density.reshape(white.shape[:2]), levels, **style)
 
 
-def _scatter(ax: Axes, fit: Fit, shown: PlotSample, pair: list[int], size: float) -> None:
+def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size: float) -> None:
     x, y = shown.rows.values[:, pair].T
     doubtful = shown.doubtful
     colours = np.array([colour(cluster) for cluster in shown.cluster])
@@ -74,13 +80,14 @@ def _scatter(ax: Axes, fit: Fit, shown: PlotSample, pair: list[int], size: float
     else:
         ax.scatter(x, y, size, colours, alpha=0.7, linewidths=0)
         ax.scatter(x[doubtful], y[doubtful], 2 * size, facecolors="none", edgecolors=INK, linewidths=0.7)
-    for k in range(fit.problem.n_components):
-        _contours(ax, fit, k, pair)
+    if isinstance(fit, Fit):
+        for k in range(fit.problem.n_components):
+            _contours(ax, fit, k, pair)
     ax.set(xlim=canvas.view(fit, pair[0]), ylim=canvas.view(fit, pair[1]))
 
 
-def _pairs(axes: Array, fit: Fit, shown: PlotSample, columns: list[int], size: float) -> None:
-    table = fit.problem.table
+def _pairs(axes: Array, fit: Clustering, shown: PlotSample, columns: list[int], size: float) -> None:
+    table = fit.table
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.set_visible(False)
@@ -94,13 +101,13 @@ def _pairs(axes: Array, fit: Fit, shown: PlotSample, columns: list[int], size: f
         ax.label_outer()
 
 
-def plot_clusters(fit: Fit, columns: Any = None, *, ax: Axes | None = None) -> Any:
-    """A histogram of one column, a scatter of two, or a grid of pairs. By default, of the first six.
+def plot_clusters(fit: Clustering, columns: Any = None, *, ax: Axes | None = None) -> Any:
+    """Draw a histogram of one column, a scatter of two, or a grid of pairs. By default, of the first six.
 
-    The contours hold 50% and 90% of each component's marginal law. A row whose label is less than 90% sure
-    has a ring, or in a large table is pale grey. At most 10,000 rows are drawn.
+    The contours hold 50% and 90% of each component's marginal law; a fit of a PyMC model has none. A row
+    whose label is less than 90% sure has a ring, or in a large table is pale grey. At most 10,000 are drawn.
     """
-    table = canvas.checked(fit).problem.table
+    table = canvas.checked(fit).table
     chosen = canvas.chosen_columns(table, columns)
     shown = fit.plot_sample(MAX_POINTS)
     size = float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))

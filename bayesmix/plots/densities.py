@@ -6,14 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array, Seed, overall_weights, take
+from bayesmix._utils.arrays import Array, Seed, at_most, evenly, take
 from bayesmix.inference.runtime import generator
-from bayesmix.model.simulation import simulate
+from bayesmix.model.simulation import overall_weights, simulate
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import has_formula, marginal_densities
 from bayesmix.results.palette import colour
-from bayesmix.results.predictive import at_most, evenly
 
 DRAWS = 200
 INTEGRATED_DRAWS = 40
@@ -36,9 +35,9 @@ def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, s
 
 
 def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes | None = None) -> Any:
-    """The mixture's density in each column, with any credible band, and the clusters' parts of it."""
+    """Draw the mixture's density in each column, with any credible band, and the clusters' parts of it."""
     check_between("prob", prob, 0, 1)
-    table = canvas.checked(fit).problem.table
+    table = canvas.with_densities(fit).problem.table
     family = fit.problem.family
     chosen = canvas.chosen_columns(table, columns)
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
@@ -47,12 +46,12 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     for panel, j in zip(axes, chosen):
         edges = canvas.bin_edges(fit, j)
         x = np.linspace(*canvas.view(fit, j), 300)
-        weights = overall_weights(draws)
+        weights = overall_weights(fit.problem, draws)
         parts = (
             marginal_densities(family, draws, [j], x[:, None]) * weights[:, : fit.problem.n_components, None]
         )
-        of_noise = weights[:, fit.problem.n_components :].sum(axis=1, keepdims=True) / np.ptp(table.box[:, j])
-        total = parts.sum(axis=1) + of_noise
+        outside = np.array([law.marginal_densities[j] for law in fit.problem.gate.outside(table.box)])
+        total = parts.sum(axis=1) + (weights[:, fit.problem.n_components :] @ outside)[:, None]
         lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
         heights = _heights(table.values[:, j], edges, table.frequency)
         panel.set_ylim(0, canvas.height_limit(table, j, edges, heights, upper))
@@ -82,9 +81,9 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
 def plot_predictive(
     fit: Fit, columns: Any = None, *, prob: float = 0.9, seed: Seed = 0, ax: Axes | None = None
 ) -> Any:
-    """Each column's histogram, against the central band of those of tables simulated from the fit."""
+    """Draw each column's histogram, against the central band of those of tables simulated from the fit."""
     check_between("prob", prob, 0, 1)
-    table = canvas.checked(fit).problem.table
+    table = canvas.with_densities(fit).problem.table
     rng = generator(seed)
     chosen = canvas.chosen_columns(table, columns)
     rows = fit.plot_sample(MAX_ROWS).rows

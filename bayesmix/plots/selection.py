@@ -38,7 +38,7 @@ def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
 
 
 def plot_selection(selection: Selection, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A line for each of the best twelve kinds of model, with a ring on the best.
+    """Draw a line for each of the best twelve kinds of model, with a ring on the best.
 
     Models that were screened out have only EM's criteria. So if there are any, the default is BIC and not the
     selection's own criterion.

@@ -4,30 +4,34 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc import Continuous, SymbolicRandomVariable
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
-from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
-from pymc.logprob.abstract import _logprob
-from pymc.pytensorf import normalize_rng_param
-from pytensor.tensor.random.utils import normalize_size_param
 
+from bayesmix._backend.pymc import (
+    batch_shape,
+    distribution_class,
+    register_log_density,
+    register_support_point,
+    variable_class,
+    variable_inputs,
+)
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
 from bayesmix.kernels.sweep.nodes import GROUPED
-from bayesmix.pymc.draws import CORE_DIMS, GraphSource
+from bayesmix.pymc.draws import GraphSource, signature_of
 from bayesmix.pymc.ops import Kernel, apply
-
-CORE_RANKS = {"loc": 1, "scale": 2, "skew": 1}
+from bayesmix.schema.parameters import core_dims
 
 
 def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) -> Symbolic:
     """Rows that differ only in `value` and `loc` go through the sweep together."""
     residual = value - params["loc"]
     p = params["scale"].shape[-1]
-    shapes = list(family.shape_values(params).values())
+    shapes = [pt.as_tensor(each, dtype="float64") for each in family.kernel_shapes(params)]
     shape = pt.stack(pt.broadcast_arrays(*shapes), axis=-1) if shapes else pt.zeros(1)
-    arguments = [(residual, 1), (params["scale"], 2), (params.get("skew", pt.zeros(p)), 1), (shape, 1)]
+    delta = family.skew_matrix(params, pt) if family.skewed else pt.zeros((p, 0))
+    arguments = [(residual, 1), (params["scale"], 2), (delta, 2), (shape, 1)]
     # Batch axes along which a parameter varies come first and become the S groups; the rest become n rows.
     rank = max(argument.ndim - core for argument, core in arguments)
     padded = [pt.atleast_Nd(argument, n=rank + core) for argument, core in arguments]
@@ -46,40 +50,56 @@ def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) ->
             (*leading, *core)
         )
 
-    # The residual becomes (S, n, p), scale (S, p, p), skew (S, p) and the shapes (S, shapes).
+    # The residual becomes (S, n, p), scale (S, p, p), Delta (S, p, q) and the shapes (S, shapes).
     of_group = lengths[: len(grouping)] + [1] * (rank - len(grouping))
     inputs = [flat(padded[0], lengths, groups, rows), *(flat(part, of_group, groups) for part in padded[1:])]
     density = apply(GROUPED, Kernel(family.name), *inputs)[0].reshape(lengths, ndim=rank)
     return density.transpose(*np.argsort(order).tolist()) if rank else density
 
 
+def with_shapes_checked(value: Symbolic, family: Family, params: dict[str, Symbolic]) -> Symbolic:
+    """Return the value, under PyMC's check that each shape parameter is in its support."""
+    for shape in family.shapes:
+        given = params[shape.name]
+        if shape.prior.support == "positive":
+            value = check_parameters(value, given > 0, msg=f"{shape.name} > 0")
+        if shape.prior.support == "unit":
+            value = check_parameters(value, given > 0, given < 1, msg=f"0 < {shape.name} < 1")
+    return value
+
+
+def with_features(family: Family, given: dict[str, Any]) -> dict[str, Symbolic]:
+    """Check that a family's parameters agree on p, and broadcast `loc` and `skew` to it."""
+    params = {name: pt.as_tensor(given[name]).astype("float64") for name in family.parameter_names}
+    if params["scale"].ndim < 2 or len(set(params["scale"].type.shape[-2:]) - {None}) > 1:
+        raise InputError("scale must be a square matrix (p, p), or a batch of them.")
+    by_feature = [name for name in params if core_dims(name)]
+    known = {params[name].type.shape[-1] for name in by_feature if params[name].ndim} - {None}
+    if len(known - {1}) > 1 or (len(known) > 1 and params["scale"].type.shape[-1] == 1):
+        raise InputError(
+            f"loc, scale and skew must agree on the number of features; they have {sorted(known)}."
+        )
+    family.check_features(max(known, default=1))
+    for name in {"loc", "skew"} & set(params):
+        params[name] = params[name] + pt.zeros(params["scale"].shape[-1])
+    return params
+
+
 class ComponentRV(SymbolicRandomVariable):
     family: ClassVar[Family]
 
-    def __init_subclass__(cls) -> None:
-        family = cls.family
-        core = ",".join(f"({CORE_DIMS.get(name, '')})" for name in family.parameter_names)
-        cls.name = family.name
-        cls.extended_signature = f"[rng],[size],{core}->[rng],(p)"
-        label = cls.__name__.removesuffix("RV")
-        cls._print_name = label, rf"\operatorname{{{label}}}"
-
     @classmethod
     def rv_op(cls, *parameters: Symbolic, size: Any = None, rng: Any = None) -> Symbolic:
-        inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
+        inputs = variable_inputs(rng, size, parameters)
         inner = [variable.type() for variable in inputs]
         params = dict(zip(cls.family.parameter_names, inner[2:]))
-        if rv_size_is_none(inputs[1]):
-            shape = tuple(implicit_size_from_params(*inner[2:], ndims_params=cls.ndims_params))
-        else:  # a length of 1 must stay known, or it would not broadcast
-            static = pt.basic.infer_static_shape(inputs[1])[1]
-            shape = tuple(inner[1][axis] if length is None else length for axis, length in enumerate(static))
+        shape = batch_shape(cls, inputs, inner)
         source = GraphSource(pt.linalg.cholesky(params["scale"]), shape, inner[0])
         rows = cls.family.rows(params, source)
         return cls(inputs=inner, outputs=[source.rng, rows])(*inputs)
 
 
-@_logprob.register(ComponentRV)
+@register_log_density(ComponentRV)
 def _component_logp(
     op: ComponentRV, values: tuple[Symbolic], _: Any, __: Any, *parameters: Symbolic, **___: Any
 ) -> Symbolic:
@@ -90,25 +110,22 @@ def _component_logp(
         )
     density = log_density(op.family, values[0], params)
     density = pt.switch(pt.isnan(density), -np.inf, density)  # `scale` is not positive definite
-    positive = [shape.name for shape in op.family.shapes if shape.positive]
-    if not positive:
-        return density
-    return check_parameters(density, *(params[name] > 0 for name in positive), msg=f"{positive[0]} > 0")
+    return with_shapes_checked(density, op.family, params)
 
 
-@_support_point.register(ComponentRV)
+@register_support_point(ComponentRV)
 def _component_support_point(
     op: ComponentRV, rv: Symbolic, _: Any, __: Any, *parameters: Symbolic
 ) -> Symbolic:
     params = dict(zip(op.family.parameter_names, parameters))
     mean_shift = pt.as_tensor(op.family.sizes(pt, rv.shape[-1], **op.family.shape_values(params))[0])
     # A little off the centre, which is a pole of SAL's density when the skew is 0.
-    aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) * int(op.family.peaked)
-    return pt.broadcast_to(params["loc"] + mean_shift[..., None] * params["skew"] + aside, rv.shape)
+    aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) if op.family.peaked else 0
+    return pt.broadcast_to(params["loc"] + mean_shift[..., None] * params.get("skew", 0) + aside, rv.shape)
 
 
 class Component(Continuous):
-    """Subclasses set `rv_type` and `rv_op`."""
+    """The base of each family's distribution."""
 
     rv_type: Any
 
@@ -119,15 +136,13 @@ class Component(Continuous):
         given |= {name: options.pop(name) for name in family.parameter_names if name in options}
         if len(given) != len(family.parameter_names) or len(arguments) > len(given):
             raise InputError(f"{cls.__name__} takes the parameters {', '.join(family.parameter_names)}.")
-        params = {name: pt.as_tensor(given[name]).astype("float64") for name in family.parameter_names}
-        if params["scale"].ndim < 2 or len(set(params["scale"].type.shape[-2:]) - {None}) > 1:
-            raise InputError("scale must be a square matrix (p, p), or a batch of them.")
-        known = {params[name].type.shape[-1] for name in CORE_RANKS if params[name].ndim} - {None}
-        if len(known - {1}) > 1 or (len(known) > 1 and params["scale"].type.shape[-1] == 1):
-            raise InputError(
-                f"loc, scale and skew must agree on the number of features; they have {sorted(known)}."
-            )
-        family.check_features(max(known, default=1))
-        for name in "loc", "skew":
-            params[name] = params[name] + pt.zeros(params["scale"].shape[-1])
+        params = with_features(family, given)
         return super().dist(list(params.values()), **options)
+
+
+def component_distribution(family: Family, name: str) -> type[Component]:
+    """Make a family's distribution."""
+    signature = ",".join(signature_of(core_dims(each)) for each in family.parameter_names)
+    variable = variable_class(name, ComponentRV, signature, family=family)
+    doc = f"The family ``{family.name}``, whose parameters are ``({', '.join(family.parameter_names)})``."
+    return distribution_class(name, Component, variable, __doc__=doc, __module__="bayesmix.distributions")

@@ -6,11 +6,17 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix._utils.arrays import Symbolic
+from bayesmix.families.base import Family
 from bayesmix.families.mixing import Mixing
 from bayesmix.pymc import gig
 from bayesmix.pymc.ops import PYTENSOR
 
-CORE_DIMS = {"loc": "p", "scale": "p,p", "skew": "p", "uniqueness": "p", "loadings": "p,r"}
+LETTERS = {"component": "k", "feature": "p", "other_feature": "p", "factor": "r"}
+
+
+def signature_of(dims: tuple[str, ...]) -> str:
+    """Write dims as one argument of a generalised ufunc's signature."""
+    return f"({','.join(LETTERS[dim] for dim in dims)})"
 
 
 def distribution_of(law: Mixing) -> Any:
@@ -51,3 +57,19 @@ class GraphSource:
 
     def solve(self, vector: Symbolic) -> Symbolic:
         return pt.linalg.cho_solve((self.factor, True), vector, b_ndim=1)
+
+
+def rows_of_components(
+    family: Family, params: dict[str, Symbolic], label: Symbolic, shape: tuple[Symbolic, ...], rng: Symbolic
+) -> tuple[Symbolic, Symbolic]:
+    """Return the next generator, and a row from each label's component. `loc` may differ by row."""
+    loc = params["loc"]
+    chosen = {name: value[label] for name, value in params.items() if name not in ("weight", "loc")}
+    if loc.ndim == 2:
+        chosen["loc"] = loc[label]
+    else:
+        own = pt.eq(label[..., None], pt.arange(loc.shape[-2]))
+        chosen["loc"] = (loc * own[..., None]).sum(axis=-2)
+    source = GraphSource(pt.linalg.cholesky(dense_scale(params))[label], shape, rng)
+    rows = family.rows(chosen, source)
+    return source.rng, rows

@@ -1,19 +1,37 @@
 """A PyMC model's log density and gradient as one function of pointers, with every size an input."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.graph import graph_replace
 
-from bayesmix.kernels import log_density as density
+from bayesmix._backend.pytensor import before_gradient, jitted
+from bayesmix._utils.arrays import Symbolic
+from bayesmix.kernels.log_density import over_pointers
+from bayesmix.model.inputs import fixed_inputs, model_inputs
 from bayesmix.model.problem import Problem
-from bayesmix.pymc.model import build_model
+from bayesmix.pymc.model import build_model, declare_parameters
 from bayesmix.pymc.ops import in_double_precision
+
+
+def _standardised(
+    model: pm.Model, problem: Problem, graphs: list[Symbolic]
+) -> tuple[list[Symbolic], Symbolic]:
+    """Standardise the locations that have hyperpriors, and return the log Jacobian too.
+
+    A transform of PyMC's can read only its own distribution's parameters, which are unknowns here.
+    """
+    names = [name for name in problem.prior.standardised if problem.prior.declarations[name].links]
+    free = {name: model.rvs_to_values[model[name]] for name in names}
+    stand_ins = {
+        value: model[f"{name}_origin"] + model[f"{name}_unit"] * value for name, value in free.items()
+    }
+    log_jacobian = sum(pt.log(model[f"{name}_unit"]).sum() for name in names)
+    return graph_replace(graphs, stand_ins, strict=False), log_jacobian
 
 
 def check_coordinates(model: pm.Model, problem: Problem) -> None:
@@ -21,66 +39,58 @@ def check_coordinates(model: pm.Model, problem: Problem) -> None:
 
     Otherwise the sampler would explore one space, and its draws would be read in another.
     """
-    layout = problem.sampler_layout
+    layout = problem.coordinates.layout
     names = tuple(variable.name for variable in model.free_RVs)
     if names != layout.names:
         raise RuntimeError(f"PyMC has the variables {names}, where bayesmix expects {layout.names}.")
     position = np.sin(1.0 + np.arange(layout.size))
     free = [position[slot].reshape(shape) for slot, shape in layout.slots.values()]
-    transformed = model.replace_rvs_by_values(model.free_RVs)
+    transformed, _ = _standardised(model, problem, model.replace_rvs_by_values(model.free_RVs))
     theirs = pytensor.function(model.value_vars, transformed, mode="FAST_COMPILE")(*free)
-    ours = problem.values(position[None])
+    ours = problem.coordinates.values(position[None])
     for name, value in zip(names, theirs):
         if not np.allclose(value, ours[name][0], rtol=1e-9):
             raise RuntimeError(f"This PyMC transforms {name} in another way than bayesmix expects.")
 
 
-@in_double_precision
-def flat_log_density(problem: Problem) -> Any:
-    """Return a function of the signature `kernels.density.DENSITY`, for Numba to compile."""
-    # The shares of point masses are drawn exactly, and so are no business of the sampler's.
-    model = build_model(replace(problem, table=problem.table.changed(heaps=())))
-    check_coordinates(model, problem)
-    data_names = list(problem.model_inputs)
-    shared = [
-        model.named_vars.get(name, pt.dvector()) for name in data_names
-    ]  # not every model uses them all
+def _over_pointers(model: pm.Model, value: Symbolic, data_names: list[str]) -> Callable[..., float]:
+    # Not every model uses all the data.
+    shared = [model.named_vars.get(name, pt.dvector()) for name in data_names]
     data = {variable: variable.type() for variable in shared}
     lengths = {
         model.dim_lengths[dim]: data[model[name]].shape[axis]
         for name in data_names
         for axis, dim in enumerate(model.named_vars_to_dims.get(name, ()))
     }
-    log_density = graph_replace(model.logp(), data | lengths, strict=False)
     # The transforms keep every value in its support, and the priors' parameters are checked already.
-    log_density = rewrite_graph(
-        log_density, include=["canonicalize", "stabilize", "local_remove_check_parameter"]
-    )
+    value = before_gradient(graph_replace(value, data | lengths, strict=False), checked=False)
     inputs = [*model.value_vars, *data.values()]
-    # With fast-math, code fresh from the compiler and code from the cache round differently.
-    with warnings.catch_warnings(), pytensor.config.change_flags(numba__fastmath=False):
-        warnings.filterwarnings(
-            "ignore", "PyTensor could not link to a BLAS"
-        )  # this graph has no use for one
-        outputs = [log_density, *pt.grad(log_density, model.value_vars)]
-        function = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+    graph = jitted(inputs, [value, *pt.grad(value, model.value_vars, disconnected_inputs="ignore")])
+    return over_pointers(graph, [variable.ndim for variable in inputs], len(model.value_vars))
 
-    free = len(model.value_vars)
-    arguments = ", ".join(
-        f"view({'position' if slot < free else 'None'}, table, {slot}, {variable.ndim})"
-        for slot, variable in enumerate(inputs)
-    )
-    lines = [
-        "def log_density(table, position, gradient):",
-        f"    results = graph({arguments})",
-        *(f"    write(gradient, table, {slot}, results[{slot + 1}])" for slot in range(free)),
-        "    return results[0].item()",
-    ]
-    scope = {
-        "__name__": density.__name__,
-        "graph": function.vm.jit_fn,
-        "view": density.view,
-        "write": density.write,
-    }
-    exec("\n".join(lines), scope)
-    return scope["log_density"]
+
+@in_double_precision
+def flat_log_density(problem: Problem) -> Callable[..., float]:
+    """Return the log posterior as a function of the signature `DENSITY`, for Numba to compile."""
+    # The shares of point masses are drawn exactly, and so are no business of the sampler's.
+    model = build_model(replace(problem, table=problem.table.changed(heaps=())))
+    check_coordinates(model, problem)
+    (value,), log_jacobian = _standardised(model, problem, [model.logp()])
+    return _over_pointers(model, value + log_jacobian, list(model_inputs(problem)))
+
+
+@in_double_precision
+def flat_pullback(problem: Problem) -> Callable[..., float]:
+    """Return a function of the same signature, which carries a gradient from the parameters to the position.
+
+    Its first datum is that gradient, with the parameters end to end in the order of their names.
+    """
+    with pm.Model() as model:
+        params = declare_parameters(problem)
+        if problem.structure.low_rank:
+            del params["scale"]
+        (flat,) = model.replace_rvs_by_values(
+            [pt.concatenate([params[name].ravel() for name in sorted(params)])]
+        )
+        (value,), _ = _standardised(model, problem, [(pm.Data("gradient", np.zeros(0)) * flat).sum()])
+    return _over_pointers(model, value, ["gradient", *fixed_inputs(problem)])

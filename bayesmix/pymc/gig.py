@@ -6,10 +6,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import PositiveContinuous
 from pymc.distributions.dist_math import check_parameters
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
+from bayesmix._backend.pytensor import jit, register_draws
 from bayesmix._utils.arrays import Array, Symbolic
 from bayesmix.kernels.special.gig import LOG_NORMALISER, draw_gig, draw_gigs
 from bayesmix.pymc.ops import SOURCE_KEY, apply
@@ -26,9 +25,9 @@ class GeneralizedInverseGaussianRV(RandomVariable):
         return draw_gigs(rng, index, chi, psi, size)
 
 
-@numba_core_rv_funcify.register(GeneralizedInverseGaussianRV)
+@register_draws(GeneralizedInverseGaussianRV)
 def _compile_draws(*_: Any) -> tuple[Any, int]:
-    @numba_njit
+    @jit
     def draw(rng: Any, index: float, chi: float, psi: float) -> float:
         return draw_gig(rng, float(index), float(chi), float(psi))
 

@@ -12,15 +12,17 @@ from bayesmix.pymc.component import log_density
 from bayesmix.pymc.draws import distribution_of
 
 
-def _log_density(
+def _log_joint(
     value: Symbolic, weight: Symbolic, mean: Symbolic, mixing: Symbolic, scale: Symbolic
 ) -> Symbolic:
-    """A mixture of ``N(mean, mixing * scale)``. Dividing by sqrt(W) leaves one matrix for each component."""
+    """Components are ``N(mean, mixing * scale)``. Dividing by sqrt(W) leaves one matrix for each."""
     standardised = (value[..., None, :] - mean) / pt.sqrt(mixing)[..., None]
-    normal = log_density(NORMAL, standardised, {"loc": 0, "scale": scale}) - value.shape[-1] / 2 * pt.log(
-        mixing
-    )
-    return pt.logsumexp(pt.log(weight) + normal, axis=-1)
+    normal = log_density(NORMAL, standardised, {"loc": 0, "scale": scale})
+    return pt.log(weight) + normal - value.shape[-1] / 2 * pt.log(mixing)
+
+
+def _log_density(value: Symbolic, *parameters: Symbolic) -> Symbolic:
+    return pt.logsumexp(_log_joint(value, *parameters), axis=-1)
 
 
 def _draws(weight: Symbolic, mean: Symbolic, mixing: Symbolic, scale: Symbolic, size: Any) -> Symbolic:
@@ -38,7 +40,7 @@ def declare_hierarchy(family: Family, params: dict[str, Symbolic], data: Symboli
     if "U" in dims:
         half_normal = pt.shape_padright(pm.HalfNormal("U", 1, dims=dims["U"]), 2 - len(dims["U"]))[:, None]
     mean = family.compose(params, mixing[..., None], half_normal, 0)
-    pm.CustomDist(
+    observed = pm.CustomDist(
         "y",
         *(params["weight"], mean, mixing, params["scale"]),
         logp=_log_density,
@@ -47,3 +49,4 @@ def declare_hierarchy(family: Family, params: dict[str, Symbolic], data: Symboli
         observed=data,
         dims=("observation", "feature"),
     )
+    observed.tag.log_joint = _log_joint  # for `from_pymc`

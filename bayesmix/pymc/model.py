@@ -1,7 +1,6 @@
 """The PyMC model: the only statement of the posterior."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -9,15 +8,16 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesmix._utils.arrays import Symbolic
-from bayesmix.data import heaps
-from bayesmix.model.priors import prior_name
-from bayesmix.model.problem import Problem, dims_of
+from bayesmix.model import point_masses
+from bayesmix.model.inputs import coords, model_inputs, prior_inputs
+from bayesmix.model.joint_prior import Declaration
+from bayesmix.model.problem import Problem
 from bayesmix.pymc.draws import dense_scale
 from bayesmix.pymc.latent import declare_hierarchy
 from bayesmix.pymc.observed import EXTRAS, mixture_distribution
 from bayesmix.pymc.ops import PYTENSOR, Kernel, in_double_precision
+from bayesmix.schema.parameters import dims_of
 from bayesmix.schema.scales import LowRank
-from bayesmix.schema.variables import Variable
 
 
 @dataclass(frozen=True)
@@ -31,41 +31,47 @@ class Standardised(Transform):
     ndim_supp = 0
 
     def forward(self, value: Symbolic, *inputs: Symbolic) -> Symbolic:
-        return (value - inputs[-2]) / inputs[-1]
+        mu, sigma = inputs[-2:]
+        return (value - mu) / sigma
 
     def backward(self, value: Symbolic, *inputs: Symbolic) -> Symbolic:
-        return inputs[-2] + inputs[-1] * value
+        mu, sigma = inputs[-2:]
+        return mu + sigma * value
 
     def log_jac_det(self, value: Symbolic, *inputs: Symbolic) -> Symbolic:
-        return pt.log(inputs[-1]) + pt.zeros_like(value)
+        sigma = inputs[-1]
+        return pt.log(sigma) + pt.zeros_like(value)
 
 
-def _declare_variable(problem: Problem, variable: Variable) -> Symbolic:
-    """With one entry for each component, even if it is tied."""
-    name, dims, _, tied = variable
-    inputs = problem.model_inputs
-    kind, parameters = problem.pymc_laws[name]
-    given = {key: pm.Data(f"{name}_{key}", inputs[f"{name}_{key}"], dims=dims or None) for key in parameters}
-    options: dict[str, Any] = {"transform": Standardised()} if prior_name(variable) == "centre" else {}
-    value = getattr(pm, kind)(name, **given, dims=dims or None, **options)
-    return value + pt.shape_padright(0 * pm.modelcontext(None)["equal_weight"], len(dims)) if tied else value
+def _declare_variable(problem: Problem, declaration: Declaration, known: dict[str, Symbolic]) -> Symbolic:
+    """Declare it from the data and the variables that are `known`. A tied one is repeated by component."""
+    name, dims, _, tied = declaration.variable
+    given = {key: known[declaration.data_name(key)] for key in declaration.numbers}
+    given |= {key: link.value(given[key], known[link.source]) for key, link in declaration.links.items()}
+    if name in problem.prior.standardised and not declaration.links:
+        given["transform"] = Standardised()
+    value = getattr(pm, declaration.kind)(name, **given, dims=dims or None)
+    return value + pt.shape_padright(0 * known["equal_weight"], len(dims)) if tied else value
 
 
 @in_double_precision
 def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     """Add the priors and the parameters to the model in context."""
     model = pm.modelcontext(None)
-    model.add_coords(problem.coords)
-    values = {name: pm.Data(name, value) for name, value in problem.constants.items()}
-    values["weight"] = values["equal_weight"]
+    model.add_coords(coords(problem))
+    space = problem.space
+    values = {name: pm.Data(name, value) for name, value in space.constants.items()}
     values |= {
-        variable.name: _declare_variable(problem, variable) for variable in problem.prior_layout.variables
+        name: pm.Data(name, value, dims=dims or None) for name, (dims, value) in prior_inputs(problem).items()
     }
-    params = problem.parameters(values, PYTENSOR)
+    values["weight"] = values["equal_weight"]
+    for name, declaration in problem.prior.declarations.items():
+        values[name] = _declare_variable(problem, declaration, values)
+    params = space.parameters(values, PYTENSOR)
     params["scale"] = dense_scale(params)
     for name, value in params.items():
-        of_no_rank = name in LowRank._fields and "factor" not in problem.coords
-        if name not in problem.prior_layout.names and not of_no_rank:
+        of_no_rank = name in LowRank._fields and "factor" not in space.prior_layout.sizes
+        if name not in space.prior_layout.names and not of_no_rank:
             params[name] = pm.Deterministic(name, value, dims=dims_of(name))
     return params
 
@@ -74,7 +80,7 @@ def _declare_heaps(problem: Problem) -> Symbolic:
     """The point masses' shares do not depend on the rest, so they are declared by their exact posterior."""
     if not problem.table.point_masses:
         return pt.zeros(0)
-    shares = pm.Dirichlet("heap_and_rest", heaps.posterior_counts(problem.table))
+    shares = pm.Dirichlet("heap_and_rest", point_masses.posterior_counts(problem.table))
     return pm.Deterministic("heap", shares[:-1], dims=dims_of("heap"))
 
 
@@ -83,19 +89,17 @@ def build_model(problem: Problem) -> pm.Model:
     with pm.Model() as model:
         params = declare_parameters(problem)
         dims = ("observation", "feature")
-        inputs = problem.model_inputs
+        inputs = model_inputs(problem)
         data = pm.Data("data", np.nan_to_num(inputs["data"]), dims=dims)
         if problem.latent:
             declare_hierarchy(problem.family.with_guard(model["guard"]), params, data)
         else:
             kernel = Kernel(problem.family.name, problem.table.rows.limited, problem.structure.low_rank)
-            parameters = [params[name] for name in kernel.parameter_names]
-            if problem.noise:
-                parameters[0] = pt.concatenate(
-                    [params["weight"] * (1 - params["noise"]), params["noise"][None]]
-                )
+            grouped = params | {"weight": problem.gate.weights(params, pt)}
+            parameters = [grouped[name] for name in kernel.parameter_names]
             declared = {"guard": model["guard"], "heap": _declare_heaps(problem)}
             extras = [declared[name] if name in declared else pm.Data(name, inputs[name]) for name in EXTRAS]
             mixture_distribution(kernel)("y", extras + parameters, observed=data, dims=dims)
             data.set_value(inputs["data"])  # PyMC would impute a NaN, which the sweep integrates out
+        model["y"].tag.table = problem.table  # so that `from_pymc` knows its names, classes and heaps
     return model

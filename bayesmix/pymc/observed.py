@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import pytensor.tensor as pt
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
-from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.logprob.abstract import _logprob
-from pymc.pytensorf import normalize_rng_param
-from pytensor.tensor.random.utils import normalize_size_param
+from pymc import Continuous
 
+from bayesmix._backend.pymc import (
+    batch_shape,
+    distribution_class,
+    register_support_point,
+    variable_class,
+    variable_inputs,
+)
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.families import FAMILIES
-from bayesmix.pymc.draws import CORE_DIMS, GraphSource, dense_scale
-from bayesmix.pymc.ops import Kernel, log_densities
+from bayesmix.pymc.draws import rows_of_components, signature_of
+from bayesmix.pymc.ops import Kernel
+from bayesmix.pymc.sweep import Arguments, SweptRV
+from bayesmix.schema.parameters import dims_of
 
 EXTRAS = {
     "row_weight": "a",
-    "allowed": "b,f",
-    "frame": "c,d",
+    "limits": "c,d",
+    "offset": "b,f",
     "box": "e,p",
     "guard": "",
     "heap_rows": "h,p",
@@ -27,33 +32,36 @@ EXTRAS = {
 }
 
 
-class MixtureRV(SymbolicRandomVariable):
-    """Its parameters are `EXTRAS`, then `weight`, which may end with the noise's, then the family's."""
-
-    kernel: ClassVar[Kernel]
+class MixtureRV(SweptRV):
+    """Its parameters are `EXTRAS`, then the `weight` of each of the gate's groups, then the family's."""
 
     @classmethod
-    def named(cls, parameters: tuple[Symbolic, ...]) -> dict[str, Symbolic]:
+    def named(cls, parameters: Sequence[Symbolic]) -> dict[str, Symbolic]:
         return dict(zip(cls.kernel.parameter_names, parameters[len(EXTRAS) :], strict=True))
 
     @staticmethod
     def extras(parameters: Sequence[Symbolic]) -> dict[str, Symbolic]:
         return dict(zip(EXTRAS, parameters))
 
+    def arguments(self, rows: Symbolic, parameters: Sequence[Symbolic]) -> Arguments:
+        extras = self.extras(parameters)
+        family = FAMILIES[self.kernel.family].with_guard(extras["guard"])
+        of_rows = {name: extras[name] for name in ("row_weight", "limits", "offset")}
+        return Arguments.of(family, rows, self.named(parameters))._replace(**of_rows)
+
     @classmethod
     def rv_op(cls, *parameters: Symbolic, size: Any = None, rng: Any = None) -> Symbolic:
-        inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
+        inputs = variable_inputs(rng, size, parameters)
         inner = [variable.type() for variable in inputs]
         params = cls.named(tuple(inner[2:]))
         extras = cls.extras(inner[2:])
         box = extras["box"]
-        shape = () if rv_size_is_none(inputs[1]) else tuple(inner[1])
+        shape = batch_shape(cls, inputs, inner)
         rng, group = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
         label = pt.minimum(group, params["loc"].shape[0] - 1)
-        chosen = {name: value[label] for name, value in params.items()}
-        source = GraphSource(pt.linalg.cholesky(dense_scale(params))[label], shape, rng)
-        rows = FAMILIES[cls.kernel.family].with_guard(extras["guard"]).rows(chosen, source)
-        rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=source.rng, return_next_rng=True)
+        family = FAMILIES[cls.kernel.family].with_guard(extras["guard"])
+        rng, rows = rows_of_components(family, params, label, shape, rng)
+        rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=rng, return_next_rng=True)
         rows = pt.switch((group > label)[..., None], box[0] + uniform * (box[1] - box[0]), rows)
         rng, level = pt.random.uniform(size=shape, rng=rng, return_next_rng=True)
         heap = (level[..., None] > pt.cumsum(extras["heap"])).sum(axis=-1)
@@ -62,33 +70,16 @@ class MixtureRV(SymbolicRandomVariable):
         return cls(inputs=inner, outputs=[rng, rows])(*inputs)
 
 
-@_logprob.register(MixtureRV)
-def _mixture_logp(
-    op: MixtureRV, values: tuple[Symbolic], _: Any, __: Any, *parameters: Symbolic, **___: Any
-) -> Symbolic:
-    (value,) = values
-    rows = value if value.ndim == 2 else value.reshape((-1, value.shape[-1]))
-    density = log_densities(
-        op.kernel, (rows, *parameters[:3]), op.named(parameters), op.extras(parameters)["guard"]
-    )
-    return density if value.ndim == 2 else density.reshape(value.shape[:-1])
-
-
-@_support_point.register(MixtureRV)
+@register_support_point(MixtureRV)
 def _mixture_support_point(op: MixtureRV, rv: Symbolic, _: Any, __: Any, *parameters: Symbolic) -> Symbolic:
     return pt.broadcast_to(op.named(parameters)["loc"][0], rv.shape)
 
 
 @cache
 def mixture_distribution(kernel: Kernel) -> Any:
-    own = [f"k,{CORE_DIMS[name]}" if name in CORE_DIMS else "k" for name in kernel.parameter_names[1:]]
-    core = ",".join(f"({dims})" for dims in (*EXTRAS.values(), "g", *own))
-    name = f"{'censored_' * kernel.censored}{'low_rank_' * kernel.low_rank}{kernel.family}_mixture"
-    attributes = {
-        "kernel": kernel,
-        "name": name,
-        "extended_signature": f"[rng],[size],{core}->[rng],(p)",
-        "_print_name": (name, r"\operatorname{Mixture}"),
-    }
-    variable: Any = cast(Any, type(MixtureRV))(name, (MixtureRV,), attributes)
-    return type(Continuous)("Mixture", (Continuous,), {"rv_type": variable, "rv_op": variable.rv_op})
+    extras = [f"({dims})" for dims in EXTRAS.values()]
+    own = [signature_of(dims_of(name)) for name in kernel.parameter_names[1:]]
+    core = ",".join([*extras, "(g)", *own])
+    variants = [name for name in ("censored", "low_rank") if getattr(kernel, name)]
+    name = "_".join([*variants, kernel.family, "mixture"])
+    return distribution_class("Mixture", Continuous, variable_class(name, MixtureRV, core, kernel=kernel))

@@ -7,19 +7,18 @@ others are joined where they overlap most.
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
-from bayesmix.model import likelihood
 from bayesmix.model.problem import Problem
 
 
 def owners(problem: Problem, draws: Params) -> Array:
-    """The cluster of each component, and last that of any noise."""
-    span = problem.table.span
-    first = len(problem.table.classes) * problem.table.span
-    owner = np.arange(problem.n_components + problem.noise) // span
+    """Return the cluster of each component, and then that of each group outside them."""
+    span = problem.gate.n_subcomponents
+    first = problem.n_known
+    owner = problem.gate.clusters(problem.n_components)
     if span == 1:
         return owner
     rows = problem.table.fitted[:: len(problem.table.fitted) // 20_000 + 1]
-    free = likelihood.averaged(problem.family, rows, draws)[1][:, first : problem.n_components]
+    free = problem.likelihood.averaged(rows, draws)[1][:, first : problem.n_components]
     frequency = rows.frequency
     together = free.T * frequency @ free
     count = frequency @ free + 1e-300
@@ -35,7 +34,7 @@ def owners(problem: Problem, draws: Params) -> Array:
 
 
 def merged(membership: Array, owner: Array, axis: int = -1) -> Array:
-    """The clusters' memberships, from the components'."""
+    """Return the clusters' memberships, from the components'."""
     if owner[-1] == len(owner) - 1:
         return membership
     return np.moveaxis(np.moveaxis(membership, axis, -1) @ np.eye(owner.max() + 1)[owner], -1, axis)

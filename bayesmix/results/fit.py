@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,29 +12,28 @@ import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Params, concatenate, take
-from bayesmix.data import heaps
-from bayesmix.errors import FitError, InputError
-from bayesmix.inference.diagnostics import Diagnostics
-from bayesmix.inference.em.rivals import Rival
+from bayesmix._utils.arrays import Array, Params, at_most, take
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.model import point_masses
 from bayesmix.model.centred import LONGEST_SLANT
 from bayesmix.model.priors import Priors
-from bayesmix.model.problem import Problem
-from bayesmix.model.statement import Statement
-from bayesmix.results import criteria, report
+from bayesmix.posterior import criteria, evidence
+from bayesmix.results import pointwise, report
+from bayesmix.results.idata import log_likelihood_group, mixture_tree
 from bayesmix.results.laplace import Laplace, standard_error
-from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
-from bayesmix.results.posterior import LARGEST_POINTWISE, MAX_POINTWISE, Posterior
-from bayesmix.results.predictive import Predictive, at_most, evenly
+from bayesmix.results.posterior import MixturePosterior, Posterior
+from bayesmix.results.predictive import Predictive
 from bayesmix.schema.scales import reported
 
 if TYPE_CHECKING:
     import xarray as xr
 
+MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are slow
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Predictive):
     """A fitted mixture.
 
@@ -58,29 +57,6 @@ class Fit(Predictive):
     leading one. Memberships, densities and criteria use them all.
     """
 
-    model: Statement
-    problem: Problem
-    method: str
-    params: Params
-    maximum: MaximumLikelihood
-    diagnostics: Diagnostics
-    posterior: Posterior | None = None
-    laplace: Laplace | None = None
-    fallback: str | None = None
-    several_modes: tuple["Fit", ...] = ()
-    probability: float = 1.0
-    holds_log_likelihood: bool = False
-    rival: Rival | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "params", {name: np.array(value) for name, value in self.params.items()})
-        for value in self.params.values():
-            value.flags.writeable = False
-
-    @property
-    def _least_density(self) -> float:
-        return self.maximum.least_density
-
     @property
     def limits(self) -> dict[Any, tuple[float | None, float | None]]:
         """The limits at which cells were taken as censored, for the columns that have any."""
@@ -95,27 +71,22 @@ class Fit(Predictive):
         """Write one netCDF file, for `bayesmix.load` or ArviZ. If this fails, an older file stays whole."""
         from bayesmix.results.writing import write
 
-        write(self, Path(path))
+        write(self, self.idata if self.posterior else None, Path(path))
 
     @property
     def priors(self) -> Priors | None:
         """The priors that were used, defaults included. EM uses none."""
-        return None if self.method == "em" else self.problem.priors
+        return None if self.method == "em" else self.problem.prior.priors
 
     @property
     def log_likelihood(self) -> float:
-        """That of the maximum-likelihood fit, under every method; so are the criteria."""
+        """The maximum of the log-likelihood, whatever the method. The criteria are that fit's too."""
         return self.maximum.log_likelihood
 
     @property
     def log_likelihood_error(self) -> float:
-        """From numerical integration, in the unrestricted families and censored rows; otherwise 0."""
+        """The error of numerical integration, in the unrestricted families and censored rows; else 0."""
         return self.maximum.error
-
-    @property
-    def collapsed(self) -> bool:
-        """Whether this is a point with a degenerate component, which no criterion may put first."""
-        return getattr(self.diagnostics, "degenerate", False)
 
     @property
     def n_parameters(self) -> int:
@@ -123,12 +94,12 @@ class Fit(Predictive):
 
     @property
     def aic(self) -> float:
-        """Lower is better."""
+        """Akaike's information criterion. Lower is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        """Lower is better."""
+        """Schwarz's Bayesian information criterion. Lower is better."""
         return self.n_parameters * math.log(self.maximum.size) - 2 * self.log_likelihood
 
     @property
@@ -137,82 +108,54 @@ class Fit(Predictive):
         return self.bic + 2 * self.maximum.doubt
 
     @property
-    def modes(self) -> tuple["Fit", ...]:
-        """Each mode of the posterior as a fit of its own, with its `probability`, most probable first."""
-        return self.several_modes or (self,)
-
-    @property
-    def mode_note(self) -> str:
-        """What a table or picture must say if it shows one mode among several; else an empty string."""
-        probability = self.modes[0].probability
-        if not self.several_modes and probability == 1:
-            return ""
-        shown = f"{probability:.2g}" if probability < 0.99 else f"{probability:.3f}"
-        return f"One mode of the posterior, with probability {shown}"
-
-    def _of_one_mode(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The name of the columns is printed with the table and with any part of it."""
-        return table.rename_axis(columns=self.mode_note) if self.mode_note else table
+    def laplace(self) -> Laplace | None:
+        return self.estimates[0].laplace
 
     @property
     def _rival_notes(self) -> list[str]:
-        notes = [str(self.rival)] if self.rival else []
-        leader = self.modes[0]
-        for number, mode in enumerate(self.several_modes[1:], 1):
-            moved = int((mode._own_codes != leader._own_codes).sum())
-            notes.append(
-                report.describe_mode(number, mode.probability, moved, mode._own_draws, leader._own_draws)
-            )
-        return [f"{self.mode_note}, is shown.", *notes] if self.mode_note else notes
+        return [str(self.rival)] if self.rival else self._mode_notes
 
     @property
     def _own_draws(self) -> Params:
-        return self.posterior.params if self.posterior else take(self.params, None)
-
-    @cached_property
-    def draws(self) -> Params:
-        if not self.several_modes:
-            return self._own_draws
-        total = len(self._own_draws["weight"])
-        return concatenate(
-            [evenly(mode.draws, max(round(total * mode.probability), 1)) for mode in self.modes]
-        )
-
-    def waic(self) -> criteria.Elpd:
-        """The expected log predictive density by WAIC. Higher is better."""
-        return self._waic
-
-    @cached_property
-    def _waic(self) -> criteria.Elpd:
-        self._needing_draws()
-        return criteria.waic(self.problem, self.draws)
-
-    def loo(self) -> criteria.Elpd:
-        """The same by ArviZ's Pareto-smoothed leave-one-out cross-validation."""
-        return self._loo
-
-    @cached_property
-    def _loo(self) -> criteria.Elpd:
-        chains = self._needing_draws().chains
-        self._check_terms(self.problem.table.in_memory("LOO").n)
-        return criteria.loo(self.problem, self.draws, 1 if self.several_modes else chains)
+        return self.estimates[0].draws
 
     def log_evidence(self) -> criteria.Evidence:
-        """The log marginal likelihood, in the data's units. Higher is better."""
+        """Return the log marginal likelihood, in the data's units. Higher is better.
+
+        Returns
+        -------
+        Evidence
+            Its `value` and `error`, the `method` that gave it, and whether it is `reliable`.
+        """
         return self._evidence
+
+    def _integral(self, posterior: Posterior) -> evidence.LogIntegral:
+        if known := self._known_integral:
+            return known
+        target = MixtureDensity(self.problem.centred_on(self.params))
+        positions = target.position(target.problem.coordinates.in_basis(posterior.values, self.problem.space))
+        by_chain = positions.reshape(posterior.chains, -1, target.size)
+        return evidence.of_lone_mode(target, by_chain, bool(posterior.statistics))
 
     @cached_property
     def _evidence(self) -> criteria.Evidence:
-        if self.posterior:
-            posteriors = [mode._needing_draws() for mode in self.modes]
-            return criteria.sampled_evidence(self.problem, posteriors, self.params, self.diagnostics.ok)
+        if posterior := self.posterior:
+            total = pointwise.corrected(self.problem, posterior.params, self._integral(posterior))
+            return criteria.sampled_evidence(total, bool(posterior.statistics), self.diagnostics.ok)
         if self.laplace:
-            value = self.laplace.mass.log + heaps.log_evidence(self.problem.table)
+            value = self.laplace.mass.log + point_masses.log_evidence(self.problem.table)
             return criteria.Evidence(value, math.nan, "Laplace approximation", criteria.APPROXIMATION)
         return criteria.Evidence(-self.bic / 2, math.nan, criteria.BY_BIC, criteria.APPROXIMATION)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """A row for each parameter. A posterior gives medians, central `prob` intervals and diagnostics."""
+        """Tabulate the parameters.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by component, parameter and feature. A posterior gives the median as `estimate`, `sd`, the
+            ends `lower` and `upper` of a central `prob` interval, and from NUTS, R-hat and the ESS.
+        """
         check_between("prob", prob, 0, 1)
         table = self._of_one_mode(self._summary(prob))
         table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, self.cluster_of, 0)
@@ -221,20 +164,24 @@ class Fit(Predictive):
 
     def _summary(self, prob: float) -> pd.DataFrame:
         if self.laplace:
-            return report.laplace_summary(self.problem, self._around_mode(self.laplace))
-        return report.summary(
-            self.problem,
-            self._own_draws,
-            self.posterior.chains if self.posterior and self.method == "nuts" else 0,
-            prob,
+            index, values = report.quantities(
+                self.problem, self._around_mode(self.laplace), self.laplace.values
+            )
+            return pd.DataFrame({"estimate": values[0], "sd": standard_error(values)}, index)
+        posterior = self.posterior
+        index, values = report.quantities(
+            self.problem, self._own_draws, posterior.values if posterior else {}
+        )
+        return report.figures_table(
+            index, values, posterior.chains if posterior and posterior.statistics else 0, prob
         )
 
     def _around_mode(self, laplace: Laplace) -> Params:
-        return reported(self.problem.to_params(laplace.values))
+        return reported(self.problem.space.to_params(laplace.values))
 
     @property
     def standard_errors(self) -> Params:
-        """Of `params`: the posterior's standard deviations, or Laplace's approximation to them."""
+        """The posterior's standard deviations of `params`, or Laplace's approximation to them."""
         if self.laplace:
             return {name: standard_error(value) for name, value in self._around_mode(self.laplace).items()}
         return {name: value.std(axis=0, ddof=1) for name, value in self._needing_draws().params.items()}
@@ -246,64 +193,37 @@ class Fit(Predictive):
         An EM fit is drawn back from a singular `scale`, where no sampler can start.
         """
         problem = self.problem
-        values = problem.from_params(
+        values = problem.coordinates.values_near(
             take(self.params, None),
             LONGEST_SLANT if self.method == "em" else math.inf,
         )
-        return {name: values[name][0] for name in problem.prior_layout.names}
+        if self.posterior:
+            drawn = {each.name: self.posterior.values[each.name] for each in problem.prior.hyperpriors}
+            values |= {name: np.median(value, axis=0, keepdims=True) for name, value in drawn.items()}
+        return {name: values[name][0] for name in problem.coordinates.layout.names}
 
-    def _needing_draws(self) -> Posterior:
-        if self.posterior is None:
-            reason = (
-                self.fallback
-                or f"A fit by {self.method.upper()} is a single point; use method='nuts' or 'advi'."
-            )
-            raise FitError(f"This fit has no draws. {reason}")
-        return self.posterior
-
-    @cached_property
-    def idata(self) -> "xr.DataTree":
-        """The posterior for ArviZ. It may lack `log_likelihood`: see `with_log_likelihood`."""
-        posterior = self._needing_draws()
-        table = self.problem.table
-        small = posterior.size * table.frequency.sum() <= MAX_POINTWISE
-        tree = posterior.tree(
-            table.has_frequencies and not table.distributed and (small or self.holds_log_likelihood)
+    def _tree(self, log_likelihood: Array | None) -> "xr.DataTree":
+        assert isinstance(self.posterior, MixturePosterior)
+        return mixture_tree(
+            self.posterior, log_likelihood_group("y", "observation", log_likelihood, self._frequency)
         )
-        if self.mode_note:
-            tree.attrs["note"] = tree["posterior"].attrs["note"] = self.mode_note
-        return tree
-
-    def _check_terms(self, rows: float) -> None:
-        if (terms := self._needing_draws().size * rows) > LARGEST_POINTWISE:
-            raise InputError(
-                f"The pointwise log-likelihood would take {8e-9 * terms:.0f} GB. Fit with fewer draws."
-            )
-
-    def with_log_likelihood(self) -> "Fit":
-        """The same fit, whose `idata` has the `log_likelihood` group even if it is large."""
-        table = self.problem.table.in_memory("The pointwise log-likelihood")
-        self._check_terms(table.frequency.sum())
-        if not table.has_frequencies:
-            raise InputError("ArviZ cannot weight the rows' terms by fractions. Use fit.loo() or fit.waic().")
-        return replace(self, holds_log_likelihood=True)
 
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
-        """The true `mean` and `sd` of each component and of the mixture, as medians with intervals.
+        """Tabulate the true `mean` and `sd` of each component and of the mixture, as medians with intervals.
 
         One that does not exist is infinite.
         """
         check_between("prob", prob, 0, 1)
-        return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, 1000), prob))
+        return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, MOMENT_DRAWS), prob))
 
     @property
-    def _description(self) -> report.Description:
+    def _description(self) -> display.Description:
         problem = self.problem
         table = self.problem.table
         draws = self._own_draws
         names = self.cluster_of
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
-        error += " (degenerate)" * self.maximum.degenerate
+        error += " (degenerate)" if self.maximum.degenerate else ""
         cells, note = report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])
         notes = (
             note,
@@ -317,14 +237,8 @@ class Fit(Predictive):
             f"{self.method.upper()} to {(table.distributed or table).n} rows and {table.p} columns"
         )
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
-        return report.Description(title, cells, list(notes), verdict)
+        return display.Description(title, cells, list(notes), verdict)
 
-    def __repr__(self) -> str:
-        return str(self._description)
-
-    def _repr_html_(self) -> str:
-        title, cells, notes, verdict = self._description
-        good = self.diagnostics.ok and not self.fallback
-        colours = [colour(cluster) for cluster in self.owners]
-        plain = self.diagnostics.in_plain_words if good else "Do not rely on this fit as it stands."
-        return display.card(title, cells, notes, (good, plain, verdict), colours)
+    @property
+    def _colours(self) -> list[str]:
+        return [colour(cluster) for cluster in self.owners]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix._utils.arrays import Params
+from bayesmix.data.convert import like_input
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.model.problem import Problem
@@ -38,7 +39,7 @@ class Imputation:
                 draws.std(axis=0, ddof=1),
             ]
             figures[:, chosen] = np.where(missing[chosen], found, figures[:, chosen])
-        return cls(*(table.like_input(figure, table.index) for figure in figures))
+        return cls(*(like_input(table, figure, table.index) for figure in figures))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.filled, dtype=dtype)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix._utils.parallel import alone
+from bayesmix.data.convert import matching
 from bayesmix.data.dask import MARK, blocks_of
 from bayesmix.data.supervision import with_supervision
 from bayesmix.data.table import Table
@@ -53,7 +54,7 @@ def _labelled(result: Any, index: pd.Index) -> Any:
 def _of_array(block: Any, labels: Any, method: Any, fitted: Table, example: Any) -> Any:
     if not len(block):
         return example[:0]
-    return alone(method, block if labels is None else with_supervision(fitted.matching(block), None, labels))
+    return alone(method, block if labels is None else with_supervision(matching(fitted, block), None, labels))
 
 
 def _of_frame(block: Any, method: Any, fitted: Table, example: Any) -> Any:

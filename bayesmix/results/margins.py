@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, by_component, take
+from bayesmix._utils.arrays import Array, Params, log_sum_exp, take
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.dense import cholesky, inverse
-from bayesmix.model import likelihood
+from bayesmix.model.likelihood import Likelihood
+from bayesmix.schema.parameters import by_component
 from bayesmix.schema.scales import Dense, LowRank, scale_of, with_scale
 
 # of the t law that other columns are integrated with, where there is no formula
@@ -15,7 +16,7 @@ ORDER = 3
 
 
 def apart(params: Params) -> Params:
-    """Each component of a batch (S, K) as a mixture by itself, (S K, 1)."""
+    """Return each component of a batch (S, K) as a mixture by itself, (S K, 1)."""
     flat = {name: value.reshape(-1, 1, *value.shape[2:]) for name, value in by_component(params).items()}
     return flat | {"weight": np.ones_like(flat["weight"])}
 
@@ -33,7 +34,7 @@ def _dropped(params: Params, columns: list[int]) -> Params:
 
 
 def _integrated(family: Family, one: Params, columns: list[int], points: Array) -> Array:
-    """By quasi-random points about the other columns' regression on these."""
+    """Integrate by quasi-random points about the other columns' regression on these."""
     from scipy import stats  # slow to import
 
     spread = family.spread(one).matrix[0, 0]
@@ -51,14 +52,9 @@ def _integrated(family: Family, one: Params, columns: list[int], points: Array) 
     rows[:, columns] = points
     for term, node in zip(terms, white):
         rows[:, others] = centre[others] + offset @ precision @ crossed.T + np.outer(widening, root @ node)
-        term[:] = likelihood.by_row(family, Rows(rows), one)[0][0]
+        term[:] = Likelihood(family).by_row(Rows(rows), one)[0][0]
     terms -= stats.multivariate_t(np.zeros(len(others)), df=ORDER).logpdf(white)[:, None]
-    return (
-        likelihood.log_sum_exp(terms)
-        + np.log(np.diag(root)).sum()
-        + len(others) * np.log(widening)
-        - np.log(POINTS)
-    )
+    return log_sum_exp(terms) + np.log(np.diag(root)).sum() + len(others) * np.log(widening) - np.log(POINTS)
 
 
 def has_formula(family: Family, params: Params, columns: list[int]) -> bool:
@@ -66,10 +62,10 @@ def has_formula(family: Family, params: Params, columns: list[int]) -> bool:
 
 
 def marginal_densities(family: Family, params: Params, columns: list[int], points: Array) -> Array:
-    """(S, K, points), for points of these columns."""
+    """Return each component's density (S, K, points) at points of these columns."""
     each = apart(params)
     if has_formula(family, params, columns):
-        logs = likelihood.pointwise(family, Rows(points), _dropped(each, columns))
+        logs = Likelihood(family).pointwise(Rows(points), _dropped(each, columns))
     else:
         logs = np.array(
             [_integrated(family, take(each, [s]), columns, points) for s in range(len(each["weight"]))]

@@ -6,20 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
-from bayesmix.data import heaps
 from bayesmix.data.rows import Rows
-from bayesmix.data.sources import each_block
-from bayesmix.families.base import Family
 from bayesmix.inference.em.objective import kept_share
-from bayesmix.model import likelihood
+from bayesmix.model import point_masses
+from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.problem import Problem
 from bayesmix.results.clusters import merged, owners
 
 
-def _terms(rows: Rows, family: Family, best: Params, owner: Array) -> Array:
-    """Where the density is a numerical integral, by its finer rule."""
-    (density,), (membership,) = likelihood.by_row(family.finer, rows, best)
-    usual = likelihood.by_row(family, rows, best)[0][0] if likelihood.is_numerical(family, rows) else density
+def _terms(rows: Rows, likelihood: Likelihood, best: Params, owner: Array) -> Array:
+    """Sum a block's terms. Where the density is a numerical integral, its finer rule is used."""
+    (density,), (membership,) = likelihood.finer.by_row(rows, best)
+    usual = likelihood.by_row(rows, best)[0][0] if likelihood.is_numerical(rows) else density
     count = rows.frequency
     doubt = -np.log(merged(membership, owner, 0).max(axis=0))
     gap = count * (density - usual)
@@ -36,18 +34,16 @@ class MaximumLikelihood(NamedTuple):
 
     @classmethod
     def at(cls, problem: Problem, best: Params, trim: float, degenerate: bool) -> "MaximumLikelihood":
-        family = problem.family
+        likelihood = problem.likelihood
         table = problem.table
         rows = problem.table.every_row
         least = -np.inf
         if trim:
-            typical = likelihood.pointwise(family, table.fitted, best)[0] + table.unseen_log_density(
-                table.fitted
-            )
+            typical = likelihood.pointwise(table.fitted, best)[0] + table.unseen_log_density(table.fitted)
             share = kept_share(typical, table.fitted.frequency, trim)
             least = float(typical[share > 0].min() + typical[share == 0].max(initial=-np.inf)) / 2
             rows = table.fitted.reweighted(share)
-        terms = each_block(rows, partial(_terms, family=family, best=best, owner=owners(problem, best)))
+        terms = rows.each(partial(_terms, likelihood=likelihood, best=best, owner=owners(problem, best)))
         total, gap, squares, doubt, size = np.sum(terms, axis=0).tolist()
-        error = likelihood.integration_error(family, rows, gap, squares)
-        return cls(total + heaps.log_likelihood(table), error, doubt, size, least, degenerate)
+        error = likelihood.integration_error(rows, gap, squares)
+        return cls(total + point_masses.log_likelihood(table), error, doubt, size, least, degenerate)

@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import Params, overall_weights
+from bayesmix._utils.arrays import Params
+from bayesmix.model import point_masses
+from bayesmix.model.point_masses import PointMass
 from bayesmix.model.problem import Problem
+from bayesmix.model.simulation import overall_weights
+from bayesmix.model.uniform import Uniform
 from bayesmix.results.report import in_given_order, intervals
 
 
@@ -12,13 +16,10 @@ from bayesmix.results.report import in_given_order, intervals
 def moments_table(problem: Problem, draws: Params, prob: float) -> pd.DataFrame:
     mean, variance = problem.family.moments(draws)
     table = problem.table
-    # Beside the components there may be noise, and point masses.
-    noise = slice(int(problem.noise))
-    other_means = np.vstack([table.box.mean(axis=0)[None][noise], table.heap_rows])
-    other_variances = np.vstack([np.ptp(table.box, axis=0)[None][noise] ** 2 / 12, 0 * table.heap_rows])
-    means = np.hstack([mean, np.tile(other_means, (len(mean), 1, 1))])
-    variances = np.hstack([variance, np.tile(other_variances, (len(mean), 1, 1))])
-    weight = np.hstack([overall_weights(draws), draws.get("heap", np.empty((len(mean), 0)))])[..., None]
+    fixed: list[Uniform | PointMass] = [*problem.gate.outside(table.box), *point_masses.components(table)]
+    means = np.hstack([mean, *(np.tile(law.mean, (len(mean), 1, 1)) for law in fixed)])
+    variances = np.hstack([variance, *(np.tile(law.variance, (len(mean), 1, 1)) for law in fixed)])
+    weight = np.hstack([overall_weights(problem, draws), point_masses.shares(draws)])[..., None]
     overall = (weight * means).sum(axis=1, keepdims=True)
     spread = (weight * (variances + (means - overall) ** 2)).sum(axis=1, keepdims=True)
     values = np.stack([np.hstack([mean, overall]), np.sqrt(np.hstack([variance, spread]))], axis=2)

@@ -9,5 +9,5 @@ NOISE = "#999999"
 
 
 def colour(cluster: int) -> str:
-    """By its column of `membership`, or -1 for noise and trimmed rows."""
+    """Return a cluster's colour by its column of `membership`, or -1 for noise and trimmed rows."""
     return NOISE if cluster < 0 else COLOURS[cluster % len(COLOURS)]

@@ -1,16 +1,18 @@
 """Each row's log-likelihood under each draw."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
-from bayesmix.data import heaps
+from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows
-from bayesmix.model import likelihood
+from bayesmix.model import point_masses
 from bayesmix.model.problem import Problem
+from bayesmix.posterior.evidence import LogIntegral
 
 BLOCK = 2**21  # draws times rows that are held at once
+CORRECTING_DRAWS = 8  # the finer rule is slow, and its difference barely changes from draw to draw
 
 
 def scored_rows(problem: Problem) -> Rows:
@@ -21,8 +23,8 @@ def scored_rows(problem: Problem) -> Rows:
 
 def log_likelihoods(problem: Problem, rows: Rows, draws: Params) -> Array:
     """Return the terms (draws, rows) of one copy of each row."""
-    of_mixture = likelihood.pointwise(problem.family, rows, draws)
-    return heaps.log_densities(problem.table, rows.values, draws, of_mixture)
+    of_mixture = problem.likelihood.pointwise(rows, draws)
+    return point_masses.log_densities(problem.table, rows.values, draws, of_mixture)
 
 
 def in_blocks(problem: Problem, rows: Rows, draws: Params) -> Iterator[Array]:
@@ -33,8 +35,24 @@ def in_blocks(problem: Problem, rows: Rows, draws: Params) -> Iterator[Array]:
     )
 
 
-def for_arviz(problem: Problem, draws: Params) -> Array:
-    """ArviZ knows no weights, so a row with a frequency has a term for each copy."""
-    rows = scored_rows(problem)
-    terms = log_likelihoods(problem, rows, draws)
-    return np.repeat(terms, rows.weight.astype(int), axis=1) if len(rows.weight) else terms
+def integration_gaps(problem: Problem, draws: Params, rows: Rows) -> Array:
+    """Return how far any finer rule's log density is above the usual one's, for a few draws (draws, n)."""
+    likelihood = problem.likelihood
+    if not likelihood.is_numerical(rows):
+        return np.zeros((2, len(rows)))
+    few = take(draws, np.linspace(0, len(draws["weight"]) - 1, CORRECTING_DRAWS).astype(int))
+    return likelihood.finer.by_row(rows, few)[0] - likelihood.by_row(rows, few)[0]
+
+
+def corrected(problem: Problem, draws: Params, total: LogIntegral) -> LogIntegral:
+    """Add to the sampler's integral the point masses' part, and what the finer rule would have changed."""
+    table = problem.table
+    rows = table.rows[table.scored]
+    gaps = integration_gaps(problem, draws, rows) * rows.frequency * table.size / rows.frequency.sum()
+    error = math.hypot(
+        total.error,
+        gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),
+        problem.likelihood.integration_error(rows, gaps[0].sum(), gaps[0] @ gaps[0]),
+    )
+    value = total.log + float(gaps.sum(axis=1).mean()) + point_masses.log_evidence(table)
+    return total._replace(log=value, error=error)

@@ -1,36 +1,38 @@
 """A fit as a table of figures and as text."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import SHARED, Array, Params
-from bayesmix.inference.diagnostics import convergence
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.model.problem import Problem
-from bayesmix.results.laplace import standard_error
+from bayesmix.posterior.diagnostics import convergence
+from bayesmix.results.clustering import DOUBTFUL
+from bayesmix.schema.parameters import BY_FEATURE, dims_of
 
-DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
+SHARED = "shared"  # in place of the component, for a variable that belongs to none
 MAX_PRINTED_COLUMNS = 8
 FEW_ROWS = 10  # a component with fewer, and with under half of an equal share, is nearly empty
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
-    """Each quantity's name, its feature if it has one, and its draws (S, K)."""
+    """Yield each quantity's name, its feature if it has one, and its draws (S, K)."""
     family = problem.family
     columns = [str(name) for name in problem.table.columns]
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | draws).items():
-        if name in SHARED:  # listed with every component
+        dims = dims_of(name)
+        if "component" not in dims:  # listed with every component
             for number, share in enumerate(value.reshape(len(value), -1).T):
-                feature = str(number) if value.ndim > 1 else ""
+                feature = str(number) if dims else ""
                 yield name, feature, np.repeat(share[:, None], problem.n_components, axis=1)
-        elif value.ndim == 2:
+        elif len(dims) == 1:
             yield name, "", value
-        elif value.ndim == 3:
+        elif dims == BY_FEATURE:
             yield from ((name, column, value[..., j]) for j, column in enumerate(columns))
-        elif name == "loadings":
+        elif "factor" in dims:
             cells = np.ndindex(value.shape[2:])
             yield from ((name, f"{columns[i]}:{j}", value[..., i, j]) for i, j in cells)
         elif "uniqueness" not in draws:
@@ -38,25 +40,32 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
             yield from ((name, f"{columns[i]}:{columns[j]}", value[..., i, j]) for i, j in pairs)
 
 
-def _columns(problem: Problem, draws: Params) -> tuple[pd.MultiIndex, Array]:
-    """Every quantity that a summary lists, and its values (S, quantities)."""
+def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.MultiIndex, Array]:
+    """List what a summary has, with its values (S, quantities). Any hyperparameters are among `variables`."""
     entries = list(_entries(problem, draws))
-    keys = [(k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries]
-    values = np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))
-    return in_given_order(keys, ["component", "parameter", "feature"]), values
+    keys: list[tuple[int | str, str, str]] = [
+        (k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries
+    ]
+    columns = [np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))]
+    for name, dims, *_ in problem.prior.hyperpriors if variables else ():
+        keys += [(SHARED, name, str(feature)) for feature in (problem.table.columns if dims else [""])]
+        columns.append(variables[name].reshape(len(columns[0]), -1))
+    return in_given_order(keys, ["component", "parameter", "feature"]), np.hstack(columns)
 
 
 def intervals(values: Array, prob: float) -> Params:
-    """The median and, if there are draws, a central interval. Each is a draw, so infinite ones do no harm."""
+    """Return the median and, if there are draws, a central interval.
+
+    Each is a draw, so infinite ones do no harm.
+    """
     levels = {"estimate": 0.5} | (
         {"lower": (1 - prob) / 2, "upper": (1 + prob) / 2} if len(values) > 1 else {}
     )
     return dict(zip(levels, np.quantile(values, list(levels.values()), axis=0, method="inverted_cdf")))
 
 
-def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.DataFrame:
-    """`chains` is 0 where the draws are not from Markov chains."""
-    index, values = _columns(problem, draws)
+def figures_table(index: pd.Index, values: Array, chains: int, prob: float) -> pd.DataFrame:
+    """Summarise draws (S, quantities). `chains` is 0 if they are independent."""
     figures = {"estimate": np.median(values, axis=0)}
     if len(values) > 1:
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
@@ -66,19 +75,14 @@ def summary(problem: Problem, draws: Params, chains: int, prob: float) -> pd.Dat
     return pd.DataFrame(figures, index)
 
 
-def laplace_summary(problem: Problem, around_mode: Params) -> pd.DataFrame:
-    index, values = _columns(problem, around_mode)
-    return pd.DataFrame({"estimate": values[0], "sd": standard_error(values)}, index)
-
-
 def in_given_order(keys: list[Any], names: list[str]) -> pd.MultiIndex:
-    """Levels in order of appearance, so that pandas can slice the index without a warning."""
+    """Make an index with levels in order of appearance, so that pandas can slice it without a warning."""
     codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*keys)))
     return pd.MultiIndex(levels, codes, names=names)
 
 
-def _cell(draws: Array, precision: float) -> str:
-    """A median, and its 90% interval if there are draws, to about a hundredth of `precision`."""
+def cell(draws: Array, precision: float) -> str:
+    """Return a median, and its 90% interval if there are draws, to about a hundredth of `precision`."""
     median, lower, upper = np.quantile(draws, [0.5, 0.05, 0.95])
     decimals = 2 - int(np.floor(np.log10(precision)))
     form = f".{max(decimals, 0)}f" if -4 < decimals < 7 else ".4g"
@@ -88,7 +92,7 @@ def _cell(draws: Array, precision: float) -> str:
 def clusters(
     problem: Problem, draws: Params, names: Array, membership: Array, merged: Array
 ) -> tuple[pd.DataFrame, str]:
-    """A column for each component under its cluster's name, and a note. `merged` is by cluster."""
+    """Make a column for each component under its cluster's name, and a note. `merged` is by cluster."""
     table = problem.table
     family = problem.family
     # The rows are counted as the weights count them: with their own weights, and without the point masses.
@@ -100,11 +104,11 @@ def clusters(
     for name, feature, value in _entries(problem, draws):
         if name in ("weight", *(shape.name for shape in family.shapes)):
             rows[name] = [
-                _cell(column, 1 if name == "weight" else 10 * max(abs(np.median(column)), 0.1) ** 0.5)
+                cell(column, 1 if name == "weight" else 10 * max(abs(np.median(column)), 0.1) ** 0.5)
                 for column in value.T
             ]
         elif name in ("centre", "width") and feature in shown:
-            rows[f"{name} {feature}"] = [_cell(column, widths[shown.index(feature)]) for column in value.T]
+            rows[f"{name} {feature}"] = [cell(column, widths[shown.index(feature)]) for column in value.T]
     cells = pd.DataFrame(
         rows,
         index=[str(name) if name in table.classes else f"cluster {name}" for name in names],
@@ -122,24 +126,11 @@ def clusters(
     return cells, " ".join(notes)
 
 
-def describe_mode(number: int, probability: float, moved: int, draws: Params, leading: Params) -> str:
-    """Say how a rival mode of the posterior differs from the leading one."""
-
-    def separation(name: str) -> float:
-        low, middle, high = np.quantile(leading[name], [0.25, 0.5, 0.75], axis=0)
-        return float(
-            np.max(np.abs(np.median(draws[name], axis=0) - middle) / (high - low + 1e-300), initial=0)
-        )
-
-    if moved:
-        difference = f"moves {moved} row{'s' if moved > 1 else ''} to other clusters"
-    else:
-        difference = f"gives the same labels with another {max(leading, key=separation)}"
-    return f"RIVAL: modes[{number}] has probability {probability:.2g}, and {difference}."
-
-
 def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> str:
-    """A line on each thing in the data that the fit had to allow for. `outside` rows have the label -1."""
+    """Write a line on each thing in the data that the fit had to allow for.
+
+    `outside` rows have the label -1.
+    """
     table = problem.table
     notes = []
     if table.distributed:
@@ -158,34 +149,20 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
         notes.append(f"Censored at a limit: {'; '.join(piles)}.")
     shares = iter(draws["heap"].T if "heap" in draws else ())
     for row, copies, mass in table.heaps:
-        cells = ", ".join(f"{cell:g}" for cell in row)
+        cells = ", ".join(f"{value:g}" for value in row)
         note = f"Ties: the row ({cells}) counts for {copies:.0f} rows, far more than those near it."
         if mass:
             note += (
-                f" It is a point mass with the share {_cell(next(shares), 1)}. The clusters' rows and "
+                f" It is a point mass with the share {cell(next(shares), 1)}. The clusters' rows and "
                 "weights are those of the rest, though its copies get the likeliest cluster's label."
             )
         notes.append(note)
-    if (resting := np.flatnonzero(problem.on_ties(draws).mean(axis=0) > 0.5)).size:
+    if (resting := np.flatnonzero(problem.degeneracy.on_ties(draws).mean(axis=0) > 0.5)).size:
         notes.append(
             f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, names[resting]))}."
         )
     if "noise" in draws:
-        notes.append(f"Share of background noise: {_cell(draws['noise'], 0.1)}.")
+        notes.append(f"Share of background noise: {cell(draws['noise'], 0.1)}.")
     if outside:
         notes.append(f"Rows with the label -1: {outside}.")
     return "".join(f"{note}\n" for note in notes)
-
-
-class Description(NamedTuple):
-    """A fit in words and cells, to be set as text or as HTML."""
-
-    title: str
-    cells: pd.DataFrame
-    notes: list[str]
-    verdict: str
-
-    def __str__(self) -> str:
-        return "\n".join(
-            [self.title, "", self.cells.to_string(line_width=110), "", *self.notes, self.verdict]
-        )

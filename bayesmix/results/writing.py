@@ -16,6 +16,10 @@ from bayesmix._utils.arrays import Params
 from bayesmix._utils.files import replacing
 from bayesmix.errors import InputError
 from bayesmix.model.priors import Priors
+from bayesmix.results.estimate import Estimate
+from bayesmix.results.posterior import MixturePosterior
+from bayesmix.results.predictive import Predictive
+from bayesmix.schema.laws import Law
 from bayesmix.structures.settings import Stated
 
 FORMAT = 2
@@ -37,8 +41,17 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_) else str(value)
 
 
+def _law(law: Law) -> list[Any]:
+    """Write a law as its name and its parameters. A hyperprior is a dict, which no list of numbers is."""
+    parameters = {
+        name: {"law": _law(given)} if isinstance(given, Law) else given
+        for name, given in law.parameters.items()
+    }
+    return [type(law).__name__, parameters]
+
+
 def _priors(priors: Priors) -> dict[str, Any]:
-    return {name: [type(law).__name__, law.parameters] for name, law in priors.laws.items()}
+    return {name: _law(law) for name, law in priors.laws.items()}
 
 
 def _index(index: pd.Index) -> dict[str, Any]:
@@ -60,32 +73,32 @@ def _setting(value: Any) -> Any:
     return {"by_column": list(value.items())} if isinstance(value, dict) else value
 
 
-def _describe(fit: Any, arrays: Params, prefix: str) -> dict[str, Any]:
-    """What differs between a fit's modes. Its arrays are added to `arrays`."""
-    groups = {"params": fit.params}
-    if fit.posterior:
-        groups |= {"values": fit.posterior.values, "statistics": fit.posterior.statistics}
-    if fit.laplace:
-        groups["laplace"] = fit.laplace.values
+def _describe(mode: Estimate, arrays: Params, prefix: str) -> dict[str, Any]:
+    """Describe what differs between a fit's modes, and add the mode's arrays to `arrays`."""
+    groups = {"params": mode.params}
+    if mode.posterior:
+        groups |= {"values": mode.posterior.values, "statistics": mode.posterior.statistics}
+    if mode.laplace:
+        groups["laplace"] = mode.laplace.values
     arrays |= {
         f"{prefix}.{group}.{name}": value for group, named in groups.items() for name, value in named.items()
     }
-    source = fit.posterior or fit.laplace
+    source = mode.posterior or mode.laplace
     return {
         "groups": {group: list(named) for group, named in groups.items()},
         "mass": source.mass if source else None,
-        "probability": fit.probability,
-        "diagnostics": [type(fit.diagnostics).__name__, asdict(fit.diagnostics)],
+        "probability": mode.probability,
+        "diagnostics": [type(mode.diagnostics).__name__, asdict(mode.diagnostics)],
     }
 
 
-def write(fit: Any, path: Path) -> None:
+def write(fit: Predictive, idata: xr.DataTree | None, path: Path) -> None:
     table = fit.problem.table
     arrays = {f"table.{name}": value for name in TABLE_ARRAYS if (value := getattr(table, name)) is not None}
     model = {each.name: _setting(getattr(fit.model, each.name)) for each in fields(fit.model)}
     description = {
         "model": model | {"priors": _priors(fit.model.priors)},
-        "priors": _priors(fit.problem.priors),
+        "priors": _priors(fit.problem.prior.priors),
         "table": {
             "columns": _index(table.columns),
             "index": _index(table.index),
@@ -98,12 +111,11 @@ def write(fit: Any, path: Path) -> None:
         "guard": fit.problem.family.guard,
         "rival": fit.rival,
         "method": fit.method,
-        "latent": bool(fit.posterior and fit.posterior.problem.latent),
+        "latent": isinstance(fit.posterior, MixturePosterior) and fit.posterior.problem.latent,
         "fallback": fit.fallback,
         "maximum": fit.maximum._asdict(),
         "holds_log_likelihood": fit.holds_log_likelihood,
-        "modes": [_describe(mode, arrays, f"mode_{number}") for number, mode in enumerate(fit.modes)],
-        "elsewhere": fit.diagnostics.elsewhere,
+        "modes": [_describe(mode, arrays, f"mode_{number}") for number, mode in enumerate(fit.estimates)],
     }
     if not all(isinstance(name, str | int | float) for name in table.classes):
         raise InputError("Only classes that are text or numbers can be saved.")
@@ -112,7 +124,7 @@ def write(fit: Any, path: Path) -> None:
     variables = {
         name: ([f"{name}.{axis}" for axis in range(value.ndim)], value) for name, value in arrays.items()
     }
-    tree = fit.idata.copy() if fit.posterior else xr.DataTree()
+    tree = xr.DataTree() if idata is None else idata.copy()
     tree[GROUP] = xr.Dataset(variables, attrs={"sha256": digest(arrays)})
     tree.attrs = tree.attrs | {"bayesmix_format": FORMAT, "bayesmix_version": __version__}
     contents = io.BytesIO()  # HDF5 crashes if a write fails, so it writes to memory

@@ -38,7 +38,7 @@ class Backtest(NamedTuple):
 
 
 def violations(returns: Any, value_at_risk: Any) -> Array:
-    """Where the portfolio's loss exceeded the Value-at-Risk, which is one loss or one for each period."""
+    """Tell where the portfolio's loss exceeded the Value-at-Risk, which is one loss or one a period."""
     both_indexed = isinstance(returns, pd.Series) and isinstance(value_at_risk, pd.Series)
     if both_indexed and not returns.index.equals(value_at_risk.index):
         raise InputError("The returns and the Value-at-Risk must have the same index, in the same order.")
@@ -69,32 +69,32 @@ def _best_log_likelihood(counts: Array) -> float:
 
 
 def exceeding_ratio(violated: Any, alpha: float = 0.01) -> float:
-    """The violations over those expected."""
+    """Return the violations over those expected."""
     check_between("alpha", alpha, 0, 0.5)
     return float(_checked(violated).mean() / alpha)
 
 
 def kupiec(violated: Any, alpha: float = 0.01) -> Test:
-    """Whether violations have the probability `alpha`."""
+    """Test whether violations have the probability `alpha`."""
     check_between("alpha", alpha, 0, 0.5)
     counts = np.bincount(_checked(violated), minlength=2)
     return Test.of(2 * (_best_log_likelihood(counts) - float(counts @ np.log([1 - alpha, alpha]))), 1)
 
 
 def christoffersen(violated: Any) -> Test:
-    """Whether a violation is as likely after a violation as after none."""
+    """Test whether a violation is as likely after a violation as after none."""
     flags = _checked(violated)
     moves = np.bincount(2 * flags[:-1] + flags[1:], minlength=4).reshape(2, 2)
     return Test.of(2 * (sum(map(_best_log_likelihood, moves)) - _best_log_likelihood(moves.sum(axis=0))), 1)
 
 
 def joint(violated: Any, alpha: float = 0.01) -> Test:
-    """Both at once: the sum of their statistics."""
+    """Run both tests at once, by the sum of their statistics."""
     return Test.of(kupiec(violated, alpha).statistic + christoffersen(violated).statistic, 2)
 
 
 def backtest(returns: Any, value_at_risk: Any, alpha: float | None = None) -> Backtest:
-    """All the tests. `alpha` is by default that of a `Risk`, and else 0.01.
+    """Run all the tests. `alpha` is by default that of a `Risk`, and else 0.01.
 
     Examples
     --------

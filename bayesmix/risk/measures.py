@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array, Params, Seed, continuous_share, take
+from bayesmix._utils.arrays import Array, Params, Seed, evenly, take
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table, quote
 from bayesmix.errors import InputError
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.inference.runtime import generator
-from bayesmix.model import likelihood
+from bayesmix.model import point_masses
+from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.simulation import simulate
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import apart
-from bayesmix.results.predictive import evenly
 from bayesmix.results.report import intervals
 from bayesmix.schema.scales import Dense, scale_of, with_scale
 
@@ -83,9 +83,9 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
     unit = 0.02 * width
     standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
     standard |= {"skew": each["skew"] / unit} if family.skewed else {}
-    density = np.exp(likelihood.pointwise(family, Rows(np.sinh(STEPS)[:, None]), standard))
-    rest = continuous_share(draws)[0]
-    shares = draws["heap"][0] if "heap" in draws else np.empty(0)
+    density = np.exp(Likelihood(family).pointwise(Rows(np.sinh(STEPS)[:, None]), standard))
+    rest = point_masses.continuous_share(draws)[0]
+    shares = point_masses.shares(draws)[0]
     points = fit.problem.table.heap_rows @ portfolio
     mass = np.nan_to_num(density) * np.cosh(STEPS)
     x = middle[:, 0] + unit[:, 0] * np.sinh(STEPS)
@@ -126,7 +126,7 @@ def _by_simulation(
 
 
 def _has_no_mean(fit: Fit, draws: Params, portfolio: Array) -> Array:
-    """Whether each draw's losses have a tail that falls no faster than Cauchy's."""
+    """Tell whether each draw's losses have a tail that falls no faster than Cauchy's."""
     if not fit.problem.family.heavy_tailed:
         return np.zeros(len(draws["weight"]), dtype=bool)
     if fit.problem.family.shift is BY_MIXING:
@@ -144,7 +144,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
     rng = generator(seed)
     portfolio = _portfolio(table, weights)
     closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
-    exact = closed and not (fit.problem.noise or table.rows.limited)
+    exact = closed and not (fit.problem.gate.n_outside or table.rows.limited)
     count = min(DRAWS if exact else SIMULATED_DRAWS, len(fit.draws["weight"]))
     draws = evenly(fit.draws, count)
     rows = min(SIMULATED_ROWS // count, 1_000_000)
@@ -168,7 +168,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
 def value_at_risk(
     fit: Fit, weights: Any = None, alpha: float = 0.01, *, prob: float = 0.9, seed: Seed = 0
 ) -> Risk:
-    """The loss that the portfolio exceeds with probability `alpha`.
+    """Return the loss that the portfolio exceeds with probability `alpha`.
 
     Parameters
     ----------
@@ -178,6 +178,11 @@ def value_at_risk(
         Of the credible interval.
     seed
         For the fits whose risk is simulated.
+
+    Returns
+    -------
+    Risk
+        Its `estimate`, and from a posterior the ends `lower` and `upper` of the interval.
     """
     return _tail(fit, weights, alpha, prob, seed)[0]
 
@@ -185,5 +190,5 @@ def value_at_risk(
 def expected_shortfall(
     fit: Fit, weights: Any = None, alpha: float = 0.01, *, prob: float = 0.9, seed: Seed = 0
 ) -> Risk:
-    """The mean of the losses past `value_at_risk`, whose arguments it takes. It may be infinite."""
+    """Return the mean of the losses past `value_at_risk`, whose arguments it takes. It may be infinite."""
     return _tail(fit, weights, alpha, prob, seed)[1]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmix._backend.numba import Routine
 from bayesmix._utils.arrays import Array, Symbolic
-from bayesmix.kernels.compiler import Routine
 from bayesmix.kernels.linalg.maps import Map
 
 
@@ -47,20 +47,23 @@ def geometric_mean(xp: Any, values: Symbolic, axis: int) -> Symbolic:
 
 
 def inverse_root(matrices: Array) -> Array:
-    """The symmetric one. A matrix that is not finite spoils only its own result."""
+    """Return the symmetric inverse square root. A matrix that is not finite spoils only its own result."""
     sizes, directions = eigen(matrices)
     return directions / np.sqrt(sizes)[..., None, :] @ directions.mT
 
 
 def eigen(matrices: Array) -> tuple[Array, Array]:
-    """Of symmetric matrices, the largest first. One that is not finite gets NaN, and spares the rest."""
+    """Decompose symmetric matrices, the largest first.
+
+    One that is not finite gets NaN, and spares the rest.
+    """
     finite = np.isfinite(matrices).all(axis=(-2, -1))
     sizes, directions = np.linalg.eigh(np.where(finite[..., None, None], matrices, 0))
     return np.where(finite[..., None], sizes[..., ::-1], np.nan), directions[..., ::-1]
 
 
 def orthonormal(columns: Array) -> Array:
-    """The nearest orthonormal columns. A column of zeros stays so."""
+    """Return the nearest orthonormal columns. A column of zeros stays so."""
     empty = ~columns.any(axis=-2, keepdims=True) * np.eye(columns.shape[-1])
     for _ in range(2):  # the second pass removes the first's rounding error
         columns = columns @ inverse_root(columns.mT @ columns + empty)

@@ -1,29 +1,38 @@
 """Probability laws as plain data. Each has the name and the parameters of a PyMC distribution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 
 type Support = Literal["real", "positive", "unit", "simplex", "orthonormal"]
+type Parameter = ArrayLike | Law
 
 
 @dataclass(frozen=True, repr=False)
 class Law:
-    """A parameter is one number, or one for each feature."""
+    """A parameter is one number, one for each feature, or a law: a hyperprior that the components share."""
 
     support: ClassVar[Support]
+    _typical: ClassVar[Callable[..., Array]]  # only a law of single numbers has it
 
     def __post_init__(self) -> None:
         for name, given in self.parameters.items():
             where = f"{type(self).__name__}'s {name}"
+            if isinstance(given, Law):
+                _check_hyperprior(where, given, signed=name == "mu")
+                continue
             try:
                 value = np.asarray(given, dtype=float)
             except (TypeError, ValueError):
-                raise InputError(f"{where} must be a number or a list of numbers, not {given!r}.") from None
+                raise InputError(
+                    f"{where} must be a number, a list of numbers or a law, not {given!r}."
+                ) from None
             if value.ndim > 1 or not np.isfinite(value).all():
                 raise InputError(f"{where} must be a finite number or a flat list of them.")
             if name != "mu" and (value <= 0).any():
@@ -34,58 +43,85 @@ class Law:
     def parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    @property
+    def typical_parameters(self) -> dict[str, Array]:
+        """The parameters as numbers, with a typical value in place of each hyperprior."""
+        return {
+            name: given.typical if isinstance(given, Law) else np.asarray(given)
+            for name, given in self.parameters.items()
+        }
+
+    @property
+    def typical(self) -> Array:
+        """A value in the law's bulk."""
+        return self._typical(**self.typical_parameters)
+
     def __repr__(self) -> str:
         def text(value: Any) -> str:
+            if isinstance(value, Law):
+                return repr(value)
             return f"[{', '.join(map(text, value))}]" if isinstance(value, tuple) else f"{value:.6g}"
 
         return f"{type(self).__name__}({', '.join(f'{k}={text(v)}' for k, v in self.parameters.items())})"
 
 
+def _check_hyperprior(where: str, law: Law, signed: bool) -> None:
+    if not hasattr(law, "_typical"):
+        raise InputError(f"{where} is one number, so its law cannot be {type(law).__name__}.")
+    if law.support == "real" and not signed:
+        raise InputError(f"{where} must be positive, so give it a law such as Gamma or LogNormal, not {law}.")
+
+
 @dataclass(frozen=True, repr=False)
 class Normal(Law):
-    mu: ArrayLike
-    sigma: ArrayLike
+    mu: Parameter
+    sigma: Parameter
     support = "real"
+    _typical = staticmethod(lambda mu, **_: mu)
 
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Law):
-    nu: ArrayLike
-    mu: ArrayLike
-    sigma: ArrayLike
+    nu: Parameter
+    mu: Parameter
+    sigma: Parameter
     support = "real"
+    _typical = staticmethod(lambda mu, **_: mu)
 
 
 @dataclass(frozen=True, repr=False)
 class LogNormal(Law):
     """The logarithm is ``Normal(mu, sigma)``."""
 
-    mu: ArrayLike
-    sigma: ArrayLike
+    mu: Parameter
+    sigma: Parameter
     support = "positive"
+    _typical = staticmethod(lambda mu, **_: np.exp(mu))
 
 
 @dataclass(frozen=True, repr=False)
 class Gamma(Law):
     """Shape `alpha` and rate `beta`."""
 
-    alpha: ArrayLike
-    beta: ArrayLike
+    alpha: Parameter
+    beta: Parameter
     support = "positive"
+    _typical = staticmethod(lambda alpha, beta: alpha / beta)
 
 
 @dataclass(frozen=True, repr=False)
 class InverseGamma(Law):
     """Shape `alpha` and scale `beta`."""
 
-    alpha: ArrayLike
-    beta: ArrayLike
+    alpha: Parameter
+    beta: Parameter
     support = "positive"
+    _typical = staticmethod(lambda alpha, beta: beta / alpha)
 
 
 @dataclass(frozen=True, repr=False)
 class Dirichlet(Law):
-    a: ArrayLike
+    a: Parameter
     support = "simplex"
 
 
@@ -93,12 +129,13 @@ class Dirichlet(Law):
 class LKJ(Law):
     """A correlation matrix with density proportional to ``det^(eta - 1)``."""
 
-    eta: ArrayLike
+    eta: Parameter
     support = "unit"  # it is sampled as its partial correlations r, in the form (1 + r)/2
 
 
 @dataclass(frozen=True, repr=False)
 class Beta(Law):
-    alpha: ArrayLike
-    beta: ArrayLike
+    alpha: Parameter
+    beta: Parameter
     support = "unit"
+    _typical = staticmethod(lambda alpha, beta: alpha / (alpha + beta))

@@ -21,7 +21,7 @@ class Dense(NamedTuple):
 
     @property
     def packed(self) -> Array:
-        """As the sweep takes it."""
+        """The matrices as the sweep takes it."""
         return self.scale
 
     @property
@@ -29,11 +29,11 @@ class Dense(NamedTuple):
         return diagonal(self.scale)
 
     def gradient(self, packed: Array) -> Params:
-        """By name, from the sweep's."""
+        """Return the gradient by name, from the sweep's."""
         return {"scale": packed}
 
     def packed_square(self, root: Array) -> Array:
-        """``root root'``, in the form of the sweep's gradient."""
+        """Return ``root root'``, in the form of the sweep's gradient."""
         return root @ root.mT
 
     def times(self, columns: Array) -> Array:
@@ -55,19 +55,19 @@ class Dense(NamedTuple):
         return Dense(self.scale + variances[..., None] * np.eye(self.scale.shape[-1]))
 
     def exceeds(self, floor: Array) -> Array:
-        """Whether each is above this diagonal matrix in every direction."""
+        """Tell whether each is above this diagonal matrix in every direction."""
         return np.isfinite(whitener(self.scale - np.diag(floor))[..., -1, -1])
 
     def noise(self, rng: np.random.Generator) -> Array:
         return np.matvec(cholesky(self.scale), rng.normal(size=self.scale.shape[:-1]))
 
     def scatter(self, gradient: Array, left: Array, right: Array) -> "Dense":
-        """``scale + 2 scale G scale + left right' + right left'``, for the sweep's gradient G."""
+        """Return ``scale + 2 scale G scale + left right' + right left'``, for the sweep's gradient G."""
         half = self.scale @ gradient @ self.scale + left @ right.mT
         return Dense(self.scale + half + half.mT)
 
     def of_rank(self, rank: int) -> "LowRank":
-        """An approximation with the same diagonal, by the correlations' principal components."""
+        """Return an approximation with the same diagonal, by the correlations' principal components."""
         sd = np.sqrt(self.diagonal)
         if not rank:
             return LowRank(self.diagonal, self.scale[..., :0])
@@ -139,7 +139,7 @@ class LowRank(NamedTuple):
         return LowRank(self.uniqueness + variances, self.loadings)
 
     def exceeds(self, floor: Array) -> Array:
-        """By the inertia of a Schur complement: the loadings must make up for each negative entry."""
+        """Tell by the inertia of a Schur complement: the loadings must make up for each negative entry."""
         left = self.uniqueness - floor
         short = (~(left > 0)).sum(axis=-1)
         if not (short.any() and self.loadings.size):
@@ -163,7 +163,7 @@ class LowRank(NamedTuple):
         return Sketch(self.diagonal + 2 * (squared + np.vecdot(left, right)), crossed, regression)
 
     def of_rank(self, rank: int) -> "LowRank":
-        """With the same diagonal. Loadings that are added are next to 0."""
+        """Change the rank, and keep the same diagonal. Loadings that are added are next to 0."""
         spare = 1e-6 * np.sqrt(self.uniqueness)[..., None] * np.eye(self.uniqueness.shape[-1], rank)
         loadings = np.concatenate([self.loadings, spare], axis=-1)
         return LowRank(self.uniqueness + (self.loadings[..., rank:] ** 2).sum(axis=-1), loadings[..., :rank])
@@ -173,7 +173,7 @@ type Scale = Dense | LowRank
 
 
 def scale_of(params: dict[str, Symbolic]) -> Scale:
-    """In the cheaper form, if the parameters hold both."""
+    """Return `scale` in the cheaper form, if the parameters hold both."""
     if "uniqueness" in params:
         return LowRank(params["uniqueness"], params["loadings"])
     return Dense(params["scale"])
@@ -188,7 +188,8 @@ def dense(params: Params) -> Params:
 
 
 def reported(params: Params, like: Params | None = None) -> Params:
-    """A batch as users get it: with `scale` unless that is huge, and with loadings that can be averaged.
+    """Return a batch as users get it: with `scale` unless that is huge, and with loadings that can be
+    averaged.
 
     Those are turned towards the principal axes of the first set, or of the first in `like`.
     """

@@ -20,7 +20,7 @@ class Variable(NamedTuple):
 
     @classmethod
     def each(cls, name: str, dims: tuple[str, ...], support: Support, tied: bool) -> "Variable":
-        """A variable that every component has, either its own or one that they share."""
+        """Make a variable that every component has, either its own or one that they share."""
         return cls(name, dims if tied else ("component", *dims), support, tied)
 
 
@@ -52,13 +52,13 @@ class Layout:
         return tuple(variable.name for variable in self.variables if variable.tied)
 
     def expanded(self, values: Params) -> Params:
-        """With a copy of each tied variable for each component."""
+        """Return the values with a copy of each tied variable for each component."""
         return values | {
             name: values[name][:, None].repeat(self.sizes["component"], 1) for name in self._tied
         }
 
     def reduced(self, values: Params) -> Params:
-        """The inverse of `expanded`, for those of the variables that `values` has."""
+        """Invert `expanded`, for those of the variables that `values` has."""
         return {n: values[n][:, 0] if n in self._tied else values[n] for n in self.names if n in values}
 
     def slot(self, name: str) -> slice:
@@ -69,14 +69,14 @@ class Layout:
         return sum(math.prod(shape) for _, shape in self.slots.values())
 
     def join(self, free: Params) -> Array:
-        """Vectors (S, size) from a batch of free coordinates by name, which broadcast."""
+        """Return vectors (S, size) from a batch of free coordinates by name, which broadcast."""
         vectors = np.empty((len(free[self.variables[0].name]), self.size))
         for variable, (slot, shape) in self.slots.items():
             vectors[:, slot].reshape(len(vectors), *shape)[...] = free[variable.name]
         return vectors
 
     def filled(self, default: float, given: dict[str, Any]) -> Array:
-        """One vector, with this number for the coordinates of each variable that is not given."""
+        """Return one vector, with this number for the coordinates of each variable that is not given."""
         return self.join({name: np.asarray(given.get(name, default))[None] for name in self.names})[0]
 
     def pack(self, values: Params) -> Array:
@@ -91,7 +91,7 @@ class Layout:
         }
 
     def pullback(self, values: Params, cotangents: Params) -> Array:
-        """The gradient in the free coordinates, from the one in the expanded values."""
+        """Return the gradient in the free coordinates, from the one in the expanded values."""
         cotangents = cotangents | {name: cotangents[name].sum(axis=1) for name in self._tied}
         return self.join(
             {

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmix._utils.arrays import Array
+from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
-from bayesmix.results.criteria import BY_BIC, Elpd, Evidence, sum_error
+from bayesmix.posterior.criteria import BY_BIC, Elpd, Evidence, sum_error
+from bayesmix.results.clustering import Clustering
 from bayesmix.results.fit import Fit
 
 # Each criterion's column. The first three are better when higher.
@@ -24,6 +26,9 @@ CRITERIA = {
 }
 NEEDING_DRAWS = ("waic", "loo")
 FROM_EM = ("bic", "icl", "aic")
+# Stacking is EM in the weights, which stops once a bound on what is left to gain is this small.
+STACKING_TOLERANCE = 1e-4
+STACKING_STEPS = 20_000
 # Kass and Raftery's scale, in twice the log factor.
 READINGS = {10: "very strong", 6: "strong", 2: "positive", 0: "not worth more than a bare mention"}
 
@@ -33,14 +38,44 @@ def check_criterion(criterion: str) -> None:
         raise InputError(f"There is no criterion {criterion!r}. Choose from {', '.join(CRITERIA)}.")
 
 
-def check_comparable(fits: Mapping[Any, Fit]) -> None:
-    if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
+def _difference(one: Table, two: Table) -> str | None:
+    """Name what makes likelihoods of the two tables incomparable, if anything does."""
+    if one.p != two.p or (one.size != two.size and (one.distributed or two.distributed)):
+        return "data"
+    one = one.scored_part
+    two = two.scored_part
+    named = one.named and two.named and set(one.columns) == set(two.columns)
+    order = two.columns.get_indexer(one.columns) if named else np.arange(two.p)
+    pairs = {
+        "data": (one.values, two.values[:, order]),
+        "limits": (one.ends, two.ends[:, order]),
+        "weights": (one.frequency, two.frequency),
+        "heaps": (one.rows.frequency, two.rows.frequency),
+        "labels": (one.rows.label, two.rows.label),
+    }
+    return next((name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)), None)
+
+
+def _n_counted(fit: Clustering) -> float:
+    """Count the observations in a fit's likelihood."""
+    return fit.maximum.size if isinstance(fit, Fit) else fit.table.size
+
+
+def check_comparable(fits: Mapping[Any, Clustering]) -> None:
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(fit, Clustering) for fit in fits.values())
+    ):
         raise InputError("Give fits, by name: {'a name': model.fit(X), ...}.")
     (first, reference), *others = fits.items()
     for name, fit in others:
-        if difference := reference.problem.table.difference(fit.problem.table) or (
-            "trimming" if not math.isclose(reference.maximum.size, fit.maximum.size) else None
-        ):
+        difference = _difference(reference.table, fit.table)
+        if reference.other_data != fit.other_data:
+            difference = "other observed variables"
+        if not (difference or math.isclose(_n_counted(reference), _n_counted(fit))):
+            difference = "trimming"
+        if difference:
             raise InputError(f"{first!r} and {name!r} cannot be compared: they differ in their {difference}.")
 
 
@@ -60,7 +95,7 @@ class BayesFactor:
 
     @property
     def reading(self) -> str:
-        """On Kass and Raftery's scale, for whichever model the sign of `value` favours."""
+        """The strength on Kass and Raftery's scale, for whichever model the sign of `value` favours."""
         return next(words for least, words in READINGS.items() if not 2 * abs(self.value) < least)
 
     def __str__(self) -> str:
@@ -74,8 +109,18 @@ class BayesFactor:
         )
 
 
-def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
-    """Positive values favour `a`."""
+def bayes_factor(a: Clustering, b: Clustering) -> BayesFactor:
+    """Compare the evidences of two fits of the same data.
+
+    Returns
+    -------
+    BayesFactor
+        The log of `a`'s evidence over `b`'s as `value`, its `error`, and its `reading` in words.
+
+    References
+    ----------
+    Kass and Raftery (1995), Bayes factors, JASA 90, 773-795.
+    """
     check_comparable({"a": a, "b": b})
     one = a.log_evidence()
     two = b.log_evidence()
@@ -98,42 +143,40 @@ def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
 
 
 def _stacking(pointwise: Array, frequency: Array) -> Array:
-    """The weights that maximise the summed log score of the mixed predictions, (models, n)."""
+    """Return the weights that maximise the summed log score of the mixed predictions, (models, n)."""
     density = np.exp(pointwise - pointwise.max(axis=0))
     weight = np.full(len(pointwise), 1 / len(pointwise))
-    for _ in range(20_000):
+    for _ in range(STACKING_STEPS):
         ratio = (density / (weight @ density)) @ frequency / frequency.sum()
-        if (ratio.max() - 1) * frequency.sum() < 1e-4:  # a bound on what is left to gain
+        if (ratio.max() - 1) * frequency.sum() < STACKING_TOLERANCE:
             break
         weight *= ratio
     return weight
 
 
-def _evidence(fit: Fit) -> Evidence:
+def _evidence(fit: Clustering) -> Evidence:
     try:
         return fit.log_evidence()
-    except FitError:
-        return Evidence(math.nan, math.nan, "too few draws", "there are too few draws")
+    except FitError as error:
+        return Evidence(math.nan, math.nan, "not computed", str(error).removesuffix("."))
 
 
-def _evidences(fits: Mapping[Any, Fit]) -> list[Evidence]:
+def _evidences(fits: Mapping[Any, Clustering]) -> list[Evidence]:
     """-BIC/2 can be a hundred from the log evidence, so it stands in only if every fit is by EM."""
     all_by_em = all(fit.method == "em" for fit in fits.values())
     unknown = Evidence(math.nan, math.nan, "not computed", "it was not computed")
     return [_evidence(fit) if all_by_em or fit.method != "em" else unknown for fit in fits.values()]
 
 
-def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
-    """`compare`, for fits that are known to be comparable."""
+def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
+    """Do as `compare` does, for fits that are known to be comparable."""
     table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
     evidences = _evidences(fits)
     table["log_evidence"], table["evidence_error"] = np.array(
         [(each.value, each.error) for each in evidences]
     ).T
     scores: list[Elpd] = []
-    if criterion in NEEDING_DRAWS or all(
-        fit.posterior and not fit.problem.table.distributed for fit in fits.values()
-    ):
+    if criterion in NEEDING_DRAWS or all(fit.has_pointwise for fit in fits.values()):
         scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
         table["elpd_loo" if criterion == "loo" else "elpd_waic"] = [score.elpd for score in scores]
         table["elpd_se"] = [score.se for score in scores]
@@ -141,13 +184,15 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
             np.array([score.pointwise for score in scores]), scores[0].frequency
         )
     for name in (*FROM_EM, "log_likelihood", "n_parameters", "method"):
-        table[name] = [getattr(fit, name) for fit in fits.values()]
+        table[name] = [getattr(fit, name, math.nan) for fit in fits.values()]
     table["evidence_by"] = [each.method for each in evidences]
     table["converged"] = [fit.diagnostics.ok and not fit.fallback for fit in fits.values()]
 
     column = CRITERIA[criterion]
     loss = table[column].to_numpy() * (1 if criterion in FROM_EM else -1)
-    degenerate = [fit.maximum.degenerate if criterion in FROM_EM else fit.collapsed for fit in fits.values()]
+    own_fits = [fit for fit in fits.values() if isinstance(fit, Fit)]
+    collapsed = [fit.collapsed for fit in fits.values()]
+    degenerate = [fit.maximum.degenerate for fit in own_fits] if criterion in FROM_EM else collapsed
     order = np.lexsort((loss, degenerate))
     if criterion in NEEDING_DRAWS:
         errors = np.array(
@@ -158,14 +203,14 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
         own = (
             table["evidence_error"]
             if criterion == "evidence"
-            else [2 * fit.log_likelihood_error for fit in fits.values()]
+            else [2 * fit.log_likelihood_error for fit in own_fits]
         )
         errors = np.hypot(own, np.asarray(own)[order[0]]) * (np.arange(len(fits)) != order[0])
         unsettled = ["" if converged else "the fit did not converge" for converged in table["converged"]]
         reasons = [each.reason for each in evidences] if criterion == "evidence" else unsettled
     table["unreliable_because"] = reasons
     reliable = [not reason for reason in reasons]
-    log_odds = table["log_evidence"].mask(np.array([fit.collapsed for fit in fits.values()]))
+    log_odds = table["log_evidence"].mask(np.array(collapsed))
     if criterion in FROM_EM and log_odds.isna().any():  # the fits' evidences cannot all be had
         log_odds = (-table["bic"] / 2).mask(np.array(degenerate))
     odds = np.exp(log_odds - log_odds.max())
@@ -178,8 +223,8 @@ def ranking(fits: Mapping[Any, Fit], criterion: str) -> pd.DataFrame:
     )
 
 
-def compare(fits: Mapping[Any, Fit], criterion: str | None = None) -> pd.DataFrame:
-    """One row for each fit, best first.
+def compare(fits: Mapping[Any, Clustering], criterion: str | None = None) -> pd.DataFrame:
+    """Rank fits of the same data.
 
     Parameters
     ----------
@@ -188,10 +233,20 @@ def compare(fits: Mapping[Any, Fit], criterion: str | None = None) -> pd.DataFra
     criterion
         What to rank by: ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``. The
         default is the evidence if every fit has draws, and otherwise BIC.
+
+    Returns
+    -------
+    DataFrame
+        One row for each fit, best first, with the criterion, its difference from the best, and a probability.
     """
     check_comparable(fits)
     points = [name for name, fit in fits.items() if not fit.posterior]
     check_criterion(criterion := criterion or ("bic" if points else "evidence"))
     if points and criterion in NEEDING_DRAWS:
         raise InputError(f"{criterion} needs draws, and {points[0]!r} is a single point.")
+    if criterion in FROM_EM and (sampled := [name for name, fit in fits.items() if not isinstance(fit, Fit)]):
+        raise InputError(
+            f"{criterion} needs a maximum of the likelihood, and {sampled[0]!r} is a PyMC model, which has "
+            "none. Fit the others by NUTS, or give criterion='evidence'."
+        )
     return ranking(fits, criterion)

@@ -21,7 +21,10 @@ from bayesmix.schema.algebra import NUMPY
 from bayesmix.schema.scales import scale_of
 from bayesmix.selection.compare import check_comparable
 
-REPLICATES = 199
+REPLICATES = 199  # so that p-values are multiples of 0.005
+# A shape that runs off to a limit, as `df` does for normal data, never quite reaches its bound.
+NEAR_BOUND = 0.01
+RUN_OFF = 200
 MAX_REPLICATES = 100_000
 SHORTFALL = 0.5  # in log-likelihood, that the bounds on shapes can cost an alternative
 TOLERANCE = 1e-3  # in standard deviations, to which a structure must reproduce a fit that it contains
@@ -45,13 +48,13 @@ class LikelihoodRatioTest:
 
 
 def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
-    """The alternative structure's parts for the null's fit, or None if it cannot have that fit."""
+    """Return the alternative structure's parts for the null's fit, or None if it cannot have that fit."""
     problem = alternative.problem
     params = take(null.params, None)
     if (components := null.problem.n_components) != problem.n_components:
         structure = problem.structure.for_fewer(components)
         problem = replace(problem, structure=structure, n_components=components)
-    parts = problem.constants | problem.parts_near(scale_of(params), params)
+    parts = problem.space.constants | problem.space.parts_near(scale_of(params), params)
     found = problem.structure.compose(parts, NUMPY)
     matrix = scale_of(params).matrix
     sd = np.sqrt(diagonal(matrix))
@@ -63,23 +66,23 @@ def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
 
 
 def _is_regular(null: Fit, alternative: Fit) -> bool:
-    """Whether the null is inside the alternative's space, at a point where that is identified."""
+    """Tell whether the null is inside the alternative's space, at a point where that is identified."""
     small = null.problem
     large = alternative.problem
     parts = _parts_of_null(null, alternative) if small.n_components <= large.n_components else None
     faults = {
-        "the alternative has no more parameters; give the smaller model first": small.dimension
-        >= large.dimension,
+        "the alternative has no more parameters; give the smaller model first": small.space.dimension
+        >= large.space.dimension,
         f"{large.family} does not contain {small.family}": not is_within(
             small.family.name, large.family.name
         ),
         "the alternative has fewer components": small.n_components > large.n_components,
         f"{alternative.model.covariance} does not contain {null.model.covariance}": parts is None,
         "the null's known classes have other components": bool(small.table.classes)
-        and (small.table.span > large.table.span or small.n_clusters > large.n_clusters),
-        "only the null has noise": small.noise and not large.noise,
-        "the alternative's equal weights cannot be the null's": large.equal_weights
-        and not (small.equal_weights and large.n_components % small.n_components == 0),
+        and (small.gate.n_subcomponents > large.gate.n_subcomponents or small.n_clusters > large.n_clusters),
+        "only the null has noise": small.gate.n_outside > large.gate.n_outside,
+        "the alternative's equal weights cannot be the null's": large.gate.equal
+        and not (small.gate.equal and large.n_components % small.n_components == 0),
         "only the alternative ties its shapes": large.tied_shape
         and not small.tied_shape
         and bool(small.family.shapes)
@@ -87,28 +90,27 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     }
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise InputError(f"The fits are not nested: {fault}. Use bayes_factor or compare.")
-    alike = (small.family.name, small.n_components, small.noise) == (
+    alike = (small.family.name, small.n_components, small.gate.n_outside) == (
         large.family.name,
         large.n_components,
-        large.noise,
+        large.gate.n_outside,
     )
     shapes = ((null.params[shape.name], *shape.bounds) for shape in small.family.shapes)
-    # A shape that runs off to a limit, as `df` does for normal data, never quite reaches its bound.
     inside = all(
-        ((value > low + 0.01 * abs(low)) & (value < min(0.99 * high, 200))).all()
+        ((value > low + NEAR_BOUND * abs(low)) & (value < min((1 - NEAR_BOUND) * high, RUN_OFF))).all()
         for value, low, high in shapes
     )
     return alike and inside and parts is not None and large.structure.regular_at(parts)
 
 
 def _replicate(null: Fit, rng: np.random.Generator) -> Table:
-    """A table from the null's fit, with the same gaps, limits and known labels."""
+    """Make a table from the null's fit, with the same gaps, limits and known labels."""
     table = null.problem.table
     rows = null.problem.table.fitted
     rows = rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
     continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
-    values = simulate(null.problem, continuous, len(rows), rng, rows.allowed)
-    label = rows.label.astype(int) if len(rows.label) else None
+    label = rows.label if len(rows.label) else None
+    values = simulate(null.problem, continuous, len(rows), rng, label)
     values[np.isnan(rows.values)] = np.nan
     return replace(
         table,
@@ -128,7 +130,7 @@ def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float
         small, large = (
             maximum_likelihood(
                 fit.model,
-                fit.model.problem(table.changed(framed=fit.model.noise, span=fit.model.n_subcomponents)),
+                fit.model.problem(table),
                 EMOptions(),
                 runtime,
             ).fit
@@ -157,8 +159,22 @@ def likelihood_ratio_test(
     ----------
     n_bootstrap
         The replicates, 199 by default. A number asks for the bootstrap even where the nesting is regular.
+
+    Returns
+    -------
+    LikelihoodRatioTest
+        Its `statistic`, `df` and `p_value`, and the `method` that gave that.
+
+    References
+    ----------
+    McLachlan (1987), On bootstrapping the likelihood ratio test statistic for the number of components in a
+    normal mixture, Applied Statistics 36, 318-324.
     """
     check_comparable({"null": null, "alternative": alternative})
+    if not (isinstance(null, Fit) and isinstance(alternative, Fit)):
+        raise InputError(
+            "A fit of a PyMC model has no maximum of the likelihood. Use bayes_factor or compare."
+        )
     runtime = Runtime.of(seed, cores, progress)
     count = REPLICATES if n_bootstrap is None else n_bootstrap
     check_integer("n_bootstrap", count, 1, MAX_REPLICATES)
@@ -173,7 +189,7 @@ def likelihood_ratio_test(
             "The alternative's fit is worse than the null's, which it contains. Fit it with more n_starts."
         )
     statistic = max(2 * (alternative.log_likelihood - null.log_likelihood), 0)
-    df = alternative.problem.dimension - null.problem.dimension
+    df = alternative.problem.space.dimension - null.problem.space.dimension
     if regular and n_bootstrap is None:
         from scipy.special import chdtrc  # slow to import
 

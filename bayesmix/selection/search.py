@@ -23,7 +23,10 @@ from bayesmix.schema.scales import dense
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, ranking
 
 CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
-MAX_CONTENDERS = 8
+MAX_CONTENDERS = 8  # each costs a fit by NUTS
+SAME_LIKELIHOOD = 0.01  # the tolerance of EM's search
+# One round at a long step gives an evidence to about 0.3, which is enough to rank a runner-up.
+BRIEF: dict[str, Any] = {"draws": 500, "target_accept": 0.85}
 WITHIN_REACH = 7.0  # in log evidence: a model that is further behind holds under 0.1% of the probability
 MAX_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
 
@@ -31,9 +34,9 @@ type Outcomes[T] = dict[str, T | str]
 
 
 def _same_model(one: Fit, other: Fit) -> bool:
-    """As many structures are with one component."""
+    """Tell whether two fits are of one model, as those of many structures are with one component."""
     alike = len({(fit.model.family, fit.problem.n_components, fit.n_parameters) for fit in (one, other)}) == 1
-    return alike and abs(one.log_likelihood - other.log_likelihood) < 0.01
+    return alike and abs(one.log_likelihood - other.log_likelihood) < SAME_LIKELIHOOD
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ class Tasks:
         runtime = self._runtime(name, 2 * rough)
         try:
             problem = model.problem(self.table)
-            problem.check_enough_rows()
-            model = replace(model, priors=problem.applicable_priors)
+            problem.degeneracy.check_enough_rows()
+            model = replace(model, priors=problem.prior.applicable)
             problem = model.checked(self.table)
             engine = screening_fit if rough else maximise
             hints = hints or (rough_starts(problem, runtime.rng) if rough else None)
@@ -68,10 +71,15 @@ class Tasks:
         return {name: self.start(name, model, options, hints)}
 
     def screened(self, models: dict[str, Mixture], options: Any) -> Outcomes[Start]:
-        """Models that differ only in structure. The richest goes first, and each starts from the others."""
+        """Fit models that differ only in structure.
+
+        The richest goes first, and each starts from the others.
+        """
         found: list[Params] = []
         outcomes: Outcomes[Start] = {}
-        for name in sorted(models, key=lambda name: -models[name].problem(self.table).prior_layout.size):
+        for name in sorted(
+            models, key=lambda name: -models[name].problem(self.table).space.prior_layout.size
+        ):
             hints = concatenate(found[:2] + found[2:][-2:]) if len(found) > 1 else None
             outcomes[name] = start = self.start(name, models[name], options, hints, rough=True)
             if not isinstance(start, str):
@@ -145,7 +153,7 @@ class Search:
         self.starts = {name: self.starts[name] for name in self.grid if name in self.starts}
 
     def _leaders(self, allowance: float = 0.0) -> list[str]:
-        """By EM's criterion, best first: two, and any others that are near the best."""
+        """List the best by EM's criterion: two, and any others that are near the best."""
         guide = (
             "aic"
             if self.criterion in NEEDING_DRAWS
@@ -216,7 +224,7 @@ class Search:
         gets one round of draws, and more only if it then leads.
         """
         adaptive = self.method == "nuts" and not self.options.draws and self.criterion not in FROM_EM
-        brief = replace(self.options, draws=500, target_accept=0.85) if adaptive else self.options
+        brief = replace(self.options, **BRIEF) if adaptive else self.options
         self.refine(names[:1], self.options)
         tentative = []
         waiting = names[1:]

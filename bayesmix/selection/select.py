@@ -11,15 +11,14 @@ import pandas as pd
 
 from bayesmix._utils import display, parallel
 from bayesmix._utils.arguments import MAX_COMPONENTS
-from bayesmix._utils.arrays import Array, Seed
+from bayesmix._utils.arrays import Array, Seed, log_sum_exp
 from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
-from bayesmix.data.table import is_dask
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
-from bayesmix.model import likelihood
 from bayesmix.model.priors import Priors
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
@@ -33,7 +32,8 @@ SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "s
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """
+    """The models of a grid, ranked.
+
     Attributes
     ----------
     table
@@ -55,13 +55,13 @@ class Selection:
         return self.table.groupby("n_components")["probability"].sum(min_count=1)
 
     def score_samples(self, X: Any) -> Array:
-        """The log predictive density, averaged over the models by their probabilities."""
+        """Return the log predictive density, averaged over the models by their probabilities."""
         weights = self.table["probability"][self.table["probability"] > 1e-6]
         terms = [
             self.fits[name].score_samples(X) + np.log(weight / weights.sum())
             for name, weight in weights.items()
         ]
-        return likelihood.log_sum_exp(np.array(terms))
+        return log_sum_exp(np.array(terms))
 
     @property
     def verdict(self) -> str:
@@ -203,6 +203,11 @@ def select(
         As for `Mixture`.
     weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
+
+    Returns
+    -------
+    Selection
+        Its `table` ranks the models, `best` is the first one's fit, and `fits` has them all.
     """
     check_criterion(criterion)
     settings = method_options(method, options)

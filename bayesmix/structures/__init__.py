@@ -35,7 +35,7 @@ def plain_covariance(given: Any) -> Covariance:
 
 
 def members(given: Any) -> list[Covariance]:
-    """The structures of a group such as ``eigen`` or ``factor:2``, or else the one that is named."""
+    """Return the structures of a group such as ``eigen`` or ``factor:2``, or else the one that is named."""
     if isinstance(given, str):
         prefix, *settings = given.split(":")
         if given in GROUPS:

@@ -30,7 +30,7 @@ class Autoregressive(WithDiagonal):
         return int(self.tied)
 
     def _pairs(self, p: int) -> tuple[Array, Array]:
-        """Each coefficient's later and earlier column, lag by lag."""
+        """Return each coefficient's later and earlier column, lag by lag."""
         lag, later = np.triu_indices(p)
         kept = (lag > 0) & (lag <= (self.band or p))
         return later[kept], (later - lag)[kept]

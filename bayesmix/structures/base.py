@@ -27,7 +27,7 @@ class Moments(NamedTuple):
     precision: Array  # the mean of 1/W
 
     def pooled(self, values: Array) -> Array:
-        """The mean over the components, for each of them."""
+        """Return the mean over the components, for each of them."""
         share = self.rows / self.rows.sum(axis=1, keepdims=True)
         return np.einsum("sk,sk...->s...", share, values)[:, None].repeat(share.shape[1], axis=1)
 
@@ -80,22 +80,24 @@ class Structure(ABC):
 
     @abstractmethod
     def pullback(self, values: Params, grad: Params) -> Params:
-        """The gradient in the parts, from the one in what `compose` gives."""
+        """Return the gradient in the parts, from the one in what `compose` gives."""
 
     @abstractmethod
     def guess(self, moments: Moments, constants: Params) -> Params:
-        """Parts near the moments, and exactly theirs if they obey the structure."""
+        """Return parts near the moments, and exactly theirs if they obey the structure."""
 
     def update(self, moments: Moments, values: Params) -> Params:
-        """Parts that fit the moments better than these, and that are near them where there is a choice."""
+        """Return parts that fit the moments better than these, and that are near them where there is a
+        choice.
+        """
         return self.guess(moments, values)
 
     def encode(self, values: Params) -> Params:
-        """The sampler's variables that stand for the chart's part."""
+        """Return the sampler's variables that stand for the chart's part."""
         return self.chart.encode(values) if self.chart else {}
 
     def sizes(self, p: int) -> dict[str, int]:
-        """Of its own dims."""
+        """Return the sizes of the structure's own dims."""
         return {}
 
     def constants(self, extent: Extent) -> Params:
@@ -105,19 +107,19 @@ class Structure(ABC):
         return {}
 
     def kinds(self, n_components: int) -> Array:
-        """Components of one kind can swap places."""
+        """Number the kinds of component. Those of one kind can swap places."""
         return np.zeros(n_components, dtype=int)
 
     def for_fewer(self, n_components: int) -> "Structure":
-        """The widest that some of its components have."""
+        """Return a structure for fewer components that can hold any of this one's."""
         return self
 
     def uncounted(self, extent: Extent) -> tuple[int, int]:
-        """How many of the sampler's coordinates have no effect, and how many parameters convention adds."""
+        """Count the sampler's coordinates that have no effect, and the parameters that convention adds."""
         return 0, 0
 
     def regular_at(self, values: Params) -> bool:
-        """Whether every part is identified at this one fit."""
+        """Tell whether every part is identified at this one fit."""
         return True
 
     def check(self, p: int, n_components: int) -> None:  # noqa: B027

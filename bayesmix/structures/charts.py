@@ -10,22 +10,22 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal
 from bayesmix._utils.matching import best_orders
-from bayesmix.kernels.linalg.matrices import TRAPEZOID, TURN, unturn
+from bayesmix.kernels.linalg.matrices import GIVENS, TRAPEZOID, givens_sines
 from bayesmix.schema.algebra import Algebra, batched
 from bayesmix.schema.variables import Variable
 
 
 def below_diagonal(p: int, d: int) -> tuple[Array, Array]:
-    """The columns and the rows of those entries of a matrix (p, d), column by column."""
+    """Return the columns and the rows of those entries of a matrix (p, d), column by column."""
     columns, rows = np.triu_indices(d, 1, p)
     return columns, rows
 
 
 @dataclass(frozen=True)
 class Orientation:
-    """Orthonormal `axes` (p, d) as a product of plane rotations. `turn` holds their sines s, as (1 + s)/2.
+    """Orthonormal `axes` (p, d) as a product of plane rotations.
 
-    The prior is uniform, and makes them independent beta variables.
+    `turn` holds their sines s, as (1 + s)/2. The prior is uniform, and makes them independent beta variables.
     """
 
     tied: bool
@@ -40,7 +40,7 @@ class Orientation:
         return (Variable.each("turn", ("below",), "unit", self.tied),)
 
     def constants(self, p: int, ranks: Array) -> Params:
-        """For components that each keep this many of the axes."""
+        """Return the constants for components that each keep this many of the axes."""
         j, i = below_diagonal(p, ranks.max())
         d = ranks[:, None]
         used = (j < d) & ((i >= d) | (not self.only_span))
@@ -51,7 +51,7 @@ class Orientation:
         return np.linalg.qr(axes, mode="complete").Q
 
     def decode(self, values: dict[str, Symbolic], algebra: Algebra) -> Symbolic:
-        (local,) = algebra.apply(TURN, None, values["used"] * (2 * values["turn"] - 1), values["kept"])
+        (local,) = algebra.apply(GIVENS, None, values["used"] * (2 * values["turn"] - 1), values["kept"])
         return algebra.matmul(values["basis"], local)
 
     def encode(self, values: Params) -> Params:
@@ -63,8 +63,8 @@ class Orientation:
             moved = {name: np.take_along_axis(values[name], order, -1) for name in self.unordered}
         for k, d in enumerate(values["kept"].sum(axis=1).astype(int) if self.only_span else ()):
             local[:, k, :, :d] @= np.linalg.qr(local[:, k, d - 1 :: -1, :d].mT).Q[..., ::-1]
-        turn = np.clip((1 + batched(unturn, local)[0]) / 2, 1e-15, 1 - 1e-15)
-        return moved | {"turn": np.where(values["used"] > 0, turn, values.get("turn", 0.5))}
+        givens_product = np.clip((1 + batched(givens_sines, local)[0]) / 2, 1e-15, 1 - 1e-15)
+        return moved | {"turn": np.where(values["used"] > 0, givens_product, values.get("turn", 0.5))}
 
 
 @dataclass(frozen=True)

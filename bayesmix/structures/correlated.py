@@ -15,12 +15,12 @@ from bayesmix.structures.diagonal import Diagonal, WithDiagonal
 
 
 def vine(matrices: Array) -> Array:
-    """Canonical partial correlations r, as (1 + r)/2, in the order of the lower triangle's rows."""
+    """Return canonical partial correlations r, as (1 + r)/2, in the order of the lower triangle's rows."""
     return batched(uncorrelate, matrices)[0]
 
 
 def scoring_step(information: Array, score: Array, own: Array, shared: Array) -> Array:
-    """Newton's step (S, K, m), where each component moves along `own` and all move along `shared`."""
+    """Return Newton's step (S, K, m), where each component moves along `own` and all move along `shared`."""
     alone = own @ inverse(own.T @ information @ own) @ own.T
     left = np.eye(len(own)) - information @ alone
     pooled = (shared.T @ left @ information @ shared).sum(axis=1)
@@ -57,7 +57,7 @@ class Correlated(WithDiagonal):
         }
 
     def _by_log_variance(self, values: Params, grad: Params) -> tuple[Array, Array]:
-        """And by `vine`."""
+        """Return the gradient in the log variances, and that in `vine`."""
         variances = self._variances(values, np)
         grad_variance, grad_vine = batched(CORRELATE.pullback, variances, values["vine"], grad["scale"])
         return grad_variance * variances, grad_vine
@@ -74,7 +74,7 @@ class Correlated(WithDiagonal):
         return parts | {"vine": vine(moments.pooled_if(self.tied, scatter.scale))}
 
     def update(self, moments: Moments, values: Params) -> Params:
-        """A step of Fisher scoring in the variances, and then one in the correlations."""
+        """Take a step of Fisher scoring in the variances, and then one in the correlations."""
         if self._in_closed_form:
             return self.guess(moments, values)
         sd, correlation = self._standardised(values)
@@ -88,7 +88,10 @@ class Correlated(WithDiagonal):
         return sd, NUMPY.apply(CORRELATE, None, np.ones(sd.shape), values["vine"])[0]
 
     def _variance_score(self, moments: Moments, sd: Array, correlation: Array) -> tuple[Array, Array]:
-        """The information and the score of log `sd`. Free correlations follow it, and tied ones stay."""
+        """Return the information and the score of log `sd`.
+
+        Free correlations follow it, and tied ones stay.
+        """
         scatter = moments.scatter.scale / outer(sd, sd)
         count = moments.rows[..., None]
         if self.tied:
@@ -112,7 +115,7 @@ class Correlated(WithDiagonal):
 
 
 def _shortened(step: Array, p: int | None = None) -> Array:
-    """So that none of its first p entries, which are logarithms, moves by over 1/2."""
+    """Shorten a step so that none of its first p entries, which are logarithms, moves by over 1/2."""
     return step / np.maximum(2 * np.abs(step[..., :p]).max(axis=(1, 2), keepdims=True), 1)
 
 

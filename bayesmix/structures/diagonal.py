@@ -48,7 +48,7 @@ class Diagonal:
         return {"variance": extent.variance_law(self._by_entry and self.dim == "feature")}
 
     def _usual(self, values: Values, xp: Any) -> Symbolic:
-        """The shape that equal proportions stand for."""
+        """Return the shape that equal proportions stand for."""
         squared = values["unit"] ** (2 if self.invariant else 0)
         return squared / geometric_mean(xp, squared, -1)
 
@@ -62,7 +62,7 @@ class Diagonal:
         return entries * (relative[..., None] if self._code == "VE" else relative)
 
     def pullback(self, values: Params, grad_log: Array) -> Params:
-        """From the gradient in the entries' logarithms."""
+        """Return the parts' gradient, from the gradient in the entries' logarithms."""
         grad = {"variance": (grad_log if self._by_entry else grad_log.sum(axis=-1)) / values["variance"]}
         if self._code in ("VE", "EV"):
             grad_log = grad_log.sum(axis=-1) if self._code == "VE" else grad_log
@@ -70,7 +70,7 @@ class Diagonal:
         return grad
 
     def parts_of(self, entries: Array, values: Params) -> Params:
-        """The inverse of `compose`."""
+        """Invert `compose`."""
         if self._code in ("EE", "VV"):
             return {"variance": entries}
         volume = geometric_mean(np, entries, -1)
@@ -85,7 +85,10 @@ class Diagonal:
         return {"variance": variance, "proportion": relative / relative.sum(axis=-1, keepdims=True)}
 
     def fitted(self, target: Array, moments: Moments, values: Params) -> Params:
-        """The parts that best fit these mean squares. Any present ones are where an iteration starts."""
+        """Return the parts that best fit these mean squares.
+
+        Any present ones are where an iteration starts.
+        """
         if self.shape == "I":
             return {"variance": moments.pooled_if(self.volume == "E", target.mean(axis=-1))}
         if self._code in ("EE", "VV"):
@@ -100,7 +103,7 @@ class Diagonal:
         return self.parts_of(volume * shape, values)
 
     def directions(self, p: int) -> tuple[Array, Array]:
-        """Bases of the ways in which the logarithms can move: for one component, and for all at once."""
+        """Return bases of the ways that the logarithms can move: for one component, and for all at once."""
         every = np.hstack([np.ones((p, 1)), np.eye(p, p - 1) - np.eye(p, p - 1, -1)])
         letters = np.array([self.volume] + [self.shape] * (p - 1))
         return every[:, letters == "V"], every[:, letters == "E"]

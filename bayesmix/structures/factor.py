@@ -24,12 +24,12 @@ def check_rank(name: str, rank: int, p: int) -> None:
 
 
 def _second_moment(scatter: Sketch, loadings: Array) -> Array:
-    """Of the factors."""
+    """Return the factors' second moment."""
     return np.eye(loadings.shape[-1]) + scatter.regression.mT @ (scatter.crossed - loadings)
 
 
 def _leading(moments: Moments, columns: Array, rank: int) -> Array:
-    """A root of the leading part of the pooled ``columns columns'``, for each component."""
+    """Return a root of the leading part of the pooled ``columns columns'``, for each component."""
     sets, components, p, _ = columns.shape
     share = moments.rows / moments.rows.sum(axis=1, keepdims=True)
     joined = (columns * np.sqrt(share)[..., None, None]).transpose(0, 2, 1, 3).reshape(sets, p, -1)
@@ -172,7 +172,7 @@ class CommonFactors(WithDiagonal):
         }
 
     def _seen_from(self, axes: Array, score: Array, covariance: Array, given_axes: Array) -> Params:
-        """A component's law in the coordinates of `axes`, from that in other coordinates."""
+        """Return a component's law in the coordinates of `axes`, from that in other coordinates."""
         change = axes.mT @ given_axes
         root = cholesky(change @ covariance @ change.mT + 1e-12 * np.eye(self.rank))
         columns, rows = below_diagonal(self.rank, self.rank)
@@ -210,7 +210,7 @@ class CommonFactors(WithDiagonal):
         )
 
     def encode(self, values: Params) -> Params:
-        turn = self.chart.encode(values)
+        givens_product = self.chart.encode(values)
         root = self._inner_root(values, NUMPY)
-        axes = self.chart.decode(values | turn, NUMPY)
-        return turn | self._seen_from(axes, values["score"], root @ root.mT, values["axes"])
+        axes = self.chart.decode(values | givens_product, NUMPY)
+        return givens_product | self._seen_from(axes, values["score"], root @ root.mT, values["axes"])

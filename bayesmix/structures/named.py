@@ -12,7 +12,10 @@ from bayesmix.structures.shared_loc import SharedLoc
 
 
 def _eigen(name: str) -> Structure:
-    """Volume, shape and orientation. Those that are the same in any units are stated without axes."""
+    """Read the letters for volume, shape and orientation.
+
+    Those that are the same in any units are stated without axes.
+    """
     volume, shape, orientation = tuple(name)
     if orientation == "I":
         return Axial(Diagonal(volume, shape))
@@ -22,7 +25,9 @@ def _eigen(name: str) -> Structure:
 
 
 def _mixtrv(name: str) -> Structure:
-    """Weights, deviations, correlations and standardised means: free, proportional or homogeneous."""
+    """Read the letters for weights, deviations, correlations and standardised means: free, proportional or
+    homogeneous.
+    """
     _, deviations, correlations, means = tuple(name)
     parts = Diagonal(*{"F": "VV", "P": "VE", "H": "EE"}[deviations]), correlations == "H"
     if means == "F":
@@ -31,7 +36,9 @@ def _mixtrv(name: str) -> Structure:
 
 
 def _bgmm(name: str) -> Structure:
-    """Means, matrices and a matrix's entries, each equal or different; then 0 if there are no covariances."""
+    """Read the letters for means, matrices and a matrix's entries, each equal or different; then 0 if there
+    are no covariances.
+    """
     means = name[0]
     tied = name[1] == "E"
     equal_entries = name[2] == "E"

@@ -138,14 +138,19 @@ class Spiked(WithDiagonal):
         axes = orthonormal(pushed @ inverse(local + (1 - kept)[:, None] * np.eye(kept.shape[1])))
         if self.equal_a:
             return self._fitted(axes, diagonal(local), moments, kept)
-        along, turn = eigen(local)
+        along, givens_product = eigen(local)
         return self._fitted(
-            axes @ np.where(diagonal(turn)[..., None, :] < 0, -turn, turn), along, moments, kept
+            axes @ np.where(diagonal(givens_product)[..., None, :] < 0, -givens_product, givens_product),
+            along,
+            moments,
+            kept,
         )
 
 
 def best_ranks(scale: Array, count: Array, most: int) -> tuple[int, ...]:
-    """By BIC, for each of a fit's matrices (K, p, p), whose last p - `most` eigenvalues are equal."""
+    """Choose a rank by BIC for each of a fit's matrices (K, p, p), whose last p - `most` eigenvalues are
+    equal.
+    """
     sizes = eigen(scale)[0]
     p = scale.shape[-1]
     d = np.arange(1, most + 1)

@@ -10,8 +10,10 @@ from bayesmix.structures.base import Moments
 
 
 def floored(problem: Problem, params: Params) -> Params:
-    """The parameters, with `scale` raised just enough in the directions in which `spread` is too narrow."""
-    narrow = problem.narrower_than(params, 1.0)
+    """Return the parameters, with `scale` raised just enough in the directions in which `spread` is too
+    narrow.
+    """
+    narrow = problem.degeneracy.narrower_than(params, 1.0)
     if not narrow.any():
         return params
     sd = np.sqrt(np.maximum(problem.table.floor, (1e-9 * problem.table.unit) ** 2))
@@ -25,7 +27,7 @@ def floored(problem: Problem, params: Params) -> Params:
 
 
 def widened(problem: Problem, params: Params, moments: Moments, narrow: Array) -> Moments:
-    """Moments for which a constrained structure's narrow components should clear the floor."""
+    """Return moments for which a constrained structure's narrow components should clear the floor."""
     if isinstance(moments.scatter, Dense):
         return moments._replace(scatter=Dense(floored(problem, params | moments.scatter._asdict())["scale"]))
     least = problem.table.floor / problem.family.size_arrays(params)[2][..., None] * narrow[..., None]
@@ -37,7 +39,7 @@ def widened(problem: Problem, params: Params, moments: Moments, narrow: Array) -
 
 
 def _deficit(matrix: Array) -> Array:
-    """What must be added to make every eigenvalue at least 1. The inverse resolves the small ones."""
+    """Return what must be added to make every eigenvalue at least 1. The inverse resolves the small ones."""
     white = np.nan_to_num(whitener(matrix + 0.5 * np.eye(len(matrix))), posinf=0, neginf=0)
     inverses, directions = np.linalg.eigh(white.T @ white)
     return directions * (1.5 - 1 / np.maximum(inverses, 1 / 1.5)) @ directions.T

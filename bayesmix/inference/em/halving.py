@@ -1,4 +1,4 @@
-"""Many ascents at once, of which ever fewer go on."""
+"""Successive halving (Jamieson and Talwalkar 2016): many ascents at once, of which ever fewer go on."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,16 @@ from bayesmix._utils.arrays import Array, Params
 from bayesmix.inference.em.objective import EMObjective
 from bayesmix.inference.optimise.lbfgs import LBFGS
 
-HALVING_TOLERANCE = 1e-2  # in log-likelihood
-ROUNDS = ((20, 1 / 4), (45, 1 / 8))  # evaluations on each surface, and the share of the starts that goes on
+HALVING_TOLERANCE = 1e-2  # in log-likelihood; fits that are nearer are taken to be the same
+# The evaluations on each objective, after which a start's rank is a fair guide, and the share that goes on.
+ROUNDS = ((20, 1 / 4), (45, 1 / 8))
+# Distinct maxima of a large table are far apart, so the tolerance grows to this at this many rows.
+MAX_TOLERANCE = 0.3
+LARGE_TABLE = 10_000
 
 
 def tolerance_on(objective: EMObjective) -> float:
-    """A large table's distinct maxima are far apart."""
-    return max(HALVING_TOLERANCE, 3e-9 * min(len(objective.rows), 10_000) ** 2)
+    return max(HALVING_TOLERANCE, MAX_TOLERANCE * min(len(objective.rows) / LARGE_TABLE, 1) ** 2)
 
 
 class Optima(NamedTuple):
@@ -39,7 +42,7 @@ class Optima(NamedTuple):
 
     @property
     def order(self) -> Array:
-        """Best first. No likelihood, however high, makes up for being degenerate."""
+        """The order, best first. No likelihood, however high, makes up for being degenerate."""
         return np.lexsort((-self.log_likelihood, self.degenerate))
 
     @property
@@ -52,7 +55,7 @@ class Optima(NamedTuple):
         return np.where(self.degenerate, np.inf, self.to_beat - self.log_likelihood)
 
     def merged(self, *others: "Optima") -> "Optima":
-        """All of these, best first, without repeats."""
+        """Join these with others, best first, without repeats."""
         every = Optima(*map(np.concatenate, zip(self, *others)))
         order = every.order[np.isfinite(every.log_likelihood[every.order])]
         distinct = np.abs(np.diff(every.log_likelihood[order], prepend=np.inf)) > HALVING_TOLERANCE
@@ -60,7 +63,7 @@ class Optima(NamedTuple):
 
 
 def successive_halving(objectives: list[EMObjective], params: Params, max_iter: int, rival: float) -> Optima:
-    """Run all starts briefly on the first surface, and ever fewer for longer on the second."""
+    """Run all starts briefly on the first objective, and ever fewer for longer on the second."""
     first, second = objectives
     tolerance = tolerance_on(objectives[1])
     optimiser = first.optimiser(first.position(params))

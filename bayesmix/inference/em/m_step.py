@@ -1,42 +1,20 @@
-"""EM's update and the gradient, both read off one sweep's sums."""
+"""EM's update, which is read off one sweep's sums."""
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
-from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
-from bayesmix.kernels.sweep.mixture import Sums
+from bayesmix.kernels.sweep.arguments import Sums
 from bayesmix.model.problem import Problem
 from bayesmix.schema.bijections import BIJECTIONS
 from bayesmix.schema.scales import Dense, Scale, scale_of
 from bayesmix.structures.base import Moments
 
-
-def _shift_of_feature(sums: Sums) -> Array:
-    """For each entry of `skew`, the column of (loc, Delta) that it stands in."""
-    p, columns = sums.grad_location.shape[-2:]
-    return np.minimum(1 + np.arange(p), columns - 1)
-
-
-def gradient(family: Family, params: Params, sums: Sums) -> Params:
-    count = sums.counts[:, : params["weight"].shape[1]]
-    grad_noise = {}
-    if "noise" in params:
-        grad_noise["noise"] = sums.counts[:, -1] / params["noise"] - count.sum(axis=1) / (1 - params["noise"])
-    return (
-        grad_noise
-        | {
-            "weight": count / params["weight"],
-            "loc": sums.grad_location[..., 0],
-            **scale_of(params).gradient(sums.grad_scale),
-            "skew": sums.grad_location[..., np.arange(params["loc"].shape[-1]), _shift_of_feature(sums)],
-        }
-        | {shape.name: sums.grad_shape[..., slot] for slot, shape in enumerate(family.shapes)}
-    )
+MIN_SECOND_MOMENT = 1.1  # of T, over its squared mean; at 1 the regression on (1, T) would be singular
 
 
 def _regression(scale: Scale, grad_location: Array, latent: Array, column: Array) -> Array:
-    """The change in some columns of (loc, Delta): a regression of the rows on (1, T), weighted by 1/W.
+    """Return the change in some columns of (loc, Delta): a regression of the rows on (1, T), weighted by 1/W.
 
     Each row of `column` says which entry of every feature is free.
     """
@@ -56,9 +34,11 @@ def _regression(scale: Scale, grad_location: Array, latent: Array, column: Array
 def _location_step(problem: Problem, scale: Scale, sums: Sums) -> Array:
     grad_location = sums.grad_location
     latent = sums.latent
-    shift = _shift_of_feature(sums)
+    p = problem.table.p
+    # For each entry of `skew`, this is the column of (loc, Delta) that it stands in.
+    shift = 1 + problem.family.shift.columns(p) if problem.family.shift else np.zeros(p, dtype=int)
     if problem.family.construct and problem.family.skewed:  # with no true T, its squares may be too small
-        least = 1.1 * latent[..., 1, 0] ** 2 / latent[..., 0, 0]
+        least = MIN_SECOND_MOMENT * latent[..., 1, 0] ** 2 / latent[..., 0, 0]
         latent[..., 1, 1] = np.maximum(latent[..., 1, 1], least)
     if not (problem.structure.ties_loc and problem.family.skewed):
         return _regression(
@@ -99,9 +79,7 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
     scatter = scale.scatter(sums.grad_scale * per_row, step * per_row, partner)
     if problem.family.construct and isinstance(scatter, Dense):  # with no true W, it may overshoot
         scatter = Dense(drawn_back(scatter.scale, scale.matrix))
-    new = {"weight": count / count.sum(axis=1, keepdims=True), "loc": params["loc"] + step[..., 0]}
-    if "noise" in params:
-        new["noise"] = np.maximum(sums.counts[:, -1] / sums.counts.sum(axis=1), 1e-12)
+    new = problem.gate.update(sums.counts) | {"loc": params["loc"] + step[..., 0]}
     if problem.family.skewed:
         new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)
     moments = Moments(scatter, count, new["loc"], sums.latent[..., 0, 0] / count)

@@ -1,26 +1,29 @@
-"""The log-likelihood as an objective for `LBFGS`, with EM's update as its safe step."""
+"""The log-likelihood as an objective for `LBFGS`, with EM's update as its base step."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, shared, take
-from bayesmix.data.rows import Rows
-from bayesmix.data.sources import DaskRows
+from bayesmix._utils.arrays import Array, Params, take
+from bayesmix.data.rows import Rows, RowSource
 from bayesmix.inference.em.floor import floored, widened
-from bayesmix.inference.em.m_step import gradient, m_step
+from bayesmix.inference.em.m_step import m_step
 from bayesmix.inference.optimise.lbfgs import LBFGS, Point
 from bayesmix.inference.optimise.repulsion import Repulsion
-from bayesmix.kernels.sweep.mixture import Sums
-from bayesmix.model import likelihood
+from bayesmix.kernels.sweep.arguments import Sums
 from bayesmix.model.problem import Problem
 from bayesmix.schema.algebra import NUMPY
+from bayesmix.schema.parameters import shared
 from bayesmix.schema.scales import scale_of, with_scale
 from bayesmix.schema.variables import Layout
 from bayesmix.structures.base import Moments
 
-BARRIER = 1e-11
+BARRIER = 1e-11  # see `_with_barrier`
+# The longest accelerated move: of a coordinate without units, and of an entry of a rotation.
+REACH = 1.5
+REACH_OF_AXES = 0.5
+BELOW_FLOOR = 0.999  # of the floor; EM's own step lands on it, to rounding error
 
 
 def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
@@ -41,7 +44,7 @@ def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
 
 
 def kept_share(density: Array, frequency: Array, trim: float) -> Array:
-    """How much of each row is left when the least dense `trim` of the observations are left out."""
+    """Return how much of each row is left when the least dense `trim` of the observations are left out."""
     order = np.argsort(density)
     share = np.empty(len(density))
     share[order] = np.clip(
@@ -55,16 +58,17 @@ class EMObjective:
     """The log-likelihood of some rows, over the free coordinates that EM is accelerated in."""
 
     problem: Problem
-    rows: Rows | DaskRows
+    rows: RowSource
     trim: float = 0.0
     repulsion: Repulsion | None = None
 
     @cached_property
     def layout(self) -> Layout:
-        return self.problem.em_layout
+        return self.problem.space.em_layout
 
     def _size(self, values: Params) -> Array:
-        """What the coordinates' skew, and their matrix if it is free, are multiples of the true ones by.
+        """Return what the coordinates' skew, and their matrix if it is free, are multiples of the true ones
+        by.
 
         The size of W can change a thousandfold with the shapes. Taking it out straightens a curved ridge.
         """
@@ -78,7 +82,7 @@ class EMObjective:
         return with_scale(params, scale_of(params).scaled(factor)) if self.problem.structure.free else params
 
     def _params(self, values: Params) -> Params:
-        """From the coordinates' values, expanded, and with no regard to the floor."""
+        """Compose the parameters from the coordinates' values, expanded, and with no regard to the floor."""
         problem = self.problem
         family = self.problem.family
         params: Params = {name: values[name] for name in ("weight", "loc") if name in values}
@@ -88,30 +92,32 @@ class EMObjective:
         return self._resized(params | family.shape_values(values) | shared(values), -1)
 
     def params(self, position: Array) -> Params:
-        params = self._params(self.problem.expanded(self.layout, self.layout.unpack(position)))
+        params = self._params(self.problem.space.expanded(self.layout, self.layout.unpack(position)))
         return floored(self.problem, params) if self.problem.structure.free else params
 
     def position(self, params: Params) -> Array:
-        """The coordinates of the nearest parameters that obey the structure."""
-        params = self._resized(self.problem.pooled_shapes(params), 1)
+        """Return the coordinates of the nearest parameters that obey the structure."""
+        params = self._resized(self.problem.space.pooled_shapes(params), 1)
         return self.layout.pack(
-            self.layout.reduced(params | self.problem.parts_near(scale_of(params), params))
+            self.layout.reduced(params | self.problem.space.parts_near(scale_of(params), params))
         )
 
     def _updated(self, values: Params, new: Params, moments: Moments) -> Array:
-        """The coordinates after EM's step."""
+        """Return the coordinates after EM's step."""
         problem = self.problem
         if problem.structure.free:
             return self.position(floored(problem, new | moments.scatter._asdict()))
         parts = problem.structure.update(moments, values)
         if problem.table.floor.any():
-            narrow = problem.narrower_than(new | problem.structure.compose(values | parts, NUMPY), 1.0)
+            narrow = problem.degeneracy.narrower_than(
+                new | problem.structure.compose(values | parts, NUMPY), 1.0
+            )
             if narrow.any():
                 parts = problem.structure.update(widened(problem, new, moments, narrow), values)
         return self.layout.pack(self.layout.reduced(self._resized(new, 1) | parts))
 
     def _gradient(self, values: Params, params: Params, grad: Params) -> Array:
-        """The gradient in the coordinates, from the one in the parameters."""
+        """Return the gradient in the coordinates, from the one in the parameters."""
         family = self.problem.family
         structure = self.problem.structure
         if family.sized:
@@ -125,21 +131,22 @@ class EMObjective:
 
     def _sums(self, params: Params) -> Sums:
         """With trimming, each set of parameters leaves out the rows that it finds least likely."""
-        family = self.problem.family
-        if not self.trim or isinstance(self.rows, DaskRows):
-            return likelihood.sums(family, self.rows, params)
+        likelihood = self.problem.likelihood
+        if not self.trim:
+            return likelihood.sums(self.rows, params)
+        assert isinstance(self.rows, Rows)
         unseen_log_density = self.problem.table.unseen_log_density(self.rows)
         each = []
-        for s, density in enumerate(likelihood.pointwise(family, self.rows, params)):
+        for s, density in enumerate(likelihood.pointwise(self.rows, params)):
             kept = self.rows.reweighted(
                 kept_share(density + unseen_log_density, self.rows.frequency, self.trim)
             )
-            each.append(likelihood.sums(family, kept, take(params, [s])))
+            each.append(likelihood.sums(kept, take(params, [s])))
             each[-1].log_likelihood[:] += kept.weight @ unseen_log_density
         return Sums(*map(np.concatenate, zip(*each)))
 
     def _penalised(self, sums: Sums, params: Params) -> Sums:
-        """Add any fence's penalty. Without its curvature, EM's step would fling `loc` far out."""
+        """Add any repulsion's penalty. Without its curvature, EM's step would fling `loc` far out."""
         if not self.repulsion:
             return sums
         value, grad_loc, curvature = self.repulsion.penalty(params["loc"])
@@ -153,23 +160,27 @@ class EMObjective:
 
     def __call__(self, position: Array) -> Point:
         problem = self.problem
-        params = self._params(values := problem.expanded(self.layout, self.layout.unpack(position)))
-        narrow = not problem.family.spread(params).exceeds(problem.least_spread).all()
+        params = self._params(values := problem.space.expanded(self.layout, self.layout.unpack(position)))
+        narrow = not problem.family.spread(params).exceeds(problem.degeneracy.least_spread).all()
         params = floored(problem, params) if narrow and problem.structure.free else params
         sums = _with_barrier(self._sums(params), problem, params)
         penalised = self._penalised(sums, params)
         step = self._updated(values, *m_step(problem, params, sums, penalised)) - position
-        slope = self._gradient(values, params, gradient(problem.family, params, penalised))
+        slope = self._gradient(values, params, problem.likelihood.gradient(params, penalised))
         allowed = np.isfinite(slope).all(axis=1)
         if narrow and not problem.structure.free:  # to raise such a matrix would break its constraint
-            allowed &= ~problem.narrower_than(params, 0.999).any(axis=1)
-        dead_end = (narrow and problem.collapsed(params)) | ~np.isfinite(step).all(axis=1)
+            allowed &= ~problem.degeneracy.narrower_than(params, BELOW_FLOOR).any(axis=1)
+        dead_end = (narrow and problem.degeneracy.collapsed(params)) | ~np.isfinite(step).all(axis=1)
         return Point(np.where(allowed, penalised.log_likelihood, np.nan), slope, step, dead_end)
 
     def optimiser(self, position: Array) -> LBFGS:
         unit = self.problem.table.unit
-        reach = self.layout.filled(1.5, {"loc": unit, "location": unit, "skew": unit, "axes": 0.5})
-        return LBFGS(self, position, reach, self.problem.bounds(self.layout))
+        reach = self.layout.filled(
+            REACH, {"loc": unit, "location": unit, "skew": unit, "axes": REACH_OF_AXES}
+        )
+        return LBFGS(
+            lambda positions, _: self(positions), position, reach, self.problem.degeneracy.bounds(self.layout)
+        )
 
     def _heaviness(self, params: Params) -> Array | float:
         """Find how many times heavier than usual each component's sampling weights are, or else 1.
@@ -179,15 +190,17 @@ class EMObjective:
         table = self.problem.table
         if table.weight is None or table.copies is not None or table.has_frequencies:
             return 1.0
-        rows = table.fitted if isinstance(self.rows, DaskRows) else self.rows
-        squares = likelihood.sums(self.problem.family, rows.reweighted(rows.frequency), params).counts
+        sums = partial(self.problem.likelihood.sums, params=params)
+        squares = np.sum(self.rows.each(lambda rows: sums(rows.reweighted(rows.frequency)).counts), axis=0)
         squares = squares[:, : self.problem.n_components]
         return np.fmax(squares / squares.sum(axis=1, keepdims=True) / params["weight"], 1)
 
     def degenerate(self, optimiser: LBFGS) -> Array:
-        """Which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
+        """Tell which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
         problem = self.problem
         params = self.params(optimiser.position)
         rows = params["weight"] * problem.table.size / self._heaviness(params) ** 2
-        too_few = (rows < problem.rows_each - 0.5) | (params.get("df", np.inf) < problem.least_df(rows))
-        return optimiser.failed | (too_few | problem.on_ties(params)).any(axis=1)
+        too_few = (rows < problem.degeneracy.rows_each - 0.5) | (
+            params.get("df", np.inf) < problem.degeneracy.least_df(rows)
+        )
+        return optimiser.failed | (too_few | problem.degeneracy.on_ties(params)).any(axis=1)

@@ -9,17 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, by_component, take
+from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows
-from bayesmix.data.sources import each_block
-from bayesmix.families.base import Family
 from bayesmix.families.normal import NORMAL
 from bayesmix.inference.em.halving import HALVING_TOLERANCE
 from bayesmix.inference.em.objective import EMObjective
 from bayesmix.inference.em.subsamples import SAMPLE_SIZES, subsample
-from bayesmix.model import likelihood
 from bayesmix.model.centred import assemble
+from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.problem import Problem
+from bayesmix.schema.parameters import by_component
 from bayesmix.schema.scales import Dense, dense
 
 INDISPENSABLE = 1.5  # log-likelihood that each of a component's rows loses without it, if it stands apart
@@ -37,10 +36,10 @@ EXPLAINED = 1.0  # a fit whose log density at a clump's centre is this near the 
 def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[tuple[int, Array, Params]]:
     """Yield each component that might not be missed, the large ones among the others, and a fit of those."""
     rows = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
-    (density,), (membership,) = likelihood.by_row(problem.family, rows, best)
+    (density,), (membership,) = problem.likelihood.by_row(rows, best)
     membership = membership[: problem.n_components]
     loss = -np.log((1 - membership + 1e-12) / (1 - best["weight"].T)) @ rows.frequency
-    free = np.arange(problem.n_components) >= len(problem.table.classes) * problem.table.span
+    free = np.arange(problem.n_components) >= problem.n_known
     small = free & (membership.sum(axis=1) < FEW)
     movable = small | (free & (loss < INDISPENSABLE * membership @ rows.frequency))
     plain = membership[small].sum(axis=0) < 0.5  # the rows that the large components must explain
@@ -63,10 +62,10 @@ def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterato
             yield int(spare), large, dense(objective.params(optimiser.position))
 
 
-def _least_dense(rows: Rows, family: Family, params: Params, count: int) -> Array:
+def _least_dense(rows: Rows, likelihood: Likelihood, params: Params, count: int) -> Array:
     """Return up to `count` complete rows, each followed by its weight and its log density."""
-    rows = rows[~(np.isnan(rows.values) | (rows.side != 0)).any(axis=1)] if len(rows.frame) else rows
-    density = likelihood.by_row(family, rows, params)[0][0]
+    rows = rows[~(np.isnan(rows.values) | (rows.side != 0)).any(axis=1)] if len(rows.limits) else rows
+    density = likelihood.by_row(rows, params)[0][0]
     chosen = np.argpartition(density, count)[:count] if len(rows) > count else slice(None)
     return np.column_stack([rows.values[chosen], rows.frequency[chosen], density[chosen]])
 
@@ -95,13 +94,13 @@ def _densest_clumps(problem: Problem, outlying: Array) -> tuple[Array, Params]:
         offsets = values - centre[:, None]
         spread = (share[..., None] * offsets).mT @ offsets / count[:, None, None]
         # Two rows' worth of the variances alone keeps the matrix of a few rows regular.
-        spread += (2 * spread / count[:, None, None] + 2 * problem.least_spread) * np.eye(table.p)
+        spread += (2 * spread / count[:, None, None] + 2 * problem.degeneracy.least_spread) * np.eye(table.p)
         clumps = {"weight": np.ones((SEEDS, 1)), "loc": centre[:, None], "scale": spread[:, None]}
-        log_odds = likelihood.by_row(NORMAL, Rows(values), clumps)[0] + np.log(count / table.size)[:, None]
+        log_odds = Likelihood(NORMAL).by_row(Rows(values), clumps)[0] + np.log(count / table.size)[:, None]
         log_odds -= background
         share = frequency / (1 + np.exp(-log_odds))
     gain = np.nan_to_num(np.logaddexp(0, log_odds) @ frequency - count, nan=-np.inf)
-    gain[count < problem.rows_each + 1] = -np.inf
+    gain[count < problem.degeneracy.rows_each + 1] = -np.inf
     return gain, clumps | {"weight": count[:, None] / table.size}
 
 
@@ -109,8 +108,8 @@ def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params |
     """Return a normal component for rows that `rest` explains badly, and that `best` has none like."""
     table = problem.table
     count = min(max(len(table.every_row) // 100, 100, 10 * table.p), MAX_OUTLYING)
-    blocks = each_block(
-        table.every_row, partial(_least_dense, family=problem.family, params=rest, count=count)
+    blocks = table.every_row.each(
+        partial(_least_dense, likelihood=problem.likelihood, params=rest, count=count)
     )
     outlying = np.vstack(blocks)
     outlying = outlying[np.argsort(outlying[:, -1])[:count]]
@@ -123,7 +122,7 @@ def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params |
         clump = take(clumps, [one])
         centre = table.as_rows(clump["loc"][0])
         if (
-            likelihood.pointwise(NORMAL, centre, clump) - likelihood.pointwise(problem.family, centre, best)
+            Likelihood(NORMAL).pointwise(centre, clump) - problem.likelihood.pointwise(centre, best)
             > EXPLAINED
         ):
             return clump

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
 from bayesmix._utils.matching import best_orders
-from bayesmix.model import likelihood
 from bayesmix.model.problem import Problem
 
 AS_GOOD = 3.0  # in log density: odds of 20, below which Kass and Raftery do not call evidence strong
@@ -31,7 +30,7 @@ class Rival(NamedTuple):
 def moved_shares(problem: Problem, candidates: Params) -> Array:
     """Return the share of the rows that each fit of a batch clusters otherwise than the first does."""
     rows = problem.table.fitted[:: len(problem.table.fitted) // MAX_ROWS + 1]
-    membership = likelihood.by_row(problem.family, rows, candidates)[1]
+    membership = problem.likelihood.by_row(rows, candidates)[1]
     member = membership.argmax(axis=1)[:, None] == np.arange(membership.shape[1])[:, None]
     overlap = (member[0] * rows.frequency) @ member.mT
     kept = np.take_along_axis(overlap, best_orders(overlap)[..., None], axis=2).sum(axis=(1, 2))

@@ -14,18 +14,21 @@ from bayesmix.inference.em.subsamples import SAMPLE_SIZES, affordable, subsample
 from bayesmix.inference.options import EMOptions
 from bayesmix.model.problem import Problem
 
+SCREENING_STARTS = 8  # a quarter of the whole search's, since the other structures' fits are starts too
 SCREENING_ROUNDS = ((5, 2), (14, 1))  # evaluations so far, and the starts that go on
 SCREENING_TOLERANCE = 5e-5  # of the log-likelihood, for each row
 
 
 @np.errstate(all="ignore")
 def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
-    return starts.fresh(problem, subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng), 8, rng)
+    return starts.fresh(
+        problem, subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng), SCREENING_STARTS, rng
+    )
 
 
 @np.errstate(all="ignore")
 def screening_fit(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
-    """One short race of the `hints`, to a loose tolerance."""
+    """Run one short successive halving of the `hints`, to a loose tolerance."""
     rows = problem.table.every_row
     objective = EMObjective(
         problem, subsample(problem.table.fitted, affordable(problem), problem, rng), options.trim

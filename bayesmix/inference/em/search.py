@@ -1,10 +1,10 @@
-"""Maximum likelihood by accelerated EM: a race of fresh starts, then races of variations on the best."""
+"""Maximum likelihood by accelerated EM: successive halving of fresh starts, then of their variations."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, by_component, concatenate, take
+from bayesmix._utils.arrays import Array, Params, concatenate, take
 from bayesmix.data.canonical import as_given, canonical, in_units
 from bayesmix.errors import FitError
 from bayesmix.inference.em import starts
@@ -16,13 +16,20 @@ from bayesmix.inference.em.subsamples import SAMPLE_SIZES, affordable, subsample
 from bayesmix.inference.optimise.lbfgs import LBFGS
 from bayesmix.inference.optimise.repulsion import MAX_REPULSIONS, wider_repulsion
 from bayesmix.inference.options import EMOptions
-from bayesmix.model import likelihood
 from bayesmix.model.problem import Problem
+from bayesmix.schema.parameters import by_component
 
-APPROACH_SIZE = 150_000  # rows
-GENERATIONS = 8
+# Starts. Skewed families have many maxima on small tables, and get more where a sweep is cheap.
+STARTS = 32
+SMALL_TABLE = 1000  # rows
+STARTS_BY_WORK = (1e6, 160), (1e7, 64)
+AGREEING = 3  # fresh starts that reach the best fit, after which one idle generation ends the search, not two
+GENERATIONS = 8  # at most; two or three are usual
+BEST_PARENT = 0.6  # the chance that a variation is of the best fit; the next ones' chances fall geometrically
+APPROACH_SIZE = 150_000  # rows, from which the curvature is learnt on a sample, of at most this many
+APPROACH_SHARE = 4  # and at most this many times fewer than all
 WORTHWHILE = 10  # times the tolerance: a gain in log-likelihood that earns another generation
-FINALISTS = 3
+FINALISTS = 3  # that go on to the full tolerance, since the search's is too loose to rank near ties
 RIVALS = 10  # other clusterings that are run to their end
 WITHIN_REACH = 12  # in log-likelihood: what a start that was cut short may yet gain
 
@@ -55,9 +62,9 @@ class Maximum:
 def _with_rivals(
     objective: EMObjective, pool: Optima, varied: int, max_iter: int, rng: np.random.Generator
 ) -> Optima:
-    """Run on the best starts that cluster the rows otherwise than the leader, which the races cut short.
+    """Run on the best starts that cluster the rows otherwise than the leader, which halving cut short.
 
-    If none is then about as good, `varied` variations on them race.
+    If none is then about as good, `varied` variations on them are tried.
     """
     near = np.flatnonzero(pool.behind < WITHIN_REACH)[: 2 * MAX_COMPARED]
     if len(near) < 2:
@@ -82,7 +89,7 @@ def _with_rivals(
 def _search(
     problem: Problem, rng: np.random.Generator, options: EMOptions, n_starts: int, hints: Params | None
 ) -> tuple[Params, Optima]:
-    """Return the distinct fits that the races found, best first, as parameters and as they ended."""
+    """Return the distinct fits that were found, best first, as parameters and as they ended."""
     max_iter = options.max_iter
     trim = options.trim
     objective = EMObjective(problem, rows := problem.table.fitted, trim)
@@ -94,12 +101,12 @@ def _search(
         *([successive_halving([objective] * 2, hints, max_iter, first.to_beat)] if hints else [])
     )
     # Where several fresh starts did not agree on the best fit, the search has more patience.
-    patience = left = 1 if (first.log_likelihood > pool.to_beat - worthwhile).sum() >= 3 else 2
+    patience = left = 1 if (first.log_likelihood > pool.to_beat - worthwhile).sum() >= AGREEING else 2
     if not len(pool.position):
         raise FitError("No start had a finite likelihood.")
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
-        parents = pool.position[np.minimum(rng.geometric(0.6, n_starts), len(pool.position)) - 1]
+        parents = pool.position[np.minimum(rng.geometric(BEST_PARENT, n_starts), len(pool.position)) - 1]
         variations = starts.varied(problem, objective.params(parents), rng)
         pool = pool.merged(successive_halving(objectives, variations, max_iter, best))
         left = patience if pool.to_beat > best + worthwhile else left - 1
@@ -111,21 +118,19 @@ def _search(
 
 
 def _finish(objective: EMObjective, optimiser: LBFGS, max_iter: int, tol: float) -> Optima:
-    """Run the finalists to the end, behind a fence if the best needs one. Best first."""
+    """Run the finalists to the end, repelled from the rows if the best needs it. The best comes first."""
     problem = objective.problem
     began = optimiser.position.copy()
     for _ in range(MAX_REPULSIONS * problem.n_components + 1):
         every = np.arange(len(optimiser.position))
         optimiser.run(every, max_iter, tol, Optima.of(objective, optimiser, every).to_beat)
-        optimiser.run(
-            Optima.of(objective, optimiser, every).order[:1], max_iter, tol
-        )  # in case the leader collapsed
+        # The leader may have collapsed, and left another in its place unfinished.
+        optimiser.run(Optima.of(objective, optimiser, every).order[:1], max_iter, tol)
         order = Optima.of(objective, optimiser, every).order
         final = Optima.of(objective, optimiser, order)
         best = take(objective.params(final.position), 0)
-        if (
-            repulsion := wider_repulsion(problem.family, problem.table.fitted, best, objective.repulsion)
-        ) is None:
+        repulsion = wider_repulsion(problem.family, problem.table.fitted, best, objective.repulsion)
+        if repulsion is None:
             break
         objective = replace(objective, repulsion=repulsion)
         # A locked fit has drawn its other parameters to suit the peak, often to a singular `scale`.
@@ -135,12 +140,14 @@ def _finish(objective: EMObjective, optimiser: LBFGS, max_iter: int, tol: float)
 
 
 def _approach(objective: EMObjective, finalists: Params, rng: np.random.Generator, max_iter: int) -> LBFGS:
-    """An ascent of all the rows. On a large table it has learnt the way and the curvature on fewer."""
+    """Begin an ascent of all the rows. On a large table it has learnt the way and the curvature on fewer."""
     problem = objective.problem
     position = objective.position(finalists)
     if len(objective.rows) < APPROACH_SIZE:
         return objective.optimiser(position)
-    rows = subsample(problem.table.fitted, min(APPROACH_SIZE, len(objective.rows) // 4), problem, rng)
+    rows = subsample(
+        problem.table.fitted, min(APPROACH_SIZE, len(objective.rows) // APPROACH_SHARE), problem, rng
+    )
     part = replace(objective, rows=rows)
     optimiser = part.optimiser(position)
     every = np.arange(len(position))
@@ -175,17 +182,32 @@ def _with_rare_clusters(
 
 
 def default_starts(problem: Problem) -> int:
-    """Skewed families have many maxima on small tables, where starts are also cheap."""
-    sweep = likelihood.cost(problem.family, problem.table.fitted, problem.n_components)
-    if not problem.family.skewed or problem.table.size > 1000 or sweep > 1e6:
-        return 32
-    return 64 if sweep > 1e5 else 160
+    if not problem.family.skewed or problem.table.size > SMALL_TABLE:
+        return STARTS
+    work = problem.likelihood.work(problem.table.fitted, problem.n_components)
+    return next((count for most, count in STARTS_BY_WORK if work <= most), STARTS)
 
 
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
 def maximise(
     problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None = None
 ) -> Maximum:
+    """Search for the maximum of the likelihood, on a sample of the rows and then on all.
+
+    Parameters
+    ----------
+    hints
+        A batch of further starts, such as the fits of another structure.
+
+    Returns
+    -------
+    Maximum
+        The distinct fits that were found, best first, each with its components in the stable order.
+
+    References
+    ----------
+    Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm, JRSS B 39.
+    """
     n_starts = options.n_starts or default_starts(problem)
     rows = subsample(problem.table.fitted, affordable(problem), problem, rng)
     sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
@@ -204,8 +226,8 @@ def maximise(
     if sample.n < len(problem.table.every_row):  # the rest is on all the rows, as they are
         searched = problem
         found = in_units(found, origin, unit)
-        origin = 0 * origin
-        unit = unit / unit
+        origin = np.zeros_like(origin)
+        unit = np.ones_like(unit)
     objective = EMObjective(searched, searched.table.every_row, options.trim)
     finalists = take(found, slice(FINALISTS))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows

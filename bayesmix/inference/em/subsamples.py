@@ -3,28 +3,31 @@
 import numpy as np
 
 from bayesmix.data.rows import Rows
-from bayesmix.model import likelihood
 from bayesmix.model.problem import Problem
 
-SAMPLE_SIZES = (1500, 10_000)  # rows for a race's first heat and for its later ones
-SWEEP_BUDGET = 2e7  # nanoseconds
+SAMPLE_SIZES = (1500, 10_000)  # rows for the first round of halving, and for the later ones
+SWEEP_BUDGET = 2e8  # operations in a sweep, of which a search makes thousands
+# Each component gets this many times the rows that fix it, so that a small one still has enough.
+ROWS_MARGIN = 10
+MIN_ROWS_EACH = 10
+WORTH_SAMPLING = 1.5  # a sample must be this many times smaller than the table to repay a second ascent
 
 
 def subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
-    """With a few rows of every known class, however rare."""
-    size = max(size, 10 * problem.n_components * max(problem.rows_each, 10))
-    if 1.5 * size >= len(rows):
+    """Choose random rows, with a few rows of every known class, however rare."""
+    size = max(size, ROWS_MARGIN * problem.n_components * max(problem.degeneracy.rows_each, MIN_ROWS_EACH))
+    if WORTH_SAMPLING * size >= len(rows):
         return rows
     classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]
     return rows[np.unique(np.concatenate([rng.choice(len(rows), size, replace=False), *classes]))]
 
 
 def affordable(problem: Problem) -> int:
-    """The rows for a race's later heats: fewer where the density is slow."""
+    """Count the rows for the later rounds of halving: fewer where the density is slow."""
     rows = problem.table.fitted
     return int(
         np.clip(
-            SWEEP_BUDGET * len(rows) / likelihood.cost(problem.family, rows, problem.n_components),
+            SWEEP_BUDGET * len(rows) / problem.likelihood.work(rows, problem.n_components),
             *SAMPLE_SIZES,
         )
     )

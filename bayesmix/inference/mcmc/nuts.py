@@ -4,52 +4,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, concatenate, take
-from bayesmix.inference import evidence
-from bayesmix.inference.diagnostics import MAX_DIVERGING, SamplerDiagnostics, diagnose
-from bayesmix.inference.gaussian import Gaussian
+from bayesmix._utils.arrays import Array, concatenate, take
 from bayesmix.inference.mcmc.chains import Draws, Run
 from bayesmix.inference.mcmc.warm_up import depth, dispersed, lengths, pilot, refined, relabelled
-from bayesmix.inference.modes.peaks import laplace_root
-from bayesmix.inference.options import MAX_STORED, NUTSOptions
-from bayesmix.inference.regions import Region
+from bayesmix.inference.options import MAX_STORED, MIN_CHAIN_DRAWS, NUTSOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.target import Target
-from bayesmix.model.simulation import latent_starts
-from bayesmix.schema.scales import LowRank, scale_of
+from bayesmix.posterior import evidence
+from bayesmix.posterior.density import LogDensity
+from bayesmix.posterior.diagnostics import MAX_DIVERGING, SamplerDiagnostics, diagnose
+from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.modes import Mode
+from bayesmix.posterior.regions import Region
 
-BUDGET = 12_000  # draws in each chain, those thrown away included
+# Budgets for each chain, so that a posterior that will not converge says so in minutes.
+BUDGET = 12_000  # draws, those thrown away included
+LATENT_BUDGET = 4000  # the same for the latent model, whose draws take hundreds of steps
+STEP_BUDGET = 400_000  # leapfrog steps, after which no round is begun
+MAX_ROUNDS = 4  # of a stated number of draws, whatever the budget: one for each of `ACCEPTANCE`
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
-LARGEST_DENSE = 1000  # coordinates; above it the metric is diagonal
-APART = 1.2  # an R-hat that suggests chains in different modes
-STEP_BUDGET = 400_000  # leapfrog steps in each chain, after which no round is begun
-LARGE_TABLE = 2000  # rows, from which posteriors are near normal and half the draws usually do
-
-
-def _with_latents(
-    target: Target, metric: Gaussian, starts: Array, rng: np.random.Generator
-) -> tuple[Target, Gaussian, Array]:
-    """The same for the latent model: each start gets exact draws of W and U."""
-    joint = Target(replace(target.problem, latent=True))
-    points = np.vstack([metric.mean, starts])
-    points = joint.position(target.values(points) | latent_starts(target.problem, target.params(points), rng))
-    return joint, Gaussian(points[0], None), points[1:]
-
-
-def _quantities(target: Target, positions: Array) -> Params:
-    """Those that the model identifies."""
-    problem = target.problem
-    values = target.values(positions.reshape(-1, target.size))
-    params = problem.to_params(values)
-    hidden = {*problem.family.latent_dims, *problem.unidentified}
-    scale = scale_of(params)
-    if isinstance(scale, LowRank):  # the variances, and the covariances of neighbouring columns
-        neighbours = np.vecdot(scale.loadings[..., 1:, :], scale.loadings[..., :-1, :])
-        entries = np.concatenate([scale.diagonal, neighbours], axis=-1)
-    else:
-        entries = scale.matrix[..., *np.tril_indices(problem.table.p)]
-    named = values | params | {"scale": entries}
-    return {name: value for name, value in named.items() if name not in hidden | {"loadings"}}
+LARGEST_DENSE = 1000  # coordinates; above it a dense metric costs more than the sweep, and it is diagonal
+ROUND = 500  # draws, in multiples of which chains are extended; four such chains usually reach the least ESS
+LARGE_TABLE = 2000  # rows, from which posteriors are near normal and one `ROUND` is tried first, not two
+# A further round aims this far past the least ESS, and adds between these shares of the draws so far.
+ESS_MARGIN = 1.5
+GROWTH = 0.5, 2
+# Chains are in different modes if R-hat is above this after this many draws.
+APART = 1.2
+APART_DRAWS = 200
+# A chain is stuck in a mode without mass if its log density is below the best's by this, and by STUCK_SDS
+# times the root of the number of coordinates, which is about the range of the log density within one mode.
+STUCK = 10
+STUCK_SDS = 2
+MIN_SEEN = 10  # draws, below which the metric is not refined
 
 
 class Chains:
@@ -57,7 +43,7 @@ class Chains:
 
     def __init__(
         self,
-        target: Target,
+        target: LogDensity,
         metric: Gaussian,
         region: Region,
         pilot: Draws,
@@ -74,15 +60,15 @@ class Chains:
         self.spent = 0
         self.steps = 0.0
         self.used_acceptance = self.acceptance[0]
-        self.count = options.draws or (1000 if target.problem.table.size < LARGE_TABLE else 500)
+        self.count = options.draws or (2 * ROUND if target.n_observations < LARGE_TABLE else ROUND)
         self.rounds: list[Draws] = []
         self.kept: Draws | None = None
         self.diagnostics: SamplerDiagnostics | None = None
 
     @property
     def _room(self) -> int:
-        """Draws that the budget still allows."""
-        budget = max(BUDGET // (3 if self.options.latent else 1), 4 * (self.options.draws or 0))
+        """The draws that the budget still allows."""
+        budget = max(LATENT_BUDGET if self.options.latent else BUDGET, MAX_ROUNDS * (self.options.draws or 0))
         budget = min(budget, MAX_STORED // (self.options.chains * self.target.size))
         return budget - self.spent if self.options.draws or self.steps < STEP_BUDGET else 0
 
@@ -93,18 +79,21 @@ class Chains:
         recent = self.latest.positions
         inside = self._inside(self.latest.positions)
         starts = [chain[own][-1] if own.any() else self.metric.mean for chain, own in zip(recent, inside)]
-        # A chain that is far less dense than the best is stuck in a mode without mass, and starts again.
         level = np.array(
             [
                 np.median(chain[own]) if own.any() else -np.inf
                 for chain, own in zip(self.latest.statistics["lp"], inside)
             ]
         )
-        for stuck in np.flatnonzero(level < level.max() - 10 - 2 * np.sqrt(self.target.size)):
+        for stuck in np.flatnonzero(level < level.max() - STUCK - STUCK_SDS * np.sqrt(self.target.size)):
             starts[stuck] = starts[level.argmax()]
             inside[stuck] = False
         seen = self.kept.positions if self.kept else recent[inside]
-        metric = refined(self.target, self.metric, seen) if seen.size > 10 * self.target.size else self.metric
+        metric = (
+            refined(self.target, self.metric, seen)
+            if seen.size > MIN_SEEN * self.target.size
+            else self.metric
+        )
         run = Run(
             self.target,
             metric,
@@ -143,11 +132,13 @@ class Chains:
         pooled = take(every, self._inside(every[""]))
         chains = self.options.chains
         length = min(self.options.draws or BUDGET, len(pooled[""]) // chains)
-        if length >= 8:
+        if length >= MIN_CHAIN_DRAWS:
             kept = take(pooled, np.arange(chains * length).reshape(chains, length))
             self.kept = Draws(kept.pop(""), kept)
             self.diagnostics = diagnose(
-                _quantities(self.target, self.kept.positions), kept["diverging"], self.used_acceptance
+                self.target.quantities(self.kept.positions.reshape(-1, self.target.size)),
+                kept["diverging"],
+                self.used_acceptance,
             )
 
     def finish(self, minor: bool = False) -> None:
@@ -158,14 +149,18 @@ class Chains:
             if enough or self._room <= 0:
                 return
             if so_far and not self.options.draws:
-                shortfall = np.clip(np.nan_to_num(1.5 * so_far.limits[1] / so_far.ess_bulk - 1), 0.5, 2)
-                self.count = min(500 * int(np.ceil(shortfall * so_far.draws / 500)), self._room)
+                shortfall = np.clip(
+                    np.nan_to_num(ESS_MARGIN * so_far.limits[1] / so_far.ess_bulk - 1), *GROWTH
+                )
+                self.count = min(ROUND * int(np.ceil(shortfall * so_far.draws / ROUND)), self._room)
             self.extend()
 
     @property
     def apart(self) -> bool:
         """Whether the chains seem to be in different modes."""
-        return bool(self.diagnostics and self.diagnostics.draws >= 200 and self.diagnostics.r_hat > APART)
+        return bool(
+            self.diagnostics and self.diagnostics.draws >= APART_DRAWS and self.diagnostics.r_hat > APART
+        )
 
     @property
     def best_positions(self) -> Array:
@@ -187,16 +182,22 @@ class Chains:
 
 
 def sample_alone(
-    target: Target, mode: Array, options: NUTSOptions, runtime: Runtime
-) -> tuple[Array, Params, SamplerDiagnostics]:
-    """From one mode, with no search for others: for the latent model, and for very many parameters."""
-    metric = Gaussian(mode, laplace_root(target, mode) if target.size <= LARGEST_DENSE else None)
-    starts = dispersed(target, metric, options.chains, runtime.rng)
-    if options.latent:
-        target, metric, starts = _with_latents(target, metric, starts, runtime.rng)
+    target: LogDensity, metric: Gaussian, starts: Array, options: NUTSOptions, runtime: Runtime
+) -> Mode:
+    """Sample from these starts (chains, size), with no search for other modes."""
     chains = Chains(
         target, metric, Region(), pilot(target, metric, starts, options, runtime), options, runtime
     )
     chains.finish()
     assert chains.kept and chains.diagnostics
-    return *chains.kept, chains.diagnostics
+    return Mode(*chains.kept, chains.diagnostics)
+
+
+def sample_with_diagonal_metric(
+    target: LogDensity, position: Array, options: NUTSOptions, runtime: Runtime
+) -> Mode:
+    """Sample from about one position, where Laplace's approximation is no guide or costs too much."""
+    metric = Gaussian(position, None)
+    return sample_alone(
+        target, metric, dispersed(target, metric, options.chains, runtime.rng), options, runtime
+    )

@@ -4,17 +4,34 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import FitError
-from bayesmix.inference.gaussian import Gaussian
 from bayesmix.inference.mcmc.chains import Draws, Run
-from bayesmix.inference.modes.peaks import rough_sd
-from bayesmix.inference.options import NUTSOptions
-from bayesmix.inference.relabel import relabel
+from bayesmix.inference.options import MIN_CHAIN_DRAWS, MIN_TUNE, NUTSOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.target import Target
+from bayesmix.posterior.density import LogDensity
+from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.relabel import relabel
+
+# The metric is learnt from this many draws, or from ten for each coordinate, at a gradient each.
+METRIC_DRAWS = 1000
+METRIC_DRAWS_EACH = 10
+PRIOR_DRAWS_EACH = 3  # what the present metric counts as, since few draws give too small eigenvalues
+KEPT_VARIANCE = 0.1  # the share of its variances that stays, so that a stuck chain cannot make one 0
+# A start is drawn back by this factor, so many times, while it is far below a typical draw's log density.
+SHRINK = 0.7
+MAX_SHRINKS = 30
+FAR = 5
+# Warm-up steps. A dense metric is known already, and leaves only the step size. A diagonal is learnt.
+DENSE_TUNE = 350
+DIAGONAL_TUNE = 1000
+PILOT_PARTS = 5  # one part of those finds the pilot's step size, two are its draws, and two tune each round
+PILOT_ACCEPTANCE = 0.8  # the pilot's draws are not kept, so a few may diverge
+# Under a dense metric, a path of over 256 steps is lost in a funnel, and more steps only cost time.
+DENSE_DEPTH = 8
+DIAGONAL_DEPTH = 10
 
 
-def refined(target: Target, metric: Gaussian, positions: Array) -> Gaussian:
-    """The geometric mean of the draws' covariance and the inverse of their gradients'.
+def refined(target: LogDensity, metric: Gaussian, positions: Array) -> Gaussian:
+    """Return the geometric mean of the draws' covariance and the inverse of their gradients'.
 
     Both are the same for a normal law; where the width varies, the second minds the narrow parts.
     Each is shrunk towards the present metric as far as the number of draws requires.
@@ -22,10 +39,11 @@ def refined(target: Target, metric: Gaussian, positions: Array) -> Gaussian:
     if metric.root is None:
         return metric
     positions = positions.reshape(-1, target.size)
-    positions = positions[:: len(positions) // max(1000, 10 * target.size) + 1]
-    trust = len(positions) / (len(positions) + 3 * target.size)
+    positions = positions[:: len(positions) // max(METRIC_DRAWS, METRIC_DRAWS_EACH * target.size) + 1]
+    trust = len(positions) / (len(positions) + PRIOR_DRAWS_EACH * target.size)
     of_draws, of_slopes = (
-        trust * np.cov(white.T) + (1 - trust) * np.diag(0.1 + 0.9 * white.var(axis=0))
+        trust * np.cov(white.T)
+        + (1 - trust) * np.diag(KEPT_VARIANCE + (1 - KEPT_VARIANCE) * white.var(axis=0))
         for white in (metric.white(positions), target(positions)[1] @ metric.root.T)
     )
     factor = np.linalg.cholesky(of_draws)
@@ -33,34 +51,33 @@ def refined(target: Target, metric: Gaussian, positions: Array) -> Gaussian:
     return Gaussian(metric.mean, (factor @ directions * sizes**-0.25).T @ metric.root)
 
 
-def dispersed(target: Target, metric: Gaussian, chains: int, rng: np.random.Generator) -> Array:
+def dispersed(target: LogDensity, metric: Gaussian, chains: int, rng: np.random.Generator) -> Array:
     mode = metric.mean
     offsets = rng.normal(size=(chains, target.size))
-    offsets = offsets * rough_sd(target, mode) if metric.root is None else offsets @ metric.root
+    offsets = offsets * target.rough_sd(mode) if metric.root is None else offsets @ metric.root
     # Chains start as far apart as the approximation's draws, unless that is far outside the posterior.
     peak = target(mode[None])[0]
-    for _ in range(30):
-        if not (far := ~(target(mode + offsets)[0] > peak - target.size - 5)).any():
+    for _ in range(MAX_SHRINKS):
+        if not (far := ~(target(mode + offsets)[0] > peak - target.size - FAR)).any():
             break
-        offsets[far] *= 0.7
+        offsets[far] *= SHRINK
     return mode + offsets
 
 
 def lengths(metric: Gaussian, options: NUTSOptions) -> tuple[int, int, int]:
-    """The pilot's warm-up and draws, and each round's warm-up. A diagonal metric is learnt anew in each."""
-    tune = options.tune or (1000 if metric.root is None else 350)
-    pilot_tune = max(tune // 5, 20)
-    pilot_draws = 8 if metric.root is None else 2 * tune // 5
-    return pilot_tune, pilot_draws, max(tune - pilot_tune - pilot_draws, 20)
+    """Return the pilot's warm-up and draws, and each round's warm-up, in which a diagonal is learnt anew."""
+    tune = options.tune or (DIAGONAL_TUNE if metric.root is None else DENSE_TUNE)
+    pilot_tune = max(tune // PILOT_PARTS, MIN_TUNE)
+    pilot_draws = MIN_CHAIN_DRAWS if metric.root is None else 2 * tune // PILOT_PARTS
+    return pilot_tune, pilot_draws, max(tune - pilot_tune - pilot_draws, MIN_TUNE)
 
 
 def depth(metric: Gaussian) -> int:
-    """Under a dense metric, a path of over 256 steps is lost in a funnel, and more steps only cost time."""
-    return 10 if metric.root is None else 8
+    return DIAGONAL_DEPTH if metric.root is None else DENSE_DEPTH
 
 
 def relabelled(run: Run, starts: Array, runtime: Runtime, description: str) -> Draws:
-    """Relabelled draws."""
+    """Run the chains under a progress bar, and relabel their draws."""
     with runtime.bar(description, len(starts) * (run.tune + run.draws), " draws") as bar:
         draws = run(starts, runtime.rng, bar.update)
     if not (np.isfinite(draws.positions).all() and np.ptp(draws.positions, axis=1).any()):
@@ -69,9 +86,11 @@ def relabelled(run: Run, starts: Array, runtime: Runtime, description: str) -> D
     return draws._replace(positions=positions.reshape(draws.positions.shape))
 
 
-def pilot(target: Target, metric: Gaussian, starts: Array, options: NUTSOptions, runtime: Runtime) -> Draws:
+def pilot(
+    target: LogDensity, metric: Gaussian, starts: Array, options: NUTSOptions, runtime: Runtime
+) -> Draws:
     return relabelled(
-        Run(target, metric, *lengths(metric, options)[:2], 0.8, depth(metric) - 2),
+        Run(target, metric, *lengths(metric, options)[:2], PILOT_ACCEPTANCE, depth(metric) - 2),
         starts,
         runtime,
         "Warming up",

@@ -1,25 +1,23 @@
 """A posterior as weighted modes over disjoint regions: finding them, sampling each, and weighing them."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
-from bayesmix.inference import evidence
-from bayesmix.inference.advi import approximate
-from bayesmix.inference.diagnostics import Diagnostics
-from bayesmix.inference.evidence import LogIntegral
-from bayesmix.inference.gaussian import Gaussian
+from bayesmix._utils.arrays import Array
+from bayesmix.errors import FitError
 from bayesmix.inference.mcmc import nuts, warm_up
 from bayesmix.inference.mcmc.chains import Draws
-from bayesmix.inference.modes.peaks import Peak, climb_from, laplace_root
-from bayesmix.inference.options import ADVIOptions, NUTSOptions
-from bayesmix.inference.regions import Basin, Region
-from bayesmix.inference.relabel import aligned
+from bayesmix.inference.modes.peaks import Peak, laplace_law
+from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.inference.target import Target
+from bayesmix.posterior import evidence
+from bayesmix.posterior.density import LogDensity
+from bayesmix.posterior.modes import Mode
+from bayesmix.posterior.regions import Basin, Region
+from bayesmix.posterior.relabel import aligned
 
-MAX_BASINS = 5
+MAX_BASINS = 5  # that are sampled, each at the cost of a whole fit
 NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
 MIN_SHARE = 0.002  # of the posterior, for a mode to be kept
 DRAINED = 0.3  # a region whose own chains spend this much less time in it than in another is part of that one
@@ -30,15 +28,8 @@ LAG = 15
 FORGOTTEN = 0.3
 
 
-class Mode(NamedTuple):
-    positions: Array  # (chains, draws, size)
-    statistics: Params
-    diagnostics: Diagnostics
-    mass: LogIntegral | None = None  # known already where there are several modes
-
-
-def _basins(target: Target, peaks: list[Peak]) -> list[Basin]:
-    """The distinct peaks that could hold real mass, most first."""
+def find_basins(target: LogDensity, peaks: list[Peak]) -> list[Basin]:
+    """Approximate the distinct peaks that could hold real mass, most first."""
     basins: list[Basin] = []
     for peak in peaks:
         hopeless = (
@@ -48,13 +39,13 @@ def _basins(target: Target, peaks: list[Peak]) -> list[Basin]:
         if not basins or not (
             hopeless or min(basin.distance(peak.position[None])[0] for basin in basins) < SAME_PEAK
         ):
-            basins.append(Basin.of(target, Gaussian(peak.position, laplace_root(target, peak.position))))
+            basins.append(Basin.of(target, laplace_law(target, peak.position)))
     masses = np.array([evidence.laplace(target, basin.law).log for basin in basins])
-    return [basins[i] for i in np.argsort(-masses)[:MAX_BASINS] if masses[i] >= masses.max() - NEGLIGIBLE]
+    return [basins[i] for i in np.argsort(-masses) if masses[i] >= masses.max() - NEGLIGIBLE]
 
 
-def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[tuple[Region, int]]:
-    """Basins that the chains move between form one region. With each, the basin to sample it from."""
+def _regions(target: LogDensity, basins: list[Basin], pilots: list[Draws]) -> list[tuple[Region, int]]:
+    """Basins that the chains move between form one region. Each comes with the basin to sample from."""
     atlas = Region(tuple(basins))
     groups = np.arange(len(basins))
     visits = np.array(
@@ -79,8 +70,10 @@ def _regions(target: Target, basins: list[Basin], pilots: list[Draws]) -> list[t
     ]
 
 
-def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:
-    """Most probable first, without those that hold no mass, and with labels that match the first's."""
+def weighed(target: LogDensity, modes: list[Mode]) -> list[Mode]:
+    """Put the modes most probable first, less any without mass, with labels that match the first's."""
+    if not modes:
+        raise FitError("no chain stayed in any mode")
     if len(modes) == 1:
         return modes
     shares = evidence.combined([mode.mass for mode in modes if mode.mass])[1]
@@ -89,7 +82,7 @@ def _weighed(target: Target, modes: list[Mode]) -> list[Mode]:
     return [leader, *(rival._replace(positions=aligned(target, rival.positions, pivot)) for rival in rivals)]
 
 
-def _merge_drained(target: Target, runs: list[nuts.Chains]) -> None:
+def _merge_drained(target: LogDensity, runs: list[nuts.Chains]) -> None:
     for run in runs[::-1]:
         if len(runs) > 1:
             visited = run.region.nearest(run.latest.positions.reshape(-1, target.size))
@@ -99,10 +92,10 @@ def _merge_drained(target: Target, runs: list[nuts.Chains]) -> None:
                 runs.remove(run)
 
 
-def _sample_regions(
-    target: Target, basins: list[Basin], options: NUTSOptions, runtime: Runtime, last_try: bool
-) -> list[Mode] | Array:
-    """The modes, or else positions at which chains were stuck apart from each other."""
+def _first_rounds(
+    target: LogDensity, basins: list[Basin], options: NUTSOptions, runtime: Runtime
+) -> Iterator[nuts.Chains]:
+    """Yield the chains of each region after their first round of draws."""
     metrics = [basin.law for basin in basins]
     pilots = [
         warm_up.pilot(
@@ -110,15 +103,13 @@ def _sample_regions(
         )
         for metric in metrics
     ]
-    regions = _regions(target, basins, pilots)
-    runs = [
-        nuts.Chains(target, metrics[first], region, pilots[first], options, runtime)
-        for region, first in regions
-    ]
-    for run in runs:
+    for region, first in _regions(target, basins, pilots):
+        run = nuts.Chains(target, metrics[first], region, pilots[first], options, runtime)
         run.extend()
-        if run.apart and not last_try:
-            return run.best_positions
+        yield run
+
+
+def _finished(target: LogDensity, runs: list[nuts.Chains]) -> list[Mode]:
     _merge_drained(target, runs)
     shares = evidence.combined([run.mass() for run in runs])[1] if len(runs) > 1 else np.ones(1)
     modes = []
@@ -130,33 +121,34 @@ def _sample_regions(
     return modes
 
 
-def sample_modes(target: Target, peaks: list[Peak], options: NUTSOptions, runtime: Runtime) -> list[Mode]:
-    if options.latent or target.size > nuts.LARGEST_DENSE:
-        return [Mode(*nuts.sample_alone(target, peaks[0].position, options, runtime))]
-    basins = _basins(target, peaks)
-    found = _sample_regions(target, basins, options, runtime, last_try=False)
-    if not isinstance(found, list):  # the chains have shown modes that the starts had missed
-        peaks = sorted(peaks + climb_from(target, found), key=Peak.rank)
-        found = _sample_regions(target, _basins(target, peaks), options, runtime, last_try=True)
-    assert isinstance(found, list)
-    return _weighed(target, found)
-
-
-def approximate_modes(
-    target: Target, peaks: list[Peak], options: ADVIOptions, runtime: Runtime
+def sample_modes(
+    target: LogDensity,
+    peaks: list[Peak],
+    climb: Callable[[Array], list[Peak]],
+    options: NUTSOptions,
+    runtime: Runtime,
 ) -> list[Mode]:
-    basins: list[Basin] = []
-    modes = []
-    for start in _basins(target, peaks):
-        if all(basin.distance(start.law.mean[None])[0] > 2 * target.size for basin in basins):
-            law, draws, diagnostics = approximate(target, start.law, options, runtime)
-            if all(basin.distance(law.mean[None])[0] > 2 * target.size for basin in basins):
-                basins.append(Basin.of(target, law))
-                modes.append(Mode(draws[None], {}, diagnostics))
-    if len(modes) > 1:
-        regions = (Region(tuple(basins), (own,)) for own in range(len(basins)))
-        modes = [
-            mode._replace(mass=evidence.importance(target, region, mode.positions[0], 1000, runtime.rng))
-            for mode, region in zip(modes, regions)
-        ]
-    return _weighed(target, modes)
+    """Sample the posterior by NUTS in the region of each mode that holds mass.
+
+    Parameters
+    ----------
+    peaks
+        Those that are known, highest first.
+    climb
+        Finds the peaks above positions (S, size), where chains show modes that the starts had missed.
+
+    Returns
+    -------
+    list of Mode
+        The most probable first. If there are several, each has its integral.
+    """
+    if target.size > nuts.LARGEST_DENSE:
+        return [nuts.sample_with_diagonal_metric(target, peaks[0].position, options, runtime)]
+    runs = []
+    for run in _first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime):
+        if run.apart:
+            peaks = sorted(peaks + climb(run.best_positions), key=Peak.rank)
+            runs = list(_first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime))
+            break
+        runs.append(run)
+    return weighed(target, _finished(target, runs))

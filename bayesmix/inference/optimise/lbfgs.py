@@ -1,7 +1,12 @@
-"""Quasi-Newton acceleration of a slow but safe ascent, for a batch of starts at once.
+"""Quasi-Newton acceleration of a slow ascent, such as EM's, for a batch of starts at once.
 
-This is L-BFGS whose first guess at the inverse Hessian is the safe step itself (Jamshidian and
-Jennrich's QN2, in limited memory). A step is taken only if it raises the objective.
+This is L-BFGS whose first guess at the inverse Hessian is that ascent's own step, the *base step*. A step is
+taken only if it raises the objective.
+
+References
+----------
+Jamshidian and Jennrich (1997), Acceleration of the EM algorithm by using quasi-Newton methods, JRSS B 59.
+This is their QN2, in limited memory.
 """
 
 from collections.abc import Callable
@@ -13,9 +18,15 @@ from numba import types
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import array, reads, routine
 
-# the most steps that are remembered, and numbers that they take
-MEMORY = 120
-HISTORY_SIZE = 20_000_000
+# Steps that are remembered: about a model's size, since an evaluation costs far more than they do.
+MAX_MEMORY = 120
+MIN_MEMORY = 10
+HISTORY_SIZE = 20_000_000  # numbers that they may take
+ARMIJO = 1e-4  # the usual share of its promised gain that a step must make
+BACKTRACK = 0.3  # what is left of a step that failed
+MIN_LENGTH = 0.02  # of an accelerated step, below which the remembered curvature must be wrong
+MIN_BASE_LENGTH = 1e-3  # of a base step; if one so short gains nothing, only rounding error is left
+MIN_CURVATURE = 1e-6  # relative to the slope; less is rounding error, and would give a huge step
 WINDOW = 8  # accepted steps over which the gain must fall below the tolerance
 PATIENCE = 10  # windows, at the present pace, that a start is given to catch up
 PLAIN_STEPS = 3  # far from an optimum, curvature misleads
@@ -38,7 +49,10 @@ class Point(NamedTuple):
 def _directions(
     history: Array, active: Array, stored: Array, forgotten: Array, gradient: Array, base_step: Array
 ) -> Array:
-    """The two-loop recursion. `history` holds changes in position, and falls in gradient and safe step."""
+    """Run the two-loop recursion.
+
+    `history` holds changes in position, and falls in gradient and base step.
+    """
     _, memory, _, size = history.shape
     directions = np.empty((len(active), size))
     rest = np.empty(size)
@@ -72,9 +86,12 @@ def _directions(
 
 
 class LBFGS:
-    """
+    """The state of a batch of ascents, which `run` advances.
+
     Parameters
     ----------
+    objective
+        A function of positions (S, size), and of the numbers (S,) of the starts that they belong to.
     reach
         The longest move of each coordinate in one accelerated step.
     bounds
@@ -82,15 +99,19 @@ class LBFGS:
     """
 
     def __init__(
-        self, objective: Callable[[Array], Point], position: Array, reach: Array, bounds: tuple[Array, Array]
+        self,
+        objective: Callable[[Array, Array], Point],
+        position: Array,
+        reach: Array,
+        bounds: tuple[Array, Array],
     ) -> None:
         self._objective = objective
         self.reach = reach
         self.bounds = bounds
         self.position = np.clip(position, *bounds)
-        self.point = self.objective(self.position)
+        self.point = self.objective(self.position, np.arange(len(position)))
         sets, size = position.shape
-        memory = int(np.clip(HISTORY_SIZE // (3 * sets * size), 10, MEMORY))
+        memory = int(np.clip(HISTORY_SIZE // (3 * sets * size), MIN_MEMORY, MAX_MEMORY))
         self.history = np.empty((sets, memory, 3, size))
         self.stored, self.forgotten, self.steps, self.evaluations = np.zeros((4, sets), dtype=np.int64)
         self.length = np.ones(sets)
@@ -98,16 +119,16 @@ class LBFGS:
         self.converged = np.zeros(sets, dtype=bool)
 
     def with_curvature_of(self, other: "LBFGS", chosen: Array, ratio: float) -> "LBFGS":
-        """With the curvature that another's starts have learnt, on an objective `ratio` times smaller."""
+        """Take the curvature that another's starts have learnt, on an objective `ratio` times smaller."""
         self.history = other.history[chosen] * np.array([[1], [ratio], [1]])
         self.stored = other.stored[chosen]
         self.forgotten = other.forgotten[chosen]
         self.steps += PLAIN_STEPS
         return self
 
-    def objective(self, position: Array) -> Point:
+    def objective(self, position: Array, starts: Array) -> Point:
         """A coordinate that presses against its bound stays there, and must not steer the others."""
-        point = self._objective(position)
+        point = self._objective(position, starts)
         low, high = self.bounds
         pressing = (position <= low) & (point.gradient < 0) | (position >= high) & (point.gradient > 0)
         point.gradient[pressing] = point.base_step[pressing] = 0
@@ -143,40 +164,39 @@ class LBFGS:
         direction[lost] = base_step[active[lost]]
         self.forgotten[active[lost]] = self.stored[active[lost]]
         plain = self.forgotten[active] == self.stored[active]
-        # Only the whole of a safe step is safe. Its beginning may lead downhill, and then the way up is back.
+        # Only the whole of a base step is safe. Its beginning may lead downhill, and then the way up is back.
         direction[lost & (self.length[active] < 1) & (np.vecdot(direction, gradient[active]) < 0)] *= -1
         promise = np.vecdot(direction, gradient[active])
         longest = np.maximum(1 / np.max(np.abs(direction) / self.reach + 1e-300, axis=1), plain)
         length = np.minimum(self.length[active], longest)
         position = np.clip(self.position[active] + length[:, None] * direction, *self.bounds)
-        trial = self.objective(position)
+        trial = self.objective(position, active)
         self.evaluations[active] += 1
 
         gain = trial.value - value[active]
-        good = gain > 1e-4 * length * promise
+        good = gain > ARMIJO * length * promise
         self._retreat(active[~good], length[~good], plain[~good])
         self._advance(active[good], position[good], Point(*(part[good] for part in trial)), length[good])
         settled = self.progress[active] < tolerance
-        # If a tiny part of the safe step gains nothing, only rounding error is left.
-        tiny = (length < 1e-3) & ~(length * np.abs(promise) > tolerance)
-        stuck = plain & ~good & (tiny | (np.abs(promise) < 1e-4 * tolerance))
+        tiny = (length < MIN_BASE_LENGTH) & ~(length * np.abs(promise) > tolerance)
+        stuck = plain & ~good & (tiny | (np.abs(promise) < ARMIJO * tolerance))
         self.converged[active] = stuck | (settled & (promise < tolerance))
 
     def _retreat(self, failed: Array, length: Array, plain: Array) -> None:
-        give_up = ~plain & (length < 0.02)
+        give_up = ~plain & (length < MIN_LENGTH)
         self.forgotten[failed[give_up]] = self.stored[failed[give_up]]
-        self.length[failed] = np.where(give_up, 1, 0.3 * length)
+        self.length[failed] = np.where(give_up, 1, BACKTRACK * length)
 
     def _advance(self, moved: Array, position: Array, point: Point, length: Array) -> None:
         change = position - self.position[moved]
         fall = self.point.gradient[moved] - point.gradient
         curvature = np.vecdot(change, fall) / np.vecdot(change, self.point.gradient[moved])
-        keep = (curvature > 1e-6) & (self.steps[moved] >= PLAIN_STEPS)
+        keep = (curvature > MIN_CURVATURE) & (self.steps[moved] >= PLAIN_STEPS)
         pairs = np.stack([change, fall, self.point.base_step[moved] - point.base_step], axis=1)
         self.history[moved[keep], self.stored[moved[keep]] % self.history.shape[1]] = pairs[keep]
         self.stored[moved[keep]] += 1
         # Where the slope is not falling there is no curvature to learn, so stride further.
-        self.length[moved] = np.where(curvature > 1e-6, 1, 2 * length)
+        self.length[moved] = np.where(curvature > MIN_CURVATURE, 1, 2 * length)
         self.recent[moved, self.steps[moved] % WINDOW] = self.point.value[moved]
         self.steps[moved] += 1
         self.position[moved] = position

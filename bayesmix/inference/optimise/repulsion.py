@@ -1,7 +1,8 @@
 """Keeping `loc` off the rows, for families whose density peaks sharply there.
 
 The guard on W bounds that peak, but its height still grows with p. On a wide table with few rows, an
-optimiser can gain tens of units by putting `loc` on one row. Where it has, it goes on behind a fence.
+optimiser can gain tens of units by putting `loc` on one row. Where it has, it goes on under a
+penalty that repels `loc` from the rows.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ MAX_REPULSIONS = 4  # tries for each component: once freed from one row, a fit m
 class Repulsion(NamedTuple):
     rows: Array
     whiteners: Array  # (K, p, p)
-    squared_radius: Array  # (K,), 0 for a component that has no fence
+    squared_radius: Array  # (K,), 0 for a component that is not repelled
 
     def penalty(self, loc: Array) -> tuple[Array, Array, Array]:
         """Return what to add to the objective for a batch of `loc`, its gradient, and its curvature (S, K).
@@ -45,7 +46,7 @@ class Repulsion(NamedTuple):
 def wider_repulsion(
     family: Family, given: Rows, params: Params, repulsion: Repulsion | None
 ) -> Repulsion | None:
-    """A fence that also frees the locked components of this fit, or None if there are none."""
+    """Return a penalty that also frees the locked components of this fit, or None if there are none."""
     if not family.peaked or given.p < 3 or len(given) > MAX_ROWS:
         return None
     rows = given.values[~np.isnan(given.values).any(axis=1)]

@@ -36,7 +36,7 @@ def _large_whiteners(matrices: Array) -> Array:
 
 
 def whitener(matrices: Array) -> Array:
-    """The inverse of the Cholesky factor."""
+    """Return the inverse of the Cholesky factor."""
     flat = matrices.reshape(math.prod(matrices.shape[:-2]), *matrices.shape[-2:])
     return (_whiteners if flat.shape[-1] < LAPACK_FROM else _large_whiteners)(flat).reshape(matrices.shape)
 
@@ -56,7 +56,7 @@ def solve(matrices: Array, vectors: Array) -> Array:
 
 
 def drawn_back(target: Array, present: Array) -> Array:
-    """`target`, moved towards the positive definite `present` until it is safely so too."""
+    """Return `target`, moved towards the positive definite `present` until it is safely so too."""
     for _ in range(8):
         if not (overshot := np.isnan(whitener(target - 0.01 * present)[..., -1:, -1:])).any():
             break

@@ -39,7 +39,7 @@ def invert_factor(matrix: Pointer, p: int) -> float:
 
 @helper
 def multiply(out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int) -> None:
-    """``out = left' right``, for `left` of shape (inner, rows) and `right` of shape (inner, columns)."""
+    """Set ``out = left' right``, for `left` of shape (inner, rows) and `right` of shape (inner, columns)."""
     for i in range(rows):
         if columns < 8:
             for j in range(columns):

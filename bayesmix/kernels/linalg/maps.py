@@ -7,8 +7,9 @@ import numpy as np
 from numba import types
 
 from bayesmix._backend.lanes import floats_in, keep_alive
+from bayesmix._backend.numba import Routine
 from bayesmix._utils.arrays import Array
-from bayesmix.kernels.compiler import Routine, arrays, helper, reads, routine
+from bayesmix.kernels.compiler import arrays, helper, reads, routine
 from bayesmix.kernels.linalg.loops import invert_factor, multiply
 
 
@@ -40,7 +41,7 @@ def _factor_and_inverse(work: Array, matrix: Array) -> None:
 
 @helper
 def _stretch(slant: Array, centred: bool) -> tuple[float, float]:
-    """tanh(r)/r or sinh(r)/r at r = |slant|, and its derivative over r."""
+    """Return tanh(r)/r or sinh(r)/r at r = |slant|, and its derivative over r."""
     squared = 1e-300
     for entry in slant:
         squared += entry * entry
@@ -114,7 +115,7 @@ def split_skew_pullback(
 
 @routine(split_skew.signature)
 def split_each_skew(centred: bool, matrix: Array, slant: Array) -> tuple[Array, Array]:
-    """`split_skew` for each coordinate by itself. What remains keeps the matrix's correlations."""
+    """Apply `split_skew` to each coordinate by itself. What remains keeps the matrix's correlations."""
     count, p = slant.shape
     rest = np.empty((count, p, p))
     direction = np.empty((count, p))

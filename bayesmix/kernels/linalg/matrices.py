@@ -26,7 +26,7 @@ def _vine_factor(factor: Array, variance: Array, vine: Array) -> None:
 
 @routine(arrays(3)(reads(2), reads(2)))
 def correlate(variance: Array, vine: Array) -> tuple[Array]:
-    """Matrices from their diagonals and their canonical partial correlations r, given as (1 + r)/2."""
+    """Return matrices from their diagonals and their canonical partial correlations r, given as (1 + r)/2."""
     count, p = variance.shape
     matrix = np.empty((count, p, p))
     factor = np.empty((p, p))
@@ -71,7 +71,9 @@ def correlate_pullback(variance: Array, vine: Array, grad_matrix: Array) -> tupl
 
 @routine(arrays(2)(reads(3)))
 def uncorrelate(matrix: Array) -> tuple[Array]:
-    """The `vine` for which `correlate` gives these matrices; NaN for one that is not positive definite."""
+    """Return the `vine` for which `correlate` gives these matrices; NaN for one that is not positive
+    definite.
+    """
     count, p, _ = matrix.shape
     vine = np.empty((count, p * (p - 1) // 2))
     factor = np.empty((p, p))
@@ -111,7 +113,7 @@ def product_pullback(left: Array, right: Array, grad_product: Array) -> tuple[Ar
 
 @helper
 def _invert(work: Array, matrix: Array) -> None:
-    """Leaves the inverse in ``work[1]``."""
+    """Leave the inverse in ``work[1]``."""
     p = len(matrix)
     for i, j in np.ndindex(p, p):
         work[0, i, j] = matrix[i, j]
@@ -121,7 +123,7 @@ def _invert(work: Array, matrix: Array) -> None:
 
 @routine(arrays(2)(reads(3)))
 def precisions(matrix: Array) -> tuple[Array]:
-    """The diagonal of the inverse."""
+    """Return the diagonal of the inverse."""
     count, p, _ = matrix.shape
     out = np.empty((count, p))
     work = np.empty((2, p, p))
@@ -172,18 +174,18 @@ def _turned(sines: Array, lengths: Array) -> Array:
 
 @inline
 def _height(below: int, d: int) -> int:
-    """Of a matrix with d columns and this many entries below its diagonal."""
+    """Count the rows of a matrix with d columns and this many entries below its diagonal."""
     return (below + d * (d + 1) // 2) // d
 
 
 @routine(arrays(3)(reads(2), reads(2)))
-def turn(sines: Array, lengths: Array) -> tuple[Array]:
-    """Orthogonal columns (p, d) of these lengths: rotations in the planes (j, i), for j < d and j < i."""
+def givens_product(sines: Array, lengths: Array) -> tuple[Array]:
+    """Return orthogonal columns (p, d) of these lengths, by rotations in the planes (j, i), j < min(d, i)."""
     return (_turned(sines, lengths),)
 
 
 @routine(arrays(2, 2)(reads(2), reads(2), reads(3)))
-def turn_pullback(sines: Array, lengths: Array, grad_axes: Array) -> tuple[Array, Array]:
+def givens_pullback(sines: Array, lengths: Array, grad_axes: Array) -> tuple[Array, Array]:
     axes = _turned(sines, lengths)
     grad_sines = np.zeros(sines.shape)
     grad_lengths = np.empty(lengths.shape)
@@ -207,8 +209,8 @@ def turn_pullback(sines: Array, lengths: Array, grad_axes: Array) -> tuple[Array
 
 
 @routine(arrays(2)(reads(3)))
-def unturn(given: Array) -> tuple[Array]:
-    """The sines for which `turn` gives these orthogonal columns, but for their signs."""
+def givens_sines(given: Array) -> tuple[Array]:
+    """Return the sines for which `givens_product` gives these orthogonal columns, but for their signs."""
     count, p, d = given.shape
     axes = given.copy()
     sines = np.empty((count, d * p - d * (d + 1) // 2))
@@ -225,7 +227,7 @@ def unturn(given: Array) -> tuple[Array]:
 
 @routine(arrays(3)(reads(2), reads(2)))
 def trapezoid(below: Array, diagonal: Array) -> tuple[Array]:
-    """A matrix (p, d) that is 0 above its diagonal. `below` goes column by column."""
+    """Return a matrix (p, d) that is 0 above its diagonal. `below` goes column by column."""
     count, d = diagonal.shape
     out = np.zeros((count, _height(below.shape[1], d), d))
     for k in range(count):
@@ -268,7 +270,7 @@ def _responses(coefficients: Array, p: int) -> Array:
 
 @routine(arrays(3)(reads(2), reads(2)))
 def autoregress(coefficients: Array, variance: Array) -> tuple[Array]:
-    """The covariance of a series, from its innovations' variances and its coefficients, lag by lag."""
+    """Return the covariance of a series, from its innovations' variances and its coefficients, lag by lag."""
     root = _responses(coefficients, variance.shape[1])
     for k, i, j in np.ndindex(root.shape):
         root[k, i, j] *= math.sqrt(variance[k, j])
@@ -297,5 +299,5 @@ CORRELATE = Map(correlate, correlate_pullback)
 PRODUCT = Map(product, product_pullback)
 PRECISIONS = Map(precisions, precisions_pullback)
 AUTOREGRESS = Map(autoregress, autoregress_pullback)
-TURN = Map(turn, turn_pullback)
+GIVENS = Map(givens_product, givens_pullback)
 TRAPEZOID = Map(trapezoid, trapezoid_pullback)

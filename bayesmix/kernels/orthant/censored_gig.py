@@ -28,6 +28,7 @@ from bayesmix.kernels.sweep.component import (
     CENSORED,
     DISTANCE,
     LOG_DENSITY,
+    MIN_SCORES,
     PRECISION,
     RULE,
     SHIFT,
@@ -40,14 +41,14 @@ MAX_NODES = 256
 DEPTH = 13.0  # the usual range ends where the log density has fallen this far, and the finer twice as far
 SCORES_AT = 8
 HEAD = SCORES_AT + SCORES_SIZE
-SLOTS = SHIFT + 2 * MOST + SQUARE
+SLOTS = MIN_SCORES + SHIFT + 2 * MOST + SQUARE
 normal_prepare = truncated.prepare_normal.by_name
 normal_terms = truncated.terms.by_name
 
 
 @inline
 def _parts(constants: Pointer) -> tuple[Pointer, Pointer, Pointer]:
-    """The censored columns' products with the skew, their own whitener, and the normal's constants."""
+    """Return the censored columns' products with the skew, their own whitener, and the normal's constants."""
     return after(constants, HEAD), after(constants, HEAD + MOST), after(constants, HEAD + MOST + SQUARE)
 
 
@@ -76,7 +77,7 @@ def prepare_censored(
 
 @helper
 def _range(index: float, chi: Lanes, psi: float, depth: float) -> tuple[Lanes, Lanes]:
-    """Of log W, for W ~ GIG(index, chi, psi)."""
+    """Return the range of log W, for W ~ GIG(index, chi, psi)."""
     larger = 0.5 * (sqrt(index * index + chi * psi) + abs(index))
     smaller = 0.25 * psi * chi / larger
     rising, falling = (larger, smaller) if index >= 0 else (smaller, larger)
@@ -86,7 +87,7 @@ def _range(index: float, chi: Lanes, psi: float, depth: float) -> tuple[Lanes, L
 
 @inline
 def _reach(steep: Lanes, gentle: Lanes, depth: float) -> Lanes:
-    """Where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `depth`, by Newton's method."""
+    """Find where ``steep (e^u - 1 - u) + gentle (e^-u - 1 + u)`` reaches `depth`, by Newton's method."""
     u = minimum(log(2.0 + 2 * depth / steep) + 0.5, 1.0 + depth / gentle)
     for _ in range(4):
         up = exp(u)
@@ -103,7 +104,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
     c = int(censored)
     crossed, whitener, inner = _parts(constants)
     q = 1 + c
-    normal = stack_lanes(SLOTS)
+    normal = after(stack_lanes(SLOTS), MIN_SCORES)
     distance = row[DISTANCE]
     projection = after(row, SHIFT + q)
     shift = after(row, SHIFT)

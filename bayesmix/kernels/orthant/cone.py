@@ -33,6 +33,7 @@ from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.special.elementary import arctan, exp, log
 from bayesmix.kernels.special.student import log_t_kernel, t_tail
 
+MAX_DIMENSION = 3
 RULE_SIZES = np.array([14, 28])  # the usual rule, and the finer one
 RULES = np.zeros((2, 2, RULE_SIZES.max()))
 for _rule, _size in zip(RULES, RULE_SIZES):
@@ -111,14 +112,14 @@ def _edge_tail(sums: Pointer, edge: tuple, start: Lanes, factor: Lanes, setting:
 
 @inline
 def _across(h: Pointer, correlation: Pointer, q: int, i: int, j: int) -> Lanes:
-    """The distance, within face i, from its nearest point to its edge with face j."""
+    """Return the distance, within face i, from its nearest point to its edge with face j."""
     rho = correlation[i * q + j]
     return (h[j] - rho * h[i]) * (1 / math.sqrt((1 - rho) * (1 + rho)))
 
 
 @helper
 def _apex(h: Pointer, correlation: Pointer, q: int, i: int, j: int) -> Lanes:
-    """The edge of faces i and j is t <= this."""
+    """Return the edge of faces i and j is t <= this."""
     if q < 3:
         return fill(math.inf)
     k = 3 - i - j
@@ -183,7 +184,7 @@ def _cone_sums(sums: Pointer, h: Pointer, correlation: Pointer, q: int, table: P
 def cone_cdf(
     x: Pointer, q: int, matrix: Pointer, table: Pointer, rule: int, grad_x: Pointer, grad_matrix: Pointer
 ) -> tuple[Lanes, Lanes]:
-    """log P(X <= x) and its derivative in the order, for a t vector with this scale matrix.
+    """Return log P(X <= x) and its derivative in the order, for a t vector with this scale matrix.
 
     Fills `grad_x` (q) and `grad_matrix` (q, q) with the other derivatives. `table` is `prepare_t_cdf`'s.
     """

@@ -44,7 +44,7 @@ GENERATORS = np.array(
 
 
 def _points(size: int, generator: np.ndarray) -> np.ndarray:
-    """Each point's normal quantile for s, then the logarithms of its other coordinates."""
+    """Return each point's normal quantile for s, then the logarithms of its other coordinates."""
     shifted = (np.outer(np.arange(size), generator) + 0.25 + np.arange(MOST) * (size * 3 // 8)) % size / size
     folded = 1 - np.abs(2 * shifted - 1)  # makes the integrand periodic
     return np.column_stack([[NormalDist().inv_cdf(u) for u in folded[:, 0]], np.log(folded[:, 1:])])
@@ -84,7 +84,7 @@ def _solve(vector: Pointer, q: int, unit: Pointer, slope: Pointer, transposed: b
 
 @helper
 def _tilt(limit: Pointer, q: int, unit: Pointer, hazard: Pointer, slope: Pointer) -> None:
-    """Newton's method for the saddle point ``w + hazard(w) = limit + unit unit' hazard(w)``.
+    """Run Newton's method for the saddle point ``w + hazard(w) = limit + unit unit' hazard(w)``.
 
     Leaves the hazards there, and minus their derivatives in `slope`.
     """
@@ -111,7 +111,9 @@ def _tilt(limit: Pointer, q: int, unit: Pointer, hazard: Pointer, slope: Pointer
 
 @inline
 def _chi_point(z: float, order: float) -> tuple[float, float, float, float]:
-    """A value of ``s^2 - 1`` by Wilson and Hilferty's cube, and its log weight, each with its derivative."""
+    """Return a value of ``s^2 - 1`` by Wilson and Hilferty's cube, and its log weight, each with its
+    derivative.
+    """
     variance = 2 / (9 * order)
     e = z * math.sqrt(variance) - variance
     e_slope = (variance - z * math.sqrt(variance) / 2) / order
@@ -125,7 +127,7 @@ def _chi_point(z: float, order: float) -> tuple[float, float, float, float]:
 
 @inline
 def _forward(point: int, s: Lanes, problem: tuple, path: tuple) -> Lanes:
-    """One point's log weight. Records each Z, its hazard, and its derivative in its limit."""
+    """Return one point's log weight. Records each Z, its hazard, and its derivative in its limit."""
     q, unit, limit, mean = problem
     z, hazard, sensitivity = path
     log_weight = fill(0.0)
@@ -173,7 +175,8 @@ def _backward(weight: Lanes, s: Lanes, problem: tuple, path: tuple, grad: tuple,
 def _integrate(
     problem: tuple, order: float, depth: Lanes, rule: int, grad: tuple
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """The log of the mean weight, and its derivatives in the order and in `depth`; the others go to `grad`.
+    """Return the log of the mean weight, and its derivatives in the order and in `depth`; the others go to
+    `grad`.
 
     In a tail, s is small: `depth`, about the squared distance to the region, shrinks the points of s.
     """

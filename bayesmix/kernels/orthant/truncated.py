@@ -42,7 +42,7 @@ NORMAL_DF = 1e18  # the t kernel is then the normal one, to rounding error
 
 @inline
 def _parts(constants: Pointer) -> tuple[Pointer, ...]:
-    """The t table; Lambda; ``I + A'A`` and its whitener."""
+    """Return the t table; Lambda; ``I + A'A`` and its whitener."""
     matrix = after(constants, 6 + CDF_SIZE)
     return after(constants, 6), matrix, after(matrix, SQUARE), after(matrix, 2 * SQUARE)
 

@@ -83,13 +83,15 @@ def _trapezoid(order: float, x: Lanes, first: Lanes, stride: float) -> tuple[Lan
 
 @inline
 def bessel_k(order: float, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """For order >= 0: ``log K + x``, its derivative in the order, and the ratio of ``K_{order - 1}`` to K."""
+    """Return, for order >= 0: ``log K + x``, its derivative in the order, and the ratio of ``K_{order - 1}``
+    to K.
+    """
     return _trapezoid(order, x, fill(1.0), 1.0)
 
 
 @inline
 def one_bessel_k(order: float, x: float) -> tuple[Lanes, Lanes, Lanes]:
-    """The same in every lane, for which the lanes share out the nodes."""
+    """Return `bessel_k` of one argument in every lane, for which the lanes share out the nodes."""
     return _trapezoid(order, fill(x), load(COUNTING), float(WIDTH))
 
 
@@ -103,7 +105,7 @@ def prepare_bessel_table(table: Pointer, order: float, log_least: float) -> None
 
 @helper
 def _cell(table: Pointer, number: float) -> Pointer:
-    """The three polynomials of a cell, built if they are not there."""
+    """Return the three polynomials of a cell, built if they are not there."""
     order, log_least = get(table, 2)
     cell = after(table, 2 + int(number) % CELLS * CELL_SIZE)
     if cell[0] != number:
@@ -132,7 +134,7 @@ def _cell(table: Pointer, number: float) -> Pointer:
 
 @inline
 def tabled_bessel_k(log_x: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes]:
-    """`bessel_k`, for the table's order."""
+    """Return `bessel_k`, for the table's order."""
     place = (log_x - table[1]) * (1 / CELL_WIDTH) + 1e-9
     number = floor(place)
     y = 2.0 * (place - 1e-9 - number) - 1.0

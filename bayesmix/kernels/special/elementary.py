@@ -31,7 +31,7 @@ ATANH_SERIES = np.array([2 / (2 * power + 1) for power in range(10)])
 
 @inline
 def polynomial(x: Lanes, coefficients: Pointer, count: int) -> Lanes:
-    """Horner's rule; the constant term comes first."""
+    """Apply Horner's rule; the constant term comes first."""
     value = fill(coefficients[count - 1])
     for step in range(2, count + 1):
         value = value * x + coefficients[count - step]
@@ -40,7 +40,7 @@ def polynomial(x: Lanes, coefficients: Pointer, count: int) -> Lanes:
 
 @inline
 def exp(x: Lanes) -> Lanes:
-    """Gives 0 below -700, where the next steps would be slowed by subnormal numbers."""
+    """Return the exponential, or 0 below -700, where the next steps would be slowed by subnormal numbers."""
     clipped = minimum(maximum(x, -700.0), 709.0)
     rounded = clipped * (1 / LOG_2) + BIASED_ROUNDER
     power = rounded - BIASED_ROUNDER
@@ -50,7 +50,7 @@ def exp(x: Lanes) -> Lanes:
 
 @inline
 def log(x: Lanes) -> Lanes:
-    """For x > 0. Zero gives about -709, and a value that is not finite gives NaN."""
+    """Return the logarithm of x > 0. Zero gives about -709, and a value that is not finite gives NaN."""
     fraction = mantissa(x)
     power = exponent_in_low_bits(x) - BIASED_ROUNDER
     high = fraction > math.sqrt(2.0)
@@ -62,7 +62,7 @@ def log(x: Lanes) -> Lanes:
 
 @inline
 def log1p(x: Lanes) -> Lanes:
-    """For x above about -1/2."""
+    """Return ``log(1 + x)`` for x above about -1/2."""
     rounded = 1.0 + x
     # Dividing the rounding error by 1 + x matters only where x is small, so 1 - x serves.
     return log(rounded) + (x - (rounded - 1.0)) * maximum(1.0 - x, 0.0)
@@ -74,3 +74,14 @@ def arctan(x: Lanes) -> Lanes:
     for _ in range(3):  # halve the angle
         x = x / (1.0 + sqrt(1.0 + x * x))
     return 8.0 * x * polynomial(x * x, ARCTAN_SERIES, 11)
+
+
+@inline
+def digamma(x: float) -> float:
+    """Return the derivative of log gamma at a positive number, by recurrence and the asymptotic series."""
+    value = 0.0
+    while x < 20:
+        value = value - 1 / x
+        x = x + 1
+    u = 1 / (x * x)
+    return value + math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))

@@ -14,7 +14,7 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import array, arrays, helper, inline, reads, routine
 from bayesmix.kernels.linalg.maps import Map
 from bayesmix.kernels.special.bessel import one_bessel_k, prepare_bessel_table, tabled_bessel_k
-from bayesmix.kernels.special.elementary import LOG_2, LOG_2PI, log
+from bayesmix.kernels.special.elementary import LOG_2, LOG_2PI, digamma, log
 from bayesmix.kernels.sweep.component import (
     DISTANCE,
     LOG_DENSITY,
@@ -35,7 +35,7 @@ SCORES_SIZE = 8
 def _normaliser(
     index: float, chi: Lanes, psi: float, x: Lanes, log_x: Lanes, bessel: tuple[Lanes, ...]
 ) -> tuple[Lanes, ...]:
-    """log Z, and the means of log W, 1/W and W, from K of order |index| at ``x = sqrt(chi psi)``."""
+    """Return log Z, and the means of log W, 1/W and W, from K of order |index| at ``x = sqrt(chi psi)``."""
     scaled, grad_order, lower = bessel
     log_size = log_x - math.log(psi)
     per_x = 1.0 / x
@@ -47,7 +47,7 @@ def _normaliser(
 
 @helper
 def log_normaliser(index: float, chi: float, psi: float) -> tuple[float, float, float, float]:
-    """log Z, and the means of log W, 1/W and W."""
+    """Return log Z, and the means of log W, 1/W and W."""
     x = math.sqrt(chi * psi)
     bessel = one_bessel_k(abs(index), x)
     log_z, log_w, inverse, mean = _normaliser(index, fill(chi), psi, fill(x), fill(math.log(x)), bessel)
@@ -56,18 +56,18 @@ def log_normaliser(index: float, chi: float, psi: float) -> tuple[float, float, 
 
 @helper
 def prepare_scores(table: Pointer, law: Law, slopes: tuple[Law, Law]) -> float:
-    """Returns log Z. `slopes` are those of (index, chi, psi) in each shape parameter.
+    """Fill the table of scores, and return log Z. `slopes` are those of (index, chi, psi) in each shape.
 
-    With chi = 0, W is a gamma variable, and has no scores.
+    With chi = 0, W is a gamma variable, and no shape parameter moves chi.
     """
     index, chi, psi = law
     if chi > 0:
         log_z, log_w, inverse, mean = log_normaliser(index, chi, psi)
     else:
         log_z = math.lgamma(index) - index * math.log(psi / 2)
-        log_w = 0.0
+        log_w = digamma(index) - math.log(psi / 2)
         inverse = 0.0
-        mean = 0.0
+        mean = 2 * index / psi
     for j, (grad_index, grad_chi, grad_psi) in enumerate(slopes):
         expected = grad_index * log_w - (grad_chi * inverse + grad_psi * mean) / 2
         put(after(table, 4 * j), (grad_index, -grad_chi / 2, -grad_psi / 2, expected))
@@ -78,14 +78,14 @@ def prepare_scores(table: Pointer, law: Law, slopes: tuple[Law, Law]) -> float:
 def put_scores(row: Pointer, table: Pointer, log_w: Lanes, inverse: Lanes, mean: Lanes) -> None:
     for j in range(2):
         of_log, of_inverse, of_mean, expected = get(after(table, 4 * j), 4)
-        row[SCORE + j] = of_log * log_w + of_inverse * inverse + of_mean * mean - expected
+        row[SCORE - j] = of_log * log_w + of_inverse * inverse + of_mean * mean - expected
 
 
 @inline
 def prepare_mean_variance(
     constants: Pointer, p: int, stated: tuple[Law, tuple[Law, Law]], squared_skew: float
 ) -> None:
-    """For `terms`, given W's law and its slopes."""
+    """Prepare for `terms`, given W's law and its slopes."""
     index, chi, psi = stated[0]
     log_z = prepare_scores(after(constants, 4), stated[0], stated[1])
     order = index - p / 2
@@ -140,7 +140,9 @@ LOG_NORMALISER = Map(log_normalisers, log_normalisers_pullback)
 
 @helper
 def _tangent(rising: float, falling: float) -> tuple[float, float]:
-    """A tangent on the right of ``-log density`` of log W: how far from the peak it is 0, and its slope."""
+    """Return a tangent on the right of ``-log density`` of log W: how far from the peak it is 0, and its
+    slope.
+    """
     u = 1 / math.sqrt(1 + rising + falling)
     while True:
         drop = rising * (math.expm1(u) - u) + falling * (math.expm1(-u) + u)
@@ -152,7 +154,7 @@ def _tangent(rising: float, falling: float) -> tuple[float, float]:
 
 @helper
 def draw_gig(rng: Any, index: float, chi: float, psi: float) -> float:
-    """By rejection: log W is log-concave, so it lies under a flat top between two exponential tails."""
+    """Draw by rejection: log W is log-concave, so it lies under a flat top between two exponential tails."""
     if not (chi > 0 and psi > 0 and math.isfinite(index + chi + psi)):
         return math.nan
     larger = (math.sqrt(index * index + chi * psi) + abs(index)) / 2

@@ -7,7 +7,8 @@ from bayesmix._utils.arrays import Array
 
 
 def powers_from_values(count: int) -> tuple[Array, Array, Array]:
-    """The nodes, the matrix from values there to a Chebyshev series, and the matrix from that to powers.
+    """Return the nodes, the matrix from values there to a Chebyshev series, and the matrix from that to
+    powers.
 
     The two must be applied in turn: their product is too ill-conditioned to store.
     """

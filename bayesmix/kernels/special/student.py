@@ -21,7 +21,7 @@ CDF_SIZE = 3 + 2 * X_TERMS  # floats that `prepare_t_cdf` writes
 
 
 def _tail_factor(x: Array, order: Array) -> Array:
-    """R, from the integral of t(x + u)/t(x) over u > 0 by the double exponential rule."""
+    """Return R, from the integral of t(x + u)/t(x) over u > 0 by the double exponential rule."""
     grid = np.arange(-4.5, 4.5, 1 / 20)
     node = np.exp(np.pi / 2 * np.sinh(grid))
     x = x[..., None]
@@ -43,7 +43,7 @@ NORMAL_TAIL = (-1.0) ** np.arange(ORDER_TERMS) @ TAIL
 
 
 def _quantile_table() -> Array:
-    """``t + Phi^-1(exp(-t^2/2))``, as a polynomial in ``1/sqrt(t)`` from 0 to the median."""
+    """Return ``t + Phi^-1(exp(-t^2/2))``, as a polynomial in ``1/sqrt(t)`` from 0 to the median."""
     nodes, to_series, to_powers = powers_from_values(X_TERMS)
     t = (2 / ((nodes + 1) * QUANTILE_RANGE)) ** 2
     gap = np.ones(X_TERMS) / t  # t - |x|, by Newton's method
@@ -60,7 +60,7 @@ STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360
 
 @helper
 def log_t_constant(df: float, p: float) -> tuple[float, float]:
-    """Log of the p-variate standard t density at 0, and its derivative in df.
+    """Return the log of the p-variate standard t density at 0, and its derivative in df.
 
     Differences of lgamma lose all digits for large df, so Stirling's series is differenced by hand.
     """
@@ -87,7 +87,7 @@ def log_t_constant(df: float, p: float) -> tuple[float, float]:
 
 @inline
 def log_t_kernel(distance: Lanes, df: float, p: float) -> tuple[Lanes, Lanes, Lanes]:
-    """``-(df + p)/2 log(1 + distance/df)``, its derivative in df, and ``1/(df + distance)``."""
+    """Return ``-(df + p)/2 log(1 + distance/df)``, its derivative in df, and ``1/(df + distance)``."""
     growth = log1p(distance * (1 / df))
     inverse = 1.0 / (df + distance)
     return -(df + p) / 2 * growth, (df + p) / (2 * df) * distance * inverse - 0.5 * growth, inverse
@@ -113,7 +113,9 @@ def prepare_t_cdf(table: Pointer, order: float) -> None:
 
 @inline
 def _tail_parts(size: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """A logarithm; then T(-size), its derivative in the order and the density, each over the exp of that."""
+    """Return a logarithm; then T(-size), its derivative in the order and the density, each over the exp of
+    that.
+    """
     order, constant, constant_slope = get(table, 3)
     shrink = 1.0 / (2.0 + size)
     y = 1.0 - 4.0 * shrink
@@ -125,7 +127,7 @@ def _tail_parts(size: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes, Lanes
 
 @inline
 def t_tail(size: Lanes, table: Pointer, log_unit: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """T(-size), its derivative in the order, and the density, in the given unit."""
+    """Return T(-size), its derivative in the order, and the density, in the given unit."""
     log_scale, tail, grad_order, density = _tail_parts(size, table)
     scale = exp(log_scale - log_unit)
     return scale * tail, scale * grad_order, scale * density
@@ -133,7 +135,7 @@ def t_tail(size: Lanes, table: Pointer, log_unit: Lanes) -> tuple[Lanes, Lanes, 
 
 @inline
 def log_t_cdf(x: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes]:
-    """log T(x), and its derivatives in x and in the order."""
+    """Return log T(x), and its derivatives in x and in the order."""
     log_scale, tail, grad_order, density = _tail_parts(abs(x), table)
     left = x < 0.0
     scale = where(left, 1.0, exp(log_scale))  # on the left it stays in logs, and cannot underflow
@@ -148,7 +150,7 @@ def log_t_cdf(x: Lanes, table: Pointer) -> tuple[Lanes, Lanes, Lanes]:
 
 @inline
 def log_normal_cdf(x: Lanes) -> tuple[Lanes, Lanes]:
-    """log Phi(x) and its derivative."""
+    """Return log Phi(x) and its derivative."""
     shrink = 1.0 / (2.0 + abs(x))
     mills = polynomial(1.0 - 4.0 * shrink, NORMAL_TAIL, X_TERMS) * shrink
     log_density = -0.5 * (x * x + LOG_2PI)
@@ -160,7 +162,7 @@ def log_normal_cdf(x: Lanes) -> tuple[Lanes, Lanes]:
 
 @inline
 def normal_quantile(log_level: Lanes) -> Lanes:
-    """The inverse of log Phi, to about 1e-7."""
+    """Return the inverse of log Phi, to about 1e-7."""
     left = log_level < -LOG_2
     t = sqrt(-2.0 * where(left, log_level, log(1.0 - exp(log_level))))
     size = t - polynomial(2 / QUANTILE_RANGE / sqrt(t) - 1.0, QUANTILE, X_TERMS)

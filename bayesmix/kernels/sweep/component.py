@@ -1,8 +1,9 @@
 """One component's part in the sweep, for rows that share a pattern of present and censored cells.
 
-A component is ``y = loc + Delta T + sqrt(W) N(0, scale)``. The latent T has no entries, one (Delta is
-`skew`) or p (Delta is its diagonal matrix). A missing cell drops its entries of the parameters. A censored
-cell adds an entry to T, its distance past the limit, and a column of Delta for it.
+A component is ``y = B x + Delta T + sqrt(W) N(0, scale)``. The row of the design matrix, x, has r entries.
+Usually it is the constant 1, and B is `loc`. The latent T has one entry for each column of Delta.
+A missing cell drops its entries of the parameters. A censored cell adds an entry to T, its distance past
+the limit, and a column of Delta for it.
 
 With z and A the whitened row and Delta, a family sees only ``|z|^2``, ``A'z`` and ``A'A``. It returns its
 log density and the conditional means of ``1/W``, ``T/W`` and ``T T'/W``. By Fisher's identity, sums of
@@ -24,24 +25,26 @@ from bayesmix._backend.lanes import (
     fill,
     float_pointer,
     lanes_pointer,
-    put,
     total,
 )
+from bayesmix._backend.numba import caller
 from bayesmix._utils.arrays import Array
-from bayesmix.kernels.compiler import array, caller, helper, inline, reads
+from bayesmix.kernels.compiler import array, helper, inline, reads
 from bayesmix.kernels.linalg.loops import multiply
 
-MAX_SHAPES = 4  # numbers that describe the law of W
-# Slots of the `row` that a family reads and fills. SCORE has one for each shape parameter.
+# Slots of the `row` that a family reads and fills.
 DISTANCE = 0
 LOG_DENSITY = 1
-SCORE = 2
-PRECISION = SCORE + MAX_SHAPES
-# The last three take q, q and q * q slots, for a T of q entries; these are their places when q is 1.
+PRECISION = 2
+# The next three take q, q and q * q slots, for a T of q entries; these are their places when q is 1.
 SHIFT, PROJECTION, SQUARED_SHIFT = range(PRECISION + 1, PRECISION + 4)
-# Slots of `shape`, after the shape parameters: how many cells are censored, and which rule of integration.
-CENSORED, RULE, SHAPE_SIZE = range(MAX_SHAPES, MAX_SHAPES + 3)
-CONSTANTS_SIZE = 2048
+# The score in shape parameter j is at ``SCORE - j``, so that any number of them leaves the rest in place.
+SCORE = -1
+MIN_SCORES = 2  # slots that routines which several families share may fill, whatever the shapes
+# Slots before `shape`, for the same reason: how many cells are censored, and which rule of integration.
+CENSORED = -1
+RULE = -2
+CONSTANTS_SIZE = 2048  # numbers that `prepare` may leave for `terms`
 LONGEST_SKEW = 3e6  # whitened; past it `scale` is singular to rounding error, and the density would be noise
 
 PREPARE = types.none(float_pointer, types.intp, types.intp, float_pointer, float_pointer)
@@ -55,6 +58,7 @@ call_terms = caller(TERMS)
 class Pattern(NamedTuple):
     p: int  # cells that are present
     q: int  # entries of T: the family's, then one for each censored cell
+    r: int  # columns of the design matrix
     censored: int
     wide: int  # columns of `scale` as it is stored
     extra: int  # entries of z past the p-th
@@ -64,15 +68,15 @@ class Pattern(NamedTuple):
 
 class State(NamedTuple):
     offset: Pointer  # the log of the weight and of the whitener's determinant
-    loc: Pointer
+    coefficients: Pointer  # B
     whitener: Pointer
     skew: Pointer  # A
-    gram: Pointer  # the sum of v v'/W, for v = (1, T, z): the columns of (1, T), then `wide` more
+    gram: Pointer  # the sum of v v'/W, for v = (x, T, z): the columns of (x, T), then `wide` more
     constants: Pointer
 
 
 _COMPONENT = (
-    types.NamedTuple([types.intp] * 5 + [float_pointer] * 2, Pattern),
+    types.NamedTuple([types.intp] * 6 + [float_pointer] * 2, Pattern),
     types.NamedUniTuple(float_pointer, 6, State),
 )
 FACTORISE = types.none(*_COMPONENT, float_pointer, reads(2))
@@ -82,7 +86,7 @@ WHITEN = types.none(*_COMPONENT, lanes_pointer)
 ADD_SQUARES = types.none(*_COMPONENT, lanes_pointer, lanes_pointer)
 """``add_squares(pattern, state, z, weight)``: adds to the last columns of `gram`."""
 UNWHITEN = types.none(*_COMPONENT, types.float64, float_pointer, array(2), array(2))
-"""``unwhiten(pattern, state, count, crossed and scratch, by_location, by_scale)``: adds to the last two."""
+"""``unwhiten(pattern, state, count, crossed and scratch, grad_location, grad_scale)``, which it adds to."""
 call_factorise = caller(FACTORISE)
 call_whiten = caller(WHITEN)
 call_add_squares = caller(ADD_SQUARES)
@@ -90,33 +94,50 @@ call_unwhiten = caller(UNWHITEN)
 
 
 @inline
+def regressors(pattern: Pattern) -> int:
+    """Count the entries of (x, T)."""
+    return pattern.r + pattern.q
+
+
+@inline
 def gram_width(pattern: Pattern) -> int:
-    return 1 + pattern.q + pattern.wide
+    return regressors(pattern) + pattern.wide
+
+
+@inline
+def _skew_at(pattern: Pattern) -> int:
+    return 1 + pattern.p * (pattern.r + pattern.wide + pattern.extra)
+
+
+@inline
+def _skew_and_gram_size(pattern: Pattern) -> int:
+    length = pattern.p + pattern.extra
+    return length * pattern.q + (length + regressors(pattern)) * gram_width(pattern)
 
 
 @inline
 def state_size(pattern: Pattern) -> int:
-    p, q, _, wide, extra, _, _ = pattern
-    return (
-        1 + p * (1 + wide + extra) + (p + extra) * q + (p + extra + 1 + q) * (1 + q + wide) + CONSTANTS_SIZE
-    )
+    return _skew_at(pattern) + _skew_and_gram_size(pattern) + CONSTANTS_SIZE
 
 
 @inline
 def state_at(pattern: Pattern, states: Pointer, k: int) -> State:
-    p, q, _, wide, extra, _, _ = pattern
     offset = after(states, k * state_size(pattern))
-    skew = after(offset, 1 + p * (1 + wide + extra))
-    constants = after(offset, state_size(pattern) - CONSTANTS_SIZE)
-    return State(
-        offset, after(offset, 1), after(offset, 1 + p), skew, after(skew, (p + extra) * q), constants
-    )
+    whitener = after(offset, 1 + pattern.p * pattern.r)
+    skew = after(offset, _skew_at(pattern))
+    gram = after(skew, (pattern.p + pattern.extra) * pattern.q)
+    return State(offset, after(offset, 1), whitener, skew, gram, after(skew, _skew_and_gram_size(pattern)))
 
 
 @inline
-def row_size(pattern: Pattern) -> int:
-    """Slots for each component: the family's, then z."""
-    return SHIFT + pattern.q * (2 + pattern.q) + pattern.p + pattern.extra
+def row_size(pattern: Pattern, shapes: int) -> int:
+    """Count the slots of each component: the scores, the family's others, and then z."""
+    return max(shapes, MIN_SCORES) + SHIFT + pattern.q * (2 + pattern.q) + pattern.p + pattern.extra
+
+
+@inline
+def row_at(pattern: Pattern, rows: Pointer, shapes: int, k: int) -> Pointer:
+    return after(rows, k * row_size(pattern, shapes) + max(shapes, MIN_SCORES))
 
 
 @inline
@@ -132,38 +153,44 @@ def prepare_state(
     scratch: Pointer,
     component: tuple[Array, ...],
 ) -> None:
-    p, q, censored, _, extra, feature, side = pattern
-    loc, scale, skew, shape = component
+    p, q, r, censored, _, extra, feature, side = pattern
+    coefficients, scale, delta, shape = component
     prepare, rule, factorise = routines
-    for i in range((p + extra) * q + (p + extra + 1 + q) * gram_width(pattern)):  # A, and the sums behind it
+    for i in range(_skew_and_gram_size(pattern)):
         state.skew[i] = 0.0
     own = column = q - censored
     for i in range(p):
-        state.loc[i] = loc[int(feature[i])]
-        if own:
-            state.skew[i * q + min(int(feature[i]), own - 1)] = skew[int(feature[i])]
+        for j in range(r):
+            state.coefficients[i * r + j] = coefficients[int(feature[i]), j]
+        for j in range(own):
+            state.skew[i * q + j] = delta[int(feature[i]), j]
         if side[i]:
             state.skew[i * q + column] = side[i]
             column += 1
     call_factorise(factorise, (pattern, state, scratch, scale))
-    for j in range(MAX_SHAPES):
-        scratch[j] = shape[j] if j < len(shape) else 0.0
-    put(after(scratch, CENSORED), (censored, rule))
-    squared_skew = after(scratch, SHAPE_SIZE)
+    given = after(scratch, -RULE)
+    given[CENSORED] = censored
+    given[RULE] = rule
+    for j in range(len(shape)):
+        given[j] = shape[j]
+    squared_skew = after(given, len(shape))
     multiply(squared_skew, state.skew, state.skew, q, p + extra, q)
     for j in range(own):
         if squared_skew[j * (q + 1)] > LONGEST_SKEW**2:
             state.offset[0] = math.nan
-    call_prepare(prepare, (state.constants, p, q, scratch, squared_skew))
+    call_prepare(prepare, (state.constants, p, q, given, squared_skew))
 
 
 @inline
-def project(whiten: int, pattern: Pattern, state: State, y: Pointer, row: Pointer) -> None:
+def project(whiten: int, pattern: Pattern, state: State, y: Pointer, x: Pointer, row: Pointer) -> None:
     """Fill in what a family reads."""
     q = pattern.q
     z = whitened(pattern, row)
     for i in range(pattern.p):
-        z[i] = y[i] - state.loc[i]
+        residual = y[i]
+        for j in range(pattern.r):
+            residual -= state.coefficients[i * pattern.r + j] * x[j]
+        z[i] = residual
     call_whiten(whiten, (pattern, state, z))
     distance = fill(0.0)
     for i in range(pattern.p + pattern.extra):
@@ -177,35 +204,43 @@ def project(whiten: int, pattern: Pattern, state: State, y: Pointer, row: Pointe
 
 
 @inline
-def accumulate(add_squares: int, pattern: Pattern, state: State, row: Pointer, share: Lanes) -> None:
+def accumulate(
+    add_squares: int, pattern: Pattern, state: State, x: Pointer, row: Pointer, share: Lanes
+) -> None:
     """Add to the lower triangle of `gram`. This uses up the row's distance."""
     q = pattern.q
     side = gram_width(pattern)
     z = whitened(pattern, row)
     gram = state.gram
-    for j in range(1 + q):
-        moment = share * row[PRECISION + j]
-        gram[j * side] += total(moment)
+    r = pattern.r
+    for j in range(r + q):
+        moment = share * row[PRECISION] * x[j] if j < r else share * row[SHIFT + j - r]
+        for i in range(min(j + 1, r)):
+            gram[j * side + i] += total(moment * x[i])
         for i in range(pattern.p + pattern.extra):
-            gram[(1 + q + i) * side + j] += total(moment * z[i])
+            gram[(r + q + i) * side + j] += total(moment * z[i])
     for i in range(q):
         for j in range(i + 1):
-            gram[(1 + i) * side + 1 + j] += total(share * row[SHIFT + 2 * q + i * q + j])
+            gram[(r + i) * side + r + j] += total(share * row[SHIFT + 2 * q + i * q + j])
     row[DISTANCE] = share * row[PRECISION]
     call_add_squares(add_squares, (pattern, state, z, row))
 
 
 @inline
 def residual_product(pattern: Pattern, state: State, crossed: Pointer, i: int, j: int, column: int) -> float:
-    """The sum of ``e_i e_j / W`` for the residual ``e = z - A T``. That of ``z_i z_j / W`` is in `column`."""
+    """Return the sum of ``e_i e_j / W`` for the residual ``e = z - A T``.
+
+    That of ``z_i z_j / W`` is in `column`.
+    """
     q = pattern.q
-    t = 1 + pattern.q
+    r = pattern.r
+    t = regressors(pattern)
     side = gram_width(pattern)
     skew = state.skew
     gram = state.gram
     entry = gram[(t + i) * side + t + column]
     for m in range(q):
-        entry -= crossed[i * t + 1 + m] * skew[j * q + m] + skew[i * q + m] * gram[(t + j) * side + 1 + m]
+        entry -= crossed[i * t + r + m] * skew[j * q + m] + skew[i * q + m] * gram[(t + j) * side + r + m]
     return entry
 
 
@@ -215,7 +250,8 @@ def add_gradient(
 ) -> None:
     """Turn a component's sums into those of the residual, undo the whitening, and add them."""
     q = pattern.q
-    t = 1 + pattern.q
+    r = pattern.r
+    t = regressors(pattern)
     side = gram_width(pattern)
     gram = state.gram
     grad_location, grad_scale, latent = out
@@ -223,7 +259,7 @@ def add_gradient(
         for j in range(t):
             crossed[i * t + j] = gram[(t + i) * side + j]
             for m in range(q):
-                crossed[i * t + j] -= state.skew[i * q + m] * gram[max(1 + m, j) * side + min(1 + m, j)]
+                crossed[i * t + j] -= state.skew[i * q + m] * gram[max(r + m, j) * side + min(r + m, j)]
     for j in range(len(latent)):
         for i in range(len(latent)):
             latent[i, j] += gram[max(i, j) * side + min(i, j)]

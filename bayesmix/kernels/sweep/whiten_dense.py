@@ -14,6 +14,7 @@ from bayesmix.kernels.sweep.component import (
     Pattern,
     State,
     gram_width,
+    regressors,
     residual_product,
     whitened,
 )
@@ -48,7 +49,7 @@ def whiten(pattern: Pattern, state: State, z: Pointer) -> None:
 
 @routine(ADD_SQUARES)
 def add_squares(pattern: Pattern, state: State, z: Pointer, weight: Pointer) -> None:
-    t = 1 + pattern.q
+    t = regressors(pattern)
     side = gram_width(pattern)
     for i in range(pattern.p):
         weighted = weight[0] * z[i]
@@ -66,7 +67,7 @@ def unwhiten(
     pattern: Pattern, state: State, count: float, crossed: Pointer, grad_location: Array, grad_scale: Array
 ) -> None:
     p = pattern.p
-    t = 1 + pattern.q
+    t = regressors(pattern)
     feature = pattern.feature
     result = after(crossed, p * t)
     half = after(crossed, p * (t + max(p, t)))
@@ -86,15 +87,15 @@ def unwhiten(
 
 
 @helper
-def add_by_value(pattern: Pattern, state: State, row: Pointer, share: Lanes, out: Array) -> None:
-    """Add a component's part of the gradient in the rows themselves. This uses up z."""
+def add_grad_loc(pattern: Pattern, state: State, row: Pointer, share: Lanes, out: Array) -> None:
+    """Add a component's part of the gradient in each row's own `loc`. This uses up z."""
     p = pattern.p
     q = pattern.q
     z = whitened(pattern, row)
     for i in range(p):
-        z[i] *= -row[PRECISION]
+        z[i] *= row[PRECISION]
         for j in range(q):
-            z[i] += state.skew[i * q + j] * row[SHIFT + j]
+            z[i] -= state.skew[i * q + j] * row[SHIFT + j]
     for j in range(p):
         entry = fill(0.0)
         for i in range(j, p):

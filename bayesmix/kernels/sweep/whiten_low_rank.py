@@ -19,13 +19,14 @@ from bayesmix.kernels.sweep.component import (
     Pattern,
     State,
     gram_width,
+    regressors,
     residual_product,
 )
 
 
 @inline
 def _parts(pattern: Pattern, state: State) -> tuple[Pointer, Pointer, Pointer]:
-    """One over the root of `uniqueness`, B, and the transpose of H."""
+    """Return one over the root of `uniqueness`, B, and the transpose of H."""
     return state.whitener, after(state.whitener, pattern.p), after(state.whitener, pattern.p * pattern.wide)
 
 
@@ -80,7 +81,7 @@ def whiten(pattern: Pattern, state: State, z: Pointer) -> None:
 @routine(ADD_SQUARES)
 def add_squares(pattern: Pattern, state: State, z: Pointer, weight: Pointer) -> None:
     p = pattern.p
-    t = 1 + pattern.q
+    t = regressors(pattern)
     side = gram_width(pattern)
     for i in range(p):
         weighted = weight[0] * z[i]
@@ -95,7 +96,7 @@ def unwhiten(
     pattern: Pattern, state: State, count: float, crossed: Pointer, grad_location: Array, grad_scale: Array
 ) -> None:
     p = pattern.p
-    t = 1 + pattern.q
+    t = regressors(pattern)
     r = pattern.extra
     per_sd, b, h = _parts(pattern, state)
     for i in range(p):

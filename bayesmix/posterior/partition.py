@@ -30,7 +30,9 @@ def integer_copies(weight: Array) -> Array:
 
 
 def distances(labels: Array, draws: Array, loss: str, copies: Array | None = None) -> Array:
-    """From one partition to each of (S, n): the variation of information, or the share of pairs."""
+    """Return the distance from one partition to each of (S, n): the variation of information, or the share of
+    pairs.
+    """
     f = LOSSES[loss]
     n = len(labels) if copies is None else int(copies.sum())
     width = int(draws.max()) + 1

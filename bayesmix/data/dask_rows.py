@@ -1,23 +1,22 @@
-"""Rows that stay in a Dask collection's blocks, and one way to visit the blocks of any rows."""
+"""Rows that stay in a Dask collection's blocks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.parallel import alone, in_threads
+from bayesmix._utils.parallel import alone
 from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 
-BLOCK = 2**16  # rows
-BATCHES_AT_ONCE = 16
+BATCHES_AT_ONCE = 16  # minibatches that one round of the scheduler fetches
 
 
 @dataclass(frozen=True, eq=False)
 class DaskRows:
-    """It stands in for `Rows` where only sums over the rows are needed. A loaded fit has no `blocks`."""
+    """A `RowSource` on Dask's workers. That of a loaded fit has no `blocks`."""
 
     n: int  # with those that are not scored
     size: float
@@ -28,7 +27,9 @@ class DaskRows:
     blocks: list[Any] = field(default_factory=list)  # their fitted rows, delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     censored_counts: Array = field(default_factory=lambda: np.empty(0, dtype=int))
-    patterns = 1
+    patterns: int = 1
+
+    in_memory: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return int(self.lengths.sum())
@@ -44,8 +45,10 @@ class DaskRows:
     def p(self) -> int:
         return self.box.shape[1]
 
-    def each(self, function: Callable[..., Any], *by_block: Any) -> list[Any]:
-        """The function's result for each block, in order."""
+    def each[T](self, function: Callable[[Rows], T], count: int = 0) -> list[T]:
+        return self._computed(function)
+
+    def _computed(self, function: Callable[..., Any], *by_block: Any) -> list[Any]:
         if not self.blocks:
             raise FitError(
                 "This needs the Dask collection that was fitted, and a saved fit does not hold it."
@@ -60,7 +63,7 @@ class DaskRows:
         while True:
             counts = rng.multinomial(size * BATCHES_AT_ONCE, self.lengths / len(self))
             chosen = [rng.integers(length or 1, size=count) for length, count in zip(self.lengths, counts)]
-            drawn = joined(self.each(Rows.__getitem__, chosen))
+            drawn = joined(self._computed(Rows.__getitem__, chosen))
             yield from (drawn[batch].grouped for batch in rng.permutation(len(drawn)).reshape(-1, size))
 
 
@@ -69,15 +72,4 @@ def joined(parts: list[Rows]) -> Rows:
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("values", "weight", "label")
     }
-    return replace(max(parts, key=lambda part: len(part.frame)), **arrays)
-
-
-def each_block[T](rows: Rows | DaskRows, function: Callable[[Rows], T], count: int = 0) -> list[T]:
-    """Rows in memory are cut into `count` blocks, or by default into blocks of a bounded size."""
-    if isinstance(rows, DaskRows):
-        return rows.each(function)
-    count = count or len(rows) // BLOCK + 1
-    edges = [len(rows) * piece // count for piece in range(count + 1)]
-    return in_threads(
-        lambda at: function(rows[edges[at] : edges[at + 1]] if count > 1 else rows), range(count)
-    )
+    return replace(max(parts, key=lambda part: len(part.limits)), **arrays)

@@ -22,7 +22,7 @@ class Gaussian(NamedTuple):
 
     @property
     def log_volume(self) -> float:
-        """Minus the log density at the mean."""
+        """The negative log density at the mean."""
         return float(np.linalg.slogdet(self.root)[1] + len(self.mean) * LOG_2PI / 2)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -37,7 +37,7 @@ class Gaussian(NamedTuple):
         )
 
     def distance(self, positions: Array) -> Array:
-        """Squared, in standard deviations."""
+        """Return the squared distance from the mean, in standard deviations."""
         white = self.white(positions)
         return np.vecdot(white, white)
 
@@ -45,7 +45,7 @@ class Gaussian(NamedTuple):
         return -self.distance(positions) / 2 - self.log_volume
 
     def divergence(self, other: "Gaussian") -> float:
-        """The symmetrised Kullback-Leibler divergence, for each coordinate."""
+        """Return the symmetrised Kullback-Leibler divergence, for each coordinate."""
         pairs = (self, other), (other, self)
         total = sum(two.distance(np.vstack([two.mean + one.root, one.mean])).sum() for one, two in pairs)
         return float(total / (2 * len(self.mean)) - 1)

@@ -4,6 +4,12 @@ It is K! times the integral over one labelling, whether or not the chains switch
 components are distinct, overlapping or empty. Draws are moved to that labelling, and proposals outside
 it count as zero. No permutations are enumerated.
 The orders of a structure's axes are treated in the same way.
+
+References
+----------
+Meng and Wong (1996), Simulating ratios of normalizing constants via a simple identity, Statistica Sinica 6.
+Frühwirth-Schnatter (2004), Estimating marginal likelihoods for mixture and Markov switching models using
+bridge sampling techniques, Econometrics Journal 7.
 """
 
 import math
@@ -11,18 +17,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
+from bayesmix._backend.arviz import effective_size, pareto_k
+from bayesmix._utils.arrays import Array, log_sum_exp
 from bayesmix.errors import FitError
-from bayesmix.inference.diagnostics import MAX_PARETO_K, effective_size, pareto_k
-from bayesmix.inference.gaussian import Gaussian
-from bayesmix.inference.regions import Labelling, Region
-from bayesmix.inference.target import Target
-from bayesmix.model import likelihood
+from bayesmix.posterior.density import LogDensity
+from bayesmix.posterior.diagnostics import MAX_PARETO_K
+from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.regions import Labelling, Region
 
-# in all, and for each coordinate
+# Half of the draws must fix a covariance matrix: these many in all, and for each coordinate.
 MIN_DRAWS = 200
 MIN_DRAWS_EACH = 6
 MIN_OVERLAP = 20  # effective draws on each side of the bridge, below which its error is a guess
+MIN_INSIDE = 50  # importance draws inside the region, below which their mean is a guess
+IMPORTANCE_DRAWS = 4000  # for an error of a few hundredths
+# Proposals are independent, so up to three times as many as draws are made if an evaluation is cheap.
+CHEAP_WORK = 300_000
+MAX_PROPOSALS_EACH = 3
+LABELLING_PASSES = 3  # each sharpens the rule that the next one labels by
+MAX_ITERATIONS = 1000  # of the bridge's fixed point, which takes ten or so
+TOLERANCE = 1e-8
+HALVES_CORRELATION = 0.5  # of the errors of two bridges that share their draws, taken as midway
+NEGLIGIBLE_SHARE = 0.02  # of a region, whose error then cannot move the total by its own error
 
 
 class LogIntegral(NamedTuple):
@@ -32,7 +48,7 @@ class LogIntegral(NamedTuple):
 
 
 def _log_ratios(
-    target: Target, law: Gaussian, labelling: Labelling, region: Region, proposals: Array
+    target: LogDensity, law: Gaussian, labelling: Labelling, region: Region, proposals: Array
 ) -> Array:
     ratios = np.full(len(proposals), -np.inf)
     inside = labelling.holds(proposals) & region.holds(proposals)
@@ -40,21 +56,19 @@ def _log_ratios(
     return np.nan_to_num(ratios, nan=-np.inf, neginf=-np.inf)
 
 
-def _proposal_count(target: Target, draws: int) -> int:
-    """Proposals are independent and cost one sweep each, so cheap ones are made in numbers."""
-    each = likelihood.cost(target.problem.family, target.rows, target.problem.n_components)
-    return int(draws * np.clip(30_000 / each, 1, 3))
+def _proposal_count(target: LogDensity, draws: int) -> int:
+    return int(draws * np.clip(CHEAP_WORK / target.work, 1, MAX_PROPOSALS_EACH))
 
 
 def _half_bridge(
-    target: Target,
+    target: LogDensity,
     region: Region,
     fitting: Array,
     chains: Array,
     rng: np.random.Generator,
 ) -> LogIntegral:
-    """Meng and Wong's optimal bridge, with Frühwirth-Schnatter's error for correlated draws."""
-    for _ in range(3):
+    """Bridge from a normal law fitted to some draws to the others, allowing for their autocorrelation."""
+    for _ in range(LABELLING_PASSES):
         labelling = Labelling.like(target, fitting)
         fitting = labelling.applied(fitting)
     law = Gaussian.fitted(fitting)
@@ -63,29 +77,29 @@ def _half_bridge(
     at_proposals = _log_ratios(
         target, law, labelling, region, law.draw(_proposal_count(target, at_draws.size), rng)
     )
-    log_odds = np.log(min(effective_size(at_draws), at_draws.size) / len(at_proposals))
+    log_odds = np.log(min(float(effective_size(at_draws, "mean")), at_draws.size) / len(at_proposals))
     estimate = float(np.median(at_draws))
-    for _ in range(1000):
+    for _ in range(MAX_ITERATIONS):
         of_proposals = np.exp(-np.logaddexp(log_odds, estimate - at_proposals))
         of_draws = np.exp(-np.logaddexp(log_odds + at_draws - estimate, 0))
         if not of_proposals.any():
             return LogIntegral(estimate, math.inf, False)
         estimate += (step := float(np.log(of_proposals.mean() / of_draws.mean())))
-        if abs(step) < 1e-8:
+        if abs(step) < TOLERANCE:
             break
-    sides = (of_proposals, len(of_proposals)), (of_draws, effective_size(of_draws))
+    sides = (of_proposals, len(of_proposals)), (of_draws, float(effective_size(of_draws, "mean")))
     variance = sum(terms.var() / terms.mean() ** 2 / size for terms, size in sides)
     overlap = min(terms.sum() ** 2 / (terms**2).sum() for terms, _ in sides)
     return LogIntegral(estimate, math.sqrt(variance), bool(overlap >= MIN_OVERLAP))
 
 
-def enough_to_bridge(target: Target, chains: Array) -> bool:
+def enough_to_bridge(target: LogDensity, chains: Array) -> bool:
     return chains.shape[0] * chains.shape[1] >= max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
 
 
 @np.errstate(all="ignore")
-def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generator) -> LogIntegral:
-    """From draws (chains, draws, size) in the region. Each half fits the proposal for the other."""
+def bridge(target: LogDensity, region: Region, chains: Array, rng: np.random.Generator) -> LogIntegral:
+    """Integrate from draws (chains, draws, size) in the region. Each half fits the proposal for the other."""
     if not enough_to_bridge(target, chains):
         needed = max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
         raise FitError(f"The evidence of this model needs at least {needed} draws. Fit it with more.")
@@ -95,17 +109,19 @@ def bridge(target: Target, region: Region, chains: Array, rng: np.random.Generat
         for side in (0, 1)
     )
     # The halves share their draws, so their errors are not independent; nor may they disagree unnoticed.
-    error = max((one.error + two.error) / 2 * math.sqrt(0.75), abs(one.log - two.log) / 2)
+    error = max(
+        (one.error + two.error) / 2 * math.sqrt((1 + HALVES_CORRELATION) / 2), abs(one.log - two.log) / 2
+    )
     return LogIntegral(
-        (one.log + two.log) / 2 + target.problem.log_symmetry, error, one.reliable and two.reliable
+        (one.log + two.log) / 2 + target.symmetry.log_copies, error, one.reliable and two.reliable
     )
 
 
 @np.errstate(all="ignore")
 def importance(
-    target: Target, region: Region, draws: Array, count: int, rng: np.random.Generator
+    target: LogDensity, region: Region, draws: Array, count: int, rng: np.random.Generator
 ) -> LogIntegral:
-    """From draws of a normal approximation, whose tails are widened to those of a t law."""
+    """Integrate from draws of a normal approximation, whose tails are widened to those of a t law."""
     normal = Gaussian.fitted(draws)
     labelling = Labelling.like(target, draws)
     size = target.size
@@ -118,29 +134,39 @@ def importance(
     at_mean = math.lgamma(shape) - math.lgamma(order / 2) - size / 2 * math.log(order / 2)
     t_over_normal = at_mean + distance / 2 - shape * np.log1p(distance / order)
     ratios = _log_ratios(target, normal, labelling, region, proposals) - t_over_normal
-    if np.isfinite(ratios).sum() < 50:
+    if np.isfinite(ratios).sum() < MIN_INSIDE:
         return LogIntegral(-math.inf, math.inf, False)
     terms = np.exp(ratios - ratios.max())
     error = float(terms.std() / terms.mean() / math.sqrt(count))
     reliable = pareto_k(ratios[np.isfinite(ratios)]) <= MAX_PARETO_K
     return LogIntegral(
-        float(ratios.max() + np.log(terms.mean())) + target.problem.log_symmetry, error, reliable
+        float(ratios.max() + np.log(terms.mean())) + target.symmetry.log_copies, error, reliable
     )
 
 
-def laplace(target: Target, law: Gaussian) -> LogIntegral:
+def of_lone_mode(target: LogDensity, positions: Array, by_chains: bool) -> LogIntegral:
+    """Integrate over all space from draws (chains, draws, size), with a seed that is a property of them."""
+    rng = np.random.default_rng(np.ascontiguousarray(positions[-1, -1]).view(np.uint64))
+    if by_chains:
+        return bridge(target, Region(), positions, rng)
+    return importance(target, Region(), positions[0], IMPORTANCE_DRAWS, rng)
+
+
+def laplace(target: LogDensity, law: Gaussian) -> LogIntegral:
     """Laplace's approximation has no error that can be stated."""
     return LogIntegral(
-        float(target(law.mean[None])[0][0]) + law.log_volume + target.problem.log_symmetry, math.nan, False
+        float(target(law.mean[None])[0][0]) + law.log_volume + target.symmetry.log_copies,
+        math.nan,
+        False,
     )
 
 
 def combined(masses: list[LogIntegral]) -> tuple[LogIntegral, Array]:
-    """The total of disjoint regions, and each one's share of it."""
+    """Return the total of disjoint regions, and each one's share of it."""
     logs = np.array([mass.log for mass in masses])
-    total = float(likelihood.log_sum_exp(logs))
+    total = float(log_sum_exp(logs))
     shares = np.exp(logs - total)
     error = float(np.linalg.norm([share * mass.error for share, mass in zip(shares, masses) if share]))
     return LogIntegral(
-        total, error, all(mass.reliable or share < 0.02 for share, mass in zip(shares, masses))
+        total, error, all(mass.reliable or share < NEGLIGIBLE_SHARE for share, mass in zip(shares, masses))
     ), shares

@@ -6,11 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayesmix._backend import arviz
 from bayesmix._utils.arrays import Params
 
+# The limits of Vehtari et al. (2021) for R-hat and ESS, and of Vehtari et al. (2024) for Pareto k.
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-MAX_DIVERGING = 0.001
+MINOR_LIMITS = 1.05, 100  # the older ones, which do for a mode that is only weighed and averaged over
+MAX_DIVERGING = 0.001  # a region that so few draws reach cannot move a 90% interval
 MAX_PARETO_K = 0.7
 
 
@@ -79,7 +82,7 @@ class SamplerDiagnostics(Diagnostics):
     @property
     def limits(self) -> tuple[float, int]:
         """The most R-hat and the least bulk ESS that pass."""
-        return (1.05, 100) if self.minor else (MAX_R_HAT, MIN_ESS)
+        return MINOR_LIMITS if self.minor else (MAX_R_HAT, MIN_ESS)
 
     @property
     def mixed(self) -> bool:
@@ -133,26 +136,23 @@ class VariationalDiagnostics(Diagnostics):
 
 
 def convergence(draws: np.ndarray) -> Params:
-    """ArviZ's R-hat and ESS for each of several quantities (chains, draws, quantities).
+    """Return ArviZ's R-hat and ESS for each of several quantities (chains, draws, quantities).
 
     One chain is split in two. A constant, such as the weight of a lone component, gets NaN.
     """
-    from arviz_stats.base import array_stats
-
     if len(draws) == 1:
         draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
     varying = np.ptp(draws, axis=(0, 1)) > 0
-    axes = {"chain_axis": 0, "draw_axis": 1}
     figures = np.full((3, draws.shape[2]), np.nan)
     if varying.any():
-        figures[0, varying] = array_stats.rhat(draws[..., varying], **axes)
-        figures[1, varying] = array_stats.ess(draws[..., varying], method="bulk", **axes)
-        figures[2, varying] = array_stats.ess(draws[..., varying], method="tail", prob=(0.05, 0.95), **axes)
+        figures[0, varying] = arviz.r_hat(draws[..., varying])
+        figures[1, varying] = arviz.effective_size(draws[..., varying], "bulk")
+        figures[2, varying] = arviz.effective_size(draws[..., varying], "tail", prob=(0.05, 0.95))
     return dict(zip(("r_hat", "ess_bulk", "ess_tail"), figures))
 
 
 def diagnose(quantities: Params, diverging: np.ndarray, target_accept: float) -> SamplerDiagnostics:
-    """From relabelled draws by name, whose first axis runs over chains and then draws."""
+    """Diagnose relabelled draws by name, whose first axis runs over chains and then draws."""
     chains, draws = diverging.shape
     columns = {name: value.reshape(chains, draws, -1) for name, value in quantities.items() if value.size}
     names = [name for name, value in columns.items() for _ in range(value.shape[2])]
@@ -167,17 +167,3 @@ def diagnose(quantities: Params, diverging: np.ndarray, target_accept: float) ->
         draws=draws,
         target_accept=target_accept,
     )
-
-
-def pareto_k(log_ratios: np.ndarray) -> float:
-    """The shape of the upper tail of importance ratios. Above 0.7 their mean cannot be trusted."""
-    from arviz_stats.base import array_stats
-
-    return float(array_stats.psislw(-log_ratios)[1])
-
-
-def effective_size(draws: np.ndarray) -> float:
-    """Of the mean of one quantity (chains, draws)."""
-    from arviz_stats.base import array_stats
-
-    return float(array_stats.ess(draws, method="mean", chain_axis=0, draw_axis=1))

@@ -1,0 +1,70 @@
+"""What the sweep takes and returns, for n rows of p columns, K components and S sets of parameters.
+
+The sweep mixes G >= K groups. Those past the components have no density but the rows' `offset`.
+An input that does not apply is an empty array.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from bayesmix._utils.arrays import Array
+from bayesmix.kernels.compiler import array, reads
+
+
+class Routines(NamedTuple):
+    """The addresses of the code that is particular to a family and to a form of `scale`."""
+
+    prepare: int
+    terms: int
+    prepare_censored: int
+    terms_censored: int
+    factorise: int
+    whiten: int
+    add_squares: int
+    unwhiten: int
+    rule: int  # of numerical integration: 0 for the usual one, and 1 for the finer
+    low_rank: int  # 1 if `scale` is stored as a diagonal and loadings
+
+
+class Data(NamedTuple):
+    values: Array  # (n, p), NaN where missing
+    weight: Array = np.empty(0)  # (n,)
+    limits: Array = np.empty((0, 0))  # (2, p), past which cells are censored; needed for missing ones too
+    offset: Array = np.empty((0, 0))  # (n, G) or (1, G), which is added to each group's log density
+    design: Array = np.empty((0, 0))  # (n, r), in place of the constant 1
+    row_loc: Array = np.empty((0, 0, 0))  # (n, K, p), which is added to each component's location
+
+
+class Parameters(NamedTuple):
+    weight: Array  # (S, G)
+    coefficients: Array  # (S, K, p, r)
+    scale: Array  # (S, K, p, p), or of low rank (S, K, p, 1 + factors)
+    delta: Array  # (S, K, p, q)
+    shape: Array  # (S, K, shapes)
+
+
+class ByRow(NamedTuple):
+    """Arrays for the sweep to fill, with what is wanted for each row."""
+
+    log_density: Array = np.empty((0, 0))  # (S, n)
+    membership: Array = np.empty((0, 0, 0))  # (S, G, n); times the row's weight, the gradient in `offset`
+    grad_loc: Array = np.empty((0, 0, 0))  # (n, K, p), weighted and added to; it needs a dense `scale`
+
+
+class Sums(NamedTuple):
+    """What a sweep returns. Every field adds over rows."""
+
+    log_likelihood: Array  # (S,)
+    counts: Array  # (S, G) expected numbers of rows, which are the gradient in log weight
+    grad_location: Array  # (S, K, p, r + q) gradient in the coefficients and Delta
+    grad_scale: Array  # in the form of `scale`
+    grad_shape: Array  # (S, K, shapes)
+    latent: Array  # (S, K, r + q, r + q) sum of the conditional means of t t'/W, for t = (x, T)
+
+
+ROUTINES = types.NamedUniTuple(types.intp, len(Routines._fields), Routines)
+DATA = types.NamedTuple([reads(ndim) for ndim in (2, 1, 2, 2, 2, 3)], Data)
+PARAMETERS = types.NamedTuple([reads(ndim) for ndim in (2, 4, 4, 4, 3)], Parameters)
+BY_ROW = types.NamedTuple([array(ndim) for ndim in (2, 3, 3)], ByRow)

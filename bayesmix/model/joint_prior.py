@@ -1,0 +1,161 @@
+"""The prior of every variable of one model on one table, hyperpriors included, in PyMC's terms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix.errors import InputError
+from bayesmix.model.priors import Priors, default_laws, prior_name
+from bayesmix.model.space import Space
+from bayesmix.schema.laws import LKJ, Law
+from bayesmix.schema.variables import Layout, Variable
+
+
+class Link(NamedTuple):
+    """How a distribution's parameter depends on a hyperparameter, given a constant."""
+
+    source: str
+    as_precision: bool = False  # whether the constant is over the source's square, and not added to it
+
+    def value(self, constant: Symbolic, source: Symbolic) -> Symbolic:
+        return constant / source**2 if self.as_precision else constant + source
+
+
+class Declaration(NamedTuple):
+    """A variable's PyMC distribution. Where a parameter has a link, its number is the link's constant."""
+
+    variable: Variable
+    kind: str
+    numbers: Params  # for each parameter, in the variable's own shape
+    links: dict[str, Link]
+
+    def data_name(self, parameter: str) -> str:
+        """Name the `pm.Data` that holds a parameter's number."""
+        return f"{self.variable.name}_{parameter}" + ("_constant" if parameter in self.links else "")
+
+
+def _by_feature(variable: Variable) -> bool:
+    """Tell whether its prior may differ by column. It may not by component, whose labels are arbitrary."""
+    return variable.dims[-1:] == ("feature",) and variable.support != "simplex"
+
+
+def _hyperpriors(variable: Variable, law: Law) -> dict[Variable, Law]:
+    """List the variables that a law's parameters stand for, each after any that it depends on."""
+    found: dict[Variable, Law] = {}
+    for name, given in law.parameters.items():
+        if isinstance(given, Law):
+            dims = ("feature",) if _by_feature(variable) else ()
+            hyper = Variable(f"{prior_name(variable)}_{name}", dims, given.support)
+            found |= _hyperpriors(hyper, given) | {hyper: given}
+    return found
+
+
+def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
+    shape = layout.shape(variable)
+    prior = prior_name(variable)
+    links = {
+        name: Link(f"{prior}_{name}") for name, given in law.parameters.items() if isinstance(given, Law)
+    }
+    numbers: dict[str, Any] = law.parameters | dict.fromkeys(links, 0.0)
+    for name, value in numbers.items():
+        if np.ndim(value) and not (_by_feature(variable) and len(value) == shape[-1]):
+            wanted = (
+                f"one number, or one for each feature ({shape[-1]})"
+                if _by_feature(variable)
+                else "one number"
+            )
+            raise InputError(f"In the prior of {prior}, {name} has {len(value)} numbers; give {wanted}.")
+    kind = type(law).__name__
+    if isinstance(law, LKJ):  # independent partial correlations give LKJ's density
+        p = layout.sizes["feature"]
+        kind = "Beta"
+        numbers = dict.fromkeys(("alpha", "beta"), numbers["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2)
+        links = dict.fromkeys(numbers, links["eta"]) if links else {}
+    if variable.name == "pivot":  # the squared length of the normal entries that are left in a row
+        kind = "Gamma"
+        rate = 0.5 if links else 0.5 / numbers["sigma"] ** 2
+        numbers = {"alpha": (shape[-1] - np.arange(shape[-1])) / 2, "beta": rate}
+        links = {"beta": links["sigma"]._replace(as_precision=True)} if links else {}
+    numbers = {name: np.full(shape, value, dtype=float) for name, value in numbers.items()}
+    return Declaration(variable, kind, numbers, links)
+
+
+@dataclass(frozen=True, eq=False)
+class JointPrior:
+    space: Space
+    given: Priors
+
+    @cached_property
+    def priors(self) -> Priors:
+        """One law for each of the model's priors: the user's, or else the default."""
+        space = self.space
+        laws = default_laws(space.table.origin, space.table.unit)
+        laws |= space.structure.default_laws(space.extent) | space.family.default_laws(space.table.p)
+        laws |= self.given.laws
+        names = map(prior_name, space.prior_layout.variables)
+        return Priors(**{name: laws[name] for name in names if name in laws})
+
+    @property
+    def applicable(self) -> Priors:
+        """The user's priors, without those of variables that this model lacks."""
+        return Priors(**{name: law for name, law in self.given.laws.items() if name in self.priors.laws})
+
+    @cached_property
+    def _laws(self) -> dict[Variable, Law]:
+        laws = self.priors.laws
+        variables = self.space.prior_layout.variables
+        return {variable: laws[name] for variable in variables if (name := prior_name(variable)) in laws}
+
+    @cached_property
+    def hyperpriors(self) -> dict[Variable, Law]:
+        found: dict[Variable, Law] = {}
+        for variable, law in self._laws.items():
+            found |= _hyperpriors(variable, law)
+        return found
+
+    @cached_property
+    def declarations(self) -> dict[str, Declaration]:
+        """The declaration of every variable, by its name, with the hyperparameters first."""
+        layout = self.space.prior_layout
+        laws = self.hyperpriors | self._laws
+        found = {}
+        for variable in (*self.hyperpriors, *layout.variables):
+            if variable in laws:
+                found[variable.name] = _declaration(variable, laws[variable], layout)
+            else:  # a chart's uniform prior, which users cannot replace
+                beta = self.space.constants[f"{variable.name}_law"][0 if variable.tied else slice(None)]
+                found[variable.name] = Declaration(variable, "Beta", {"alpha": beta, "beta": beta}, {})
+        return found
+
+    @cached_property
+    def standardised(self) -> dict[str, tuple[Array, Array]]:
+        """The locations, which are sampled as ``(value - mu)/sigma``, with their priors' typical figures."""
+        locations = {
+            variable: law for variable, law in self._laws.items() if prior_name(variable) == "centre"
+        }
+        locations |= {variable: law for variable, law in self.hyperpriors.items() if law.support == "real"}
+        found = {}
+        for variable, law in locations.items():
+            shape = self.space.prior_layout.shape(variable)
+            typical = law.typical_parameters
+            found[variable.name] = np.full(shape, typical["mu"]), np.full(shape, typical["sigma"])
+        return found
+
+    def typical_hyperparameters(self, count: int) -> Params:
+        """Return a batch of values for the hyperparameters to start from."""
+        shape = self.space.prior_layout.shape
+        return {
+            each.name: np.full((count, *shape(each)), law.typical) for each, law in self.hyperpriors.items()
+        }
+
+    def check(self) -> None:
+        """Refuse a prior of the wrong length, or of something that the model does not have."""
+        used = [prior_name(variable) for variable in self._laws]
+        if unused := [name for name in self.given.laws if name not in used]:
+            raise InputError(
+                f"This model has no {' or '.join(unused)} to put a prior on; it has {', '.join(used)}."
+            )
+        _ = self.declarations

@@ -1,0 +1,465 @@
+"""What any mixture's draws give, knowing only each row's density and memberships under each draw."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from bayesmix._utils import display
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array, Params, at_most, batch_size, draw_labels, evenly, take
+from bayesmix.data.convert import is_dask
+from bayesmix.data.rows import Rows
+from bayesmix.data.table import Table
+from bayesmix.errors import FitError, InputError
+from bayesmix.inference.runtime import generator
+from bayesmix.posterior import criteria, evidence, modes
+from bayesmix.posterior.diagnostics import Diagnostics
+from bayesmix.posterior.partition import CredibleBall, Partition
+from bayesmix.results.estimate import Estimate, describe_mode
+from bayesmix.results.idata import MAX_POINTWISE
+from bayesmix.results.palette import colour
+from bayesmix.results.posterior import Posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+AVERAGING_WORK = 2e9  # operations, a fraction of a second; an average that would take more uses fewer draws
+MIN_AVERAGED = 200  # draws, which give a membership to 0.035 at worst, and far better in a large table
+MAX_COCLUSTERED = 10_000  # rows, whose matrix takes 800 MB
+DRAWS_AT_ONCE = 100
+# The labels that a partition is judged against: in all, and the least and the most draws of them.
+LABELS_DRAWN = 2_000_000
+LABEL_DRAWS = 50, 2000
+DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
+LARGEST_POINTWISE = 2_000_000_000  # draws times rows that are held on request
+
+
+class Indexed(Protocol):
+    """Rows in whatever form a model computes with."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, chosen: Any, /) -> Self: ...
+
+
+class PlotSample(NamedTuple):
+    positions: Array  # among the fitted rows
+    rows: Rows
+    cluster: Array  # a column of `membership`, or -1
+    membership: Array
+
+    @property
+    def doubtful(self) -> Array:
+        return self.membership.max(axis=1) < DOUBTFUL
+
+
+def lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
+    """Make a method lazy for Dask rows. Without rows, a fit of a Dask collection predicts for that."""
+
+    @wraps(method)
+    def predict(self: "Clustering", X: Any = None) -> Any:
+        table = self.table
+        rows = table.distributed.source if X is None and table.distributed else X
+        if not is_dask(rows):
+            return method(self, X)
+        from bayesmix.results.lazy import lazily  # Dask is an extra
+
+        labels = table.distributed.labels if X is None and table.distributed else None
+        return lazily(getattr(self, method.__name__), rows, table, labels)
+
+    return cast(F, predict)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Clustering[R: Indexed](ABC):
+    """The part of a result that does not depend on the model. A subclass says how to evaluate its rows, R.
+
+    Where the posterior has several `modes`, `params`, `idata`, `summary` and `diagnostics` describe the
+    leading one. Memberships, densities and criteria use them all.
+    """
+
+    estimates: tuple[Estimate, ...]  # one for each mode, the most probable first
+    method: str
+    fallback: str | None = None
+    holds_log_likelihood: bool = False
+
+    @property
+    @abstractmethod
+    def table(self) -> Table:
+        """The rows that were fitted."""
+
+    @property
+    @abstractmethod
+    def n_clusters(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def _n_outside(self) -> int:
+        """The number of further columns of `membership`, whose rows get the label -1."""
+
+    @property
+    @abstractmethod
+    def _own_rows(self) -> R: ...
+
+    @abstractmethod
+    def _new_rows(self, X: Any) -> tuple[Table, R]: ...
+
+    @abstractmethod
+    def _work(self, rows: R) -> int:
+        """Count the operations that these rows take for one draw."""
+
+    @abstractmethod
+    def _averaged(self, rows: R) -> tuple[Array, Array]:
+        """Return the log predictive densities (rows,) and the mean memberships (rows, clusters)."""
+
+    @abstractmethod
+    def _each_draw(self, rows: R, draws: Params) -> Iterator[Array]:
+        """Yield memberships (draws, clusters, rows), a block of rows at a time."""
+
+    @abstractmethod
+    def _log_likelihoods(self, draws: Params) -> Array:
+        """Return the terms (draws, rows) of one copy of each row that has one."""
+
+    @abstractmethod
+    def _term_moments(self) -> criteria.TermMoments:
+        """Summarise `_log_likelihoods` over all the draws, in bounded memory."""
+
+    @abstractmethod
+    def _tree(self, log_likelihood: Array | None) -> "xr.DataTree": ...
+
+    @abstractmethod
+    def log_evidence(self) -> criteria.Evidence:
+        """Return the log marginal likelihood, in the data's units. Higher is better."""
+
+    @property
+    def _term_corrections(self) -> Array | float:
+        """What to add to each row's log-likelihood, where that is a numerical integral."""
+        return 0.0
+
+    @property
+    def has_pointwise(self) -> bool:
+        """Whether there are draws of each row's log-likelihood, which WAIC and LOO need."""
+        return self.posterior is not None and not self.table.distributed
+
+    @property
+    def other_data(self) -> str:
+        """A digest of what the model explains beside `table`, if there is anything."""
+        return ""
+
+    # The modes
+
+    @property
+    def params(self) -> Params:
+        """Arrays by name that together are one good fit: of a posterior, the median in its coordinates."""
+        return self.estimates[0].params
+
+    @property
+    def posterior(self) -> Posterior | None:
+        return self.estimates[0].posterior
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Its `ok` says whether the fit converged, and its fields hold the figures."""
+        return modes.overall([each.diagnostics for each in self.estimates], self._shares)
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether this is a point with a degenerate component, which no criterion may put first."""
+        return getattr(self.diagnostics, "degenerate", False)
+
+    @property
+    def _shares(self) -> list[float]:
+        return [each.probability for each in self.estimates]
+
+    @property
+    def probability(self) -> float:
+        """The share of the posterior that this fit holds, which is 1 unless it is one of the `modes`."""
+        return self._shares[0] if len(self.estimates) == 1 else 1.0
+
+    @cached_property
+    def _each_mode(self) -> tuple[Self, ...]:
+        return tuple(replace(self, estimates=(each,)) for each in self.estimates)
+
+    @property
+    def modes(self) -> tuple[Self, ...]:
+        """Each mode of the posterior as a fit of its own, with its `probability`, most probable first."""
+        return self._each_mode if len(self.estimates) > 1 else (self,)
+
+    @property
+    def mode_note(self) -> str:
+        """What a table or picture must say if it shows one mode among several; else an empty string."""
+        if self._shares == [1]:
+            return ""
+        probability = self._shares[0]
+        shown = f"{probability:.2g}" if probability < 0.99 else f"{probability:.3f}"
+        return f"One mode of the posterior, with probability {shown}"
+
+    def _of_one_mode(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Put the note in the name of the columns, which is printed with any part of the table."""
+        return table.rename_axis(columns=self.mode_note) if self.mode_note else table
+
+    @property
+    def _mode_notes(self) -> list[str]:
+        notes = [f"{self.mode_note}, is shown."] if self.mode_note else []
+        leader, *rivals = self.modes
+        for number, mode in enumerate(rivals, 1):
+            moved = int((mode._own_codes != leader._own_codes).sum())
+            notes.append(describe_mode(number, mode.probability, moved, mode.draws, leader.draws))
+        return notes
+
+    @cached_property
+    def draws(self) -> Params:
+        """Equally probable parameters from every mode, the draw first. A single point is a batch of one."""
+        return modes.pooled([each.draws for each in self.estimates], self._shares)
+
+    def _needing_draws(self) -> Posterior:
+        if self.posterior is None:
+            reason = (
+                self.fallback
+                or f"A fit by {self.method.upper()} is a single point; use method='nuts' or 'advi'."
+            )
+            raise FitError(f"This fit has no draws. {reason}")
+        return self.posterior
+
+    # Labels
+
+    def _thinned_for(self, rows: R) -> Params:
+        return at_most(self.draws, max(int(AVERAGING_WORK / self._work(rows)), MIN_AVERAGED))
+
+    @cached_property
+    def _thinned(self) -> Params:
+        return self._thinned_for(self._own_rows)
+
+    def _given(self, X: Any) -> tuple[Table, R]:
+        """Return new rows, or else the fitted ones."""
+        return (self.table.in_memory("This"), self._own_rows) if X is None else self._new_rows(X)
+
+    def _rows(self, X: Any) -> R:
+        return self._given(X)[1]
+
+    def _codes(self, rows: R, density: Array, membership: Array) -> Array:
+        """Return each row's column of `membership`, or -1 if it is in no cluster."""
+        codes = membership.argmax(axis=1)
+        return np.where(codes < self.n_clusters, codes, -1)
+
+    @property
+    def _own_codes(self) -> Array:
+        return self._codes(self._own_rows, *self._averaged(self._own_rows))
+
+    @property
+    def classes(self) -> Array:
+        """The label of each column of `membership`: the known classes, then numbers for the rest."""
+        known = list(self.table.classes)
+        numeric = all(type(name) is int for name in known)
+        first = max(known) + 1 if known and numeric else len(known)
+        others = [*range(first, first + self.n_clusters - len(known)), *[-1] * self._n_outside]
+        return np.array(known + others, dtype=None if numeric else object)
+
+    def _named(self, codes: Array) -> Array:
+        return np.where(codes < 0, -1, self.classes[codes])
+
+    @property
+    def membership(self) -> Array:
+        """Each row's posterior probability (n, K) of each component. Noise adds a last column."""
+        return self.predict_proba(None)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's likeliest component (n,), from 0 or by its class. Noise and trimmed rows get -1."""
+        return self.predict(None)
+
+    @lazy_for_dask
+    def predict_proba(self, X: Any) -> Array:
+        """Return `membership` (rows, K) for new rows. Columns that have names are matched by name."""
+        return self._averaged(self._rows(X))[1]
+
+    @lazy_for_dask
+    def predict(self, X: Any) -> Array:
+        """Return `labels` (rows,) for new rows."""
+        rows = self._rows(X)
+        return self._named(self._codes(rows, *self._averaged(rows)))
+
+    @lazy_for_dask
+    def to_frame(self, X: Any = None) -> pd.DataFrame:
+        """Tabulate the labels and probabilities of new rows, or of the fitted ones, by the rows' names."""
+        table, rows = self._given(X)
+        density, membership = self._averaged(rows)
+        frame = pd.DataFrame(
+            membership, table.index, [f"probability_{name}" for name in self.classes], copy=True
+        )
+        frame.insert(0, "label", self._named(self._codes(rows, density, membership)))
+        return frame
+
+    def plot_sample(self, count: int) -> PlotSample:
+        """Choose at most this many of the fitted rows for a picture, at random but always alike."""
+        table = self.table
+        chosen = np.sort(generator(0).choice(table.n, min(count, table.n), replace=False))
+        chosen = chosen[table.frequency[chosen] > 0]
+        rows = self._own_rows[chosen]
+        density, membership = self._averaged(rows)
+        return PlotSample(chosen, table.observed[chosen], self._codes(rows, density, membership), membership)
+
+    # Their uncertainty
+
+    def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
+        """Return the central interval (rows, K, 2) of each membership, for new rows or the fitted ones."""
+        check_between("prob", prob, 0, 1)
+        blocks = self._each_draw(self._rows(X), self._thinned)
+        return np.concatenate(
+            [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for block in blocks]
+        )
+
+    @lazy_for_dask
+    def entropy(self, X: Any = None) -> Array:
+        """Return the entropy (rows,) of each row's membership, in nats: 0 for a sure label, at most log K."""
+        membership = self.predict_proba(X)
+        return np.maximum(-np.vecdot(membership, np.log(membership + 1e-300)), 0)
+
+    def coclustering(self, rows: Any = None) -> Array:
+        """Return the probability (m, m) that two fitted rows share a cluster.
+
+        `rows` are their positions, or a mask; by default, all.
+        """
+        self.table.in_memory("This")
+        try:
+            positions = np.atleast_1d(np.arange(self.table.n)[slice(None) if rows is None else rows])
+        except IndexError:
+            raise InputError(f"rows must be positions below {self.table.n}, or a mask.") from None
+        if len(positions) > MAX_COCLUSTERED:
+            raise InputError(f"Co-clustering takes at most {MAX_COCLUSTERED} rows. Choose some with rows=.")
+        return np.where(positions[:, None] == positions, 1.0, self.together(positions))
+
+    def together(self, positions: Array) -> Array:
+        """Return `coclustering`, with each row taken as distinct from itself."""
+        rows = self._own_rows[positions]
+        together = np.zeros((len(rows),) * 2)
+        count = batch_size(self._thinned)
+        for start in range(0, count, DRAWS_AT_ONCE):
+            some = take(self._thinned, slice(start, start + DRAWS_AT_ONCE))
+            membership = np.concatenate([*self._each_draw(rows, some)], axis=2)
+            membership = membership.reshape(-1, len(rows))
+            together += membership.T @ membership
+        return together / count
+
+    @cached_property
+    def _label_draws(self) -> Array:
+        """Labels (draws, n), whose seed is fixed so that what follows from them is a property of the fit."""
+        table = self.table.in_memory("A partition")
+        rng = generator(0)
+        params = evenly(self.draws, int(np.clip(LABELS_DRAWN // table.n, *LABEL_DRAWS)))
+        blocks = self._each_draw(self._own_rows, params)
+        return np.concatenate([draw_labels(block, rng).astype(np.int16) for block in blocks], axis=1)
+
+    def partition(self, loss: str = "vi") -> Partition:
+        """Find the clustering of least expected loss.
+
+        Parameters
+        ----------
+        loss
+            ``"vi"``, the variation of information, or ``"binder"``.
+
+        Returns
+        -------
+        Partition
+            Its `labels` (n,), which NumPy reads it as, their number and their expected loss.
+
+        References
+        ----------
+        Wade and Ghahramani (2018), Bayesian cluster analysis, Bayesian Analysis 13, 559-626.
+        """
+        return Partition.best(self._label_draws, self.membership.argmax(axis=1), loss, self.table.frequency)
+
+    def credible_ball(self, prob: float = 0.95, loss: str = "vi") -> CredibleBall:
+        """Find the smallest ball about `partition` that holds `prob` of the posterior."""
+        return self.partition(loss).credible_ball(prob)
+
+    def occupied_components(self) -> pd.Series:
+        """Return the posterior probability of each number of components that hold at least one row."""
+        components = self.n_clusters
+        weight = self.table.rows.frequency
+        occupied = [
+            np.count_nonzero(np.bincount(labels, weight)[:components]) for labels in self._label_draws
+        ]
+        shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
+        return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")
+
+    # Criteria, and ArviZ
+
+    @property
+    def _frequency(self) -> Array:
+        return self.table.frequency[self.table.scored]
+
+    @property
+    def _known_integral(self) -> evidence.LogIntegral | None:
+        """The integral of the posterior density, if it was found in weighing the modes."""
+        masses = [each.posterior.mass for each in self.estimates if each.posterior and each.posterior.mass]
+        return evidence.combined(masses)[0] if masses else None
+
+    def waic(self) -> criteria.Elpd:
+        """Return the expected log predictive density by WAIC (Watanabe 2010). Higher is better."""
+        return self._waic
+
+    @cached_property
+    def _waic(self) -> criteria.Elpd:
+        self._needing_draws()
+        return criteria.waic(self._term_moments(), self._frequency, self._term_corrections)
+
+    def loo(self) -> criteria.Elpd:
+        """Return the same by Pareto-smoothed leave-one-out cross-validation (Vehtari et al. 2017)."""
+        return self._loo
+
+    @cached_property
+    def _loo(self) -> criteria.Elpd:
+        chains = self._needing_draws().chains if len(self.estimates) == 1 else 1
+        self._check_terms(self.table.in_memory("LOO").n)
+        terms = self._log_likelihoods(self.draws)
+        return criteria.loo(terms, self.draws, chains, self._frequency, self._term_corrections)
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The posterior for ArviZ. It may lack `log_likelihood`: see `with_log_likelihood`."""
+        posterior = self._needing_draws()
+        wanted = self.holds_log_likelihood or posterior.size * self.table.frequency.sum() <= MAX_POINTWISE
+        possible = self.has_pointwise and self.table.has_frequencies
+        tree = self._tree(self._log_likelihoods(posterior.params) if wanted and possible else None)
+        if self.mode_note:
+            tree.attrs["note"] = tree["posterior"].attrs["note"] = self.mode_note
+        return tree
+
+    def _check_terms(self, rows: float) -> None:
+        if (terms := self._needing_draws().size * rows) > LARGEST_POINTWISE:
+            raise InputError(
+                f"The pointwise log-likelihood would take {8e-9 * terms:.0f} GB. Fit with fewer draws."
+            )
+
+    def with_log_likelihood(self) -> Self:
+        """Return the same fit, whose `idata` has the `log_likelihood` group even if it is large."""
+        table = self.table.in_memory("The pointwise log-likelihood")
+        self._check_terms(table.frequency.sum())
+        if not table.has_frequencies:
+            raise InputError("ArviZ cannot weight the rows' terms by fractions. Use fit.loo() or fit.waic().")
+        return replace(self, holds_log_likelihood=True)
+
+    # Printing
+
+    @property
+    @abstractmethod
+    def _description(self) -> display.Description: ...
+
+    @property
+    def _colours(self) -> list[str]:
+        return [colour(cluster) for cluster in range(self.n_clusters)]
+
+    def __repr__(self) -> str:
+        return str(self._description)
+
+    def _repr_html_(self) -> str:
+        title, cells, notes, verdict = self._description
+        good = self.diagnostics.ok and not self.fallback
+        plain = self.diagnostics.in_plain_words if good else "Do not rely on this fit as it stands."
+        return display.card(title, cells, notes, (good, plain, verdict), self._colours)

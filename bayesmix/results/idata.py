@@ -1,0 +1,72 @@
+"""Draws as an ArviZ tree."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmix import __version__
+from bayesmix._utils.arrays import Array
+from bayesmix.model.inputs import Coords, coords, model_inputs, prior_inputs
+from bayesmix.results.posterior import MixturePosterior, Posterior
+from bayesmix.schema.parameters import dims_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Labelled = dict[str, tuple[tuple[str, ...], Array]]
+"""Arrays by name, each after its dims."""
+
+MAX_POINTWISE = 25_000_000  # draws times rows that a tree holds unasked, which take 200 MB
+
+
+def unnamed_dims(name: str, ndim: int) -> tuple[str, ...]:
+    return tuple(f"{name}_dim_{axis}" for axis in range(ndim))
+
+
+def log_likelihood_group(name: str, dim: str, terms: Array | None, frequency: Array) -> Labelled:
+    """Label terms (draws, rows). ArviZ knows no weights, so a row with a frequency has one for each copy."""
+    if terms is None:
+        return {}
+    if (frequency == 1).all():
+        return {name: ((dim,), terms)}
+    return {name: (("copy",), np.repeat(terms, frequency.astype(int), axis=1))}
+
+
+def tree(
+    posterior: Posterior, named: Coords, drawn: Mapping[str, Labelled], fixed: Mapping[str, Labelled]
+) -> "xr.DataTree":
+    """Join groups whose arrays have the draw first, before their dims, and groups that have no draws."""
+    import xarray as xr
+
+    chains = posterior.chains
+    named = named | {"chain": range(chains), "draw": range(posterior.size // chains)}
+    statistics: Labelled = {name: ((), value.flatten()) for name, value in posterior.statistics.items()}
+    groups = {
+        group: {
+            name: (("chain", "draw", *dims), value.reshape(chains, len(value) // chains, *value.shape[1:]))
+            for name, (dims, value) in variables.items()
+        }
+        for group, variables in {**drawn, "sample_stats": statistics}.items()
+    }
+
+    def dataset(variables: Labelled) -> xr.Dataset:
+        used = {dim: named[dim] for dims, _ in variables.values() for dim in dims if dim in named}
+        attributes = {"inference_library": "bayesmix", "inference_library_version": __version__}
+        return xr.Dataset(variables, used, attributes)
+
+    return xr.DataTree.from_dict({name: dataset(each) for name, each in {**groups, **fixed}.items() if each})
+
+
+def mixture_tree(posterior: MixturePosterior, log_likelihood: Labelled) -> "xr.DataTree":
+    """Make the tree of one of the package's own models."""
+    problem = posterior.problem
+    drawn: Labelled = {name: (dims_of(name), value.copy()) for name, value in posterior.params.items()}
+    for name, dims, *_ in problem.coordinates.layout.variables:
+        if posterior.values[name].size:
+            drawn[name] = dims, posterior.values[name].copy()
+    inputs = model_inputs(problem)
+    observed: Labelled = {"y": (("observation", "feature"), inputs.pop("data"))}
+    constants: Labelled = {name: (unnamed_dims(name, value.ndim), value) for name, value in inputs.items()}
+    fixed = {"constant_data": constants | prior_inputs(problem), "observed_data": observed}
+    return tree(posterior, coords(problem), {"posterior": drawn, "log_likelihood": log_likelihood}, fixed)
