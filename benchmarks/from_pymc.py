@@ -33,7 +33,5 @@ if __name__ == "__main__":
                 [membership, ours.waic().elpd - theirs.waic().elpd, bm.bayes_factor(ours, theirs).value]
             )
         own, other = np.median(rates, axis=0)
-        print(
-            f"{name}: first call {first:.0f} s; ESS a second {other:.0f} against {own:.0f}, ratio {other / own:.2f}"
-        )
+        print(f"{name}: first call {first:.0f} s; ESS a second {other:.0f} / {own:.0f} = {other / own:.2f}")
         print("  largest gaps in membership, WAIC and log evidence:", np.abs(gaps).max(axis=0).round(3))

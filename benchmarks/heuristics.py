@@ -90,7 +90,7 @@ def report(heuristics, jobs, method):
             quality = f"mean ESS {np.mean([fit.diagnostics.ess_bulk for fit in fits]):.0f}"
         converged = sum(fit.diagnostics.ok for fit in fits)
         print(
-            f"  without {title}: time {without / seconds:.2f}, {changed} changed, {converged} converged, {quality}",
+            f"  without {title}: time {without / seconds:.2f}, {changed} changed, {converged} ok, {quality}",
             flush=True,
         )
 

@@ -151,8 +151,8 @@ ROWS = [
 BY_NAME = {row.name: row for row in ROWS}
 
 
-def having(feature):
-    return [row for row in ROWS if feature not in FAMILIES[row.name].lacks]
+def having(*features):
+    return [row for row in ROWS if not set(features) & set(FAMILIES[row.name].lacks)]
 
 
 def component_of(params, k):

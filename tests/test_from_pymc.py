@@ -190,9 +190,45 @@ def test_the_users_own_draws_are_relabelled():
     np.testing.assert_allclose(again.membership, fit.membership, atol=0.01)
     np.testing.assert_array_equal(given["posterior"]["mu"], before)
     assert again.log_evidence().value == pytest.approx(exact_evidence((0, 0)), abs=0.1)
+    given["posterior"]["mu"] = given["posterior"]["mu"] + 1.5
+    with pytest.raises(bm.InputError, match="to one side"):
+        bm.from_pymc(two_normals(), given)
     del given["posterior"]["w"]
     with pytest.raises(bm.InputError, match="no draws of 'w'"):
         bm.from_pymc(two_normals(), given)
+
+
+def test_mirror_modes_give_one_clustering():
+    rng = np.random.default_rng(0)
+    y = np.append(rng.normal(-2, 1, 60), rng.normal(3, 1, 40))
+    with pm.Model() as model:
+        p = pm.Beta("p", 1, 1)
+        pm.NormalMixture("y", pt.stack([p, 1 - p]), pm.Normal("mu", 0, 5, shape=2), 1.0, observed=y)
+    fit = bm.from_pymc(model, seed=2)
+    assert [mode.probability for mode in fit.modes] == pytest.approx([0.5, 0.5], abs=0.03)
+    assert fit.membership.max(axis=1).mean() > 0.98
+    assert errors(fit.labels, np.arange(100) < 60) <= 1
+    half = bm.from_pymc(model, fit.idata).log_evidence()
+    assert half.value == pytest.approx(fit.log_evidence().value - math.log(2), abs=0.1)
+    assert "miss some" in half.reason
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_a_spare_component_whose_prior_is_a_funnel():
+    truth = np.arange(150) < 60
+    X = np.random.default_rng(0).normal(size=(150, 3)) + 5 * truth[:, None]
+    with pm.Model() as model:
+        roots = [
+            pm.LKJCholeskyCov(f"chol_{k}", n=3, eta=2, sd_dist=pm.Exponential.dist(1))[0] for k in range(3)
+        ]
+        scale = pt.stack([root @ root.T for root in roots])
+        weight, loc = pm.Dirichlet("w", np.ones(3)), pm.Normal("mu", 0, 5, shape=(3, 3))
+        MvMixture("y", "normal", weight=weight, loc=loc, scale=scale, observed=X)
+    for seed in range(3):
+        fit = bm.from_pymc(model, seed=seed, draws=200, chains=2, target_accept=0.9)
+        assert not set(fit.labels[truth]) & set(fit.labels[~truth])
+        assert (2, "chol_2") in fit.summary().index
 
 
 @pytest.mark.slow
@@ -264,6 +300,11 @@ def test_models_that_cannot_be_taken():
         bm.from_pymc(model)
     with pytest.raises(bm.InputError, match="trim is not an option"):
         bm.from_pymc(two_normals(), trim=0.1)
+    with pm.Model() as model:
+        given = {"weight": [0.5, 0.5], "loc": pm.Normal("mu", shape=(2, 2)), "scale": [[1, 0], [0.9, 1]]}
+        MvMixture("y", "normal", **given, observed=VALUES.reshape(5, 2))
+    with pytest.raises(bm.InputError, match="must be symmetric"):
+        bm.from_pymc(model)
     with pm.Model() as model:
         pm.NormalMixture("y", pm.Beta("w", 1, 1, shape=2), [0, 1], 1.0, observed=VALUES)
     with pytest.raises(bm.InputError, match="add up to 1"):

@@ -13,7 +13,9 @@ from bayesmix.families.conditional import draw_latents
 from bayesmix.model.gate import GateWithNoise
 from bayesmix.model.likelihood import Likelihood
 
-every_family = pytest.mark.parametrize("row", having("missing cells"), ids=lambda row: row.name)
+every_family = pytest.mark.parametrize(
+    "row", having("missing cells", "censored cells"), ids=lambda row: row.name
+)
 LIMITS = np.array([[-0.5, -np.inf, -np.inf], [np.inf, 1.0, np.inf]])
 BOX = np.array([[-4.0] * 3, [4.0] * 3])
 

@@ -76,6 +76,8 @@ def test_missing_cells_are_integrated_out():
         ({"df": 4}, "takes the parameters weight, loc, scale"),
         ({"loc": np.zeros((5, 2))}, "K is 2"),
         ({"scale": np.tile(np.eye(2), (5, 2, 1, 1))}, "Only weight and loc may differ by row"),
+        ({"loc": np.zeros((4, 2, 2))}, "loc has 4 rows, and 5"),
+        ({"loc": np.zeros(2), "scale": np.eye(1)}, "For one column"),
         ({"weight": 0.5}, "weight must have the shape"),
         ({"observed": np.ones((5, 3))}, "observed rows have 3"),
     ],

@@ -112,6 +112,12 @@ class Family:
     lacks: tuple[str, ...] = ()
     rule: int = 0
 
+    def __post_init__(self) -> None:
+        if self.shift is BY_MIXING and not self.sized:
+            raise ValueError(
+                f"In {self.name}, T is W, so it needs `sizes`: typical values of W's mean and variance."
+            )
+
     def __repr__(self) -> str:
         return self.name
 

@@ -12,7 +12,7 @@ from bayesmix._utils.arrays import Array, Params, Seed, take
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.table import quote
 from bayesmix.errors import ConvergenceWarning, InputError
-from bayesmix.inference.mcmc.nuts import LARGEST_DENSE, sample_with_diagonal_metric
+from bayesmix.inference.mcmc.nuts import APART, LARGEST_DENSE, sample_with_diagonal_metric
 from bayesmix.inference.model_density import ModelDensity
 from bayesmix.inference.modes import from_partitions
 from bayesmix.inference.modes.peaks import Peak
@@ -22,7 +22,8 @@ from bayesmix.inference.runtime import Runtime
 from bayesmix.posterior import evidence
 from bayesmix.posterior.diagnostics import diagnose
 from bayesmix.posterior.modes import Mode, probabilities
-from bayesmix.posterior.relabel import relabel
+from bayesmix.posterior.regions import Region
+from bayesmix.posterior.relabel import ALIGNING_DRAWS, relabel
 from bayesmix.pymc.reading import read
 from bayesmix.results.estimate import Estimate
 from bayesmix.results.posterior import Posterior
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 CHECKED = 4  # positions of each kind, near the peaks and far from them, at which symmetry is tested
 MAX_UNSAMPLED = 0.05  # the share of the posterior, by Laplace's approximation, in modes that were passed over
+MAX_MEAN_GRADIENT = 1.0  # in its sds, beside the Monte Carlo error: as if the draws were moved by one sd
 PYMC_ACCEPTANCE = 0.8  # its default, which the advice on divergences starts from
 
 
@@ -53,13 +55,25 @@ def _unsampled(target: ModelDensity, peaks: list[Peak]) -> str:
     )
 
 
+def _unvisited(target: ModelDensity, draws: Array, rng: np.random.Generator) -> str:
+    """Say so if the draws miss a mode of some weight, as they will where K! cannot stand in for it."""
+    if not target.symmetry.kinds.any() or target.latents or target.size > LARGEST_DENSE:
+        return ""
+    basins = find_basins(target, from_partitions.highest_peaks(target, *from_partitions.search(target, rng)))
+    shares = evidence.combined([evidence.laplace(target, basin.law) for basin in basins])[1]
+    missed = np.delete(shares, np.unique(Region(tuple(basins)).nearest(draws))).sum()
+    return (
+        "the draws miss some of the posterior's modes; let from_pymc sample" if missed > MAX_UNSAMPLED else ""
+    )
+
+
 def _sampled(
     target: ModelDensity, options: NUTSOptions, runtime: Runtime
 ) -> tuple[ModelDensity, list[Mode], str]:
     options.check_size(target.size)
     positions, values = from_partitions.search(target, runtime.rng)
     target = _symmetric(target, positions[:CHECKED], runtime.rng)
-    peaks = from_partitions.climb(target, from_partitions.finalists(target, positions, values))
+    peaks = from_partitions.highest_peaks(target, positions, values)
     if target.latents or peaks[0].diagnostics.degenerate:
         options = replace(options, latent=bool(target.latents))
         return target, [sample_with_diagonal_metric(target, peaks[0].position, options, runtime)], ""
@@ -100,15 +114,23 @@ def _relabelled(
 ) -> tuple[ModelDensity, list[Mode], str]:
     values, statistics = _given_draws(target, idata)
     positions = target.position(values)
-    density = target(positions)[0]
+    density, gradient = target(positions)
     if outside := np.count_nonzero(~np.isfinite(density)):
         raise InputError(
             f"The model's density is not finite at {outside} of the draws. Are they this model's?"
         )
+    # Under the posterior the gradient's mean is 0, unless a potential cuts the density off.
+    allowed = (MAX_MEAN_GRADIENT + 4 / np.sqrt(len(gradient))) * gradient.std(axis=0)
+    if not target.reading.doubt and (np.abs(gradient.mean(axis=0)) > allowed).any():
+        raise InputError(
+            "The draws lie to one side of this model's posterior. Have the model or its data changed since "
+            "they were sampled, or did the chains stop too soon?"
+        )
     target = _symmetric(target, positions[rng.choice(len(positions), CHECKED)], rng)
     positions = relabel(target, positions, positions[density.argmax()])
     diagnostics = diagnose(target.quantities(positions), statistics["diverging"], PYMC_ACCEPTANCE)
-    return target, [Mode(positions.reshape(*statistics["diverging"].shape, -1), statistics, diagnostics)], ""
+    mode = Mode(positions.reshape(*statistics["diverging"].shape, -1), statistics, diagnostics)
+    return target, [mode], _unvisited(target, positions, rng)
 
 
 def _stable_order(target: ModelDensity, leader: Mode) -> Array:
@@ -117,6 +139,20 @@ def _stable_order(target: ModelDensity, leader: Mode) -> Array:
     rows = np.flatnonzero(~np.isnan(table.values[:, 0]))
     share = target.memberships(np.median(leader.positions, axis=(0, 1))[None], rows) * table.frequency[rows]
     return target.symmetry.order(share @ table.values[rows, 0] / (share.sum(axis=2) + 1e-300))
+
+
+def _pivot(target: ModelDensity, modes: list[Mode], order: Array) -> Array | None:
+    """Return memberships to match each draw's to, if modes or chains may number the same clusters otherwise.
+
+    That happens where the variables cannot be permuted, as with the weights ``p`` and ``1 - p``. Memberships
+    that were averaged over such numberings would say nothing of the clusters.
+    """
+    apart = len(modes) > 1 or getattr(modes[0].diagnostics, "r_hat", 0) > APART
+    if not (apart and target.symmetry.kinds.any()):
+        return None
+    chain = modes[0].positions[0]
+    positions = chain[:: len(chain) // ALIGNING_DRAWS + 1]
+    return target.memberships(positions, np.arange(target.n_rows)).mean(axis=0)[order[0]]
 
 
 def _estimate(target: ModelDensity, mode: Mode, probability: float, order: Array) -> Estimate:
@@ -185,7 +221,9 @@ def from_pymc(
                 target, modes, doubt = _relabelled(target, idata, runtime.rng)
             order = _stable_order(target, modes[0])
             estimates = tuple(_estimate(target, *each, order) for each in zip(modes, probabilities(modes)))
-        return PyMCFit(estimates=estimates, method="nuts", target=target, doubt=target.reading.doubt or doubt)
+            pivot = _pivot(target, modes, order)
+        doubt = target.reading.doubt or doubt
+        return PyMCFit(estimates=estimates, method="nuts", target=target, doubt=doubt, pivot=pivot)
 
     fit = work()
     if not fit.diagnostics.ok:

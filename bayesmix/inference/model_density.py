@@ -51,7 +51,7 @@ class ModelDensity(LogDensity):
         self.size = len(reading.start)
         self.n_rows = reading.table.n
         self.n_observations = float(reading.table.rows.frequency.sum())
-        *values, weight, count = self.functions.values(reading.start.copy())
+        *values, weight, _, count = self.functions.values(reading.start.copy())
         self.shapes = {name: np.shape(value) for name, value in zip(reading.free_shapes, values)}
         self.slots = dict(zip(self.shapes, self.functions.slots))
         self.n_groups = weight.shape[-1]
@@ -66,7 +66,12 @@ class ModelDensity(LogDensity):
     def _check(self, position: Array) -> None:
         """Refuse what compiled code would only show as a density that is never finite, or as a wrong one."""
         for moved in position, position + np.sin(1.0 + np.arange(self.size)) / 10:
-            weight = self.functions.values(moved.copy())[-2]
+            *_, weight, scale, _ = self.functions.values(moved.copy())
+            if (
+                np.isfinite(scale).all()
+                and (np.abs(scale - scale.mT) > 1e-8 * np.abs(scale).max(initial=0)).any()
+            ):
+                raise InputError("scale must be symmetric. For a Cholesky factor L, give L @ L.T.")
             if np.isfinite(weight).all() and not (
                 (weight >= 0).all() and np.allclose(weight.sum(axis=-1), 1)
             ):

@@ -37,7 +37,7 @@ class Graphs(NamedTuple):
     offset: list[Symbolic]
     log_density: list[Symbolic]
     by_row: list[Symbolic]  # `pointwise` and `membership`
-    values: list[Symbolic]  # of the free variables, then of the mixture's weights, then its K
+    values: list[Symbolic]  # of the free variables, then the mixture's weights, `scale` and K
     deterministics: list[Symbolic]
     forward: list[Symbolic]  # the position, from the `constrained` values
 
@@ -86,8 +86,9 @@ def _graphs(
     count = terms.weight.shape[-1] if terms.loc is None else terms.loc.shape[0]
     variables = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
     others = [variable for variable in (*model.basic_RVs, *model.potentials) if variable is not mixture]
-    of_mixture = [terms.total, terms.pointwise, terms.membership, terms.weight, count]
-    rest, total, pointwise, membership, weight, count, *variables = _substituted(
+    scale = pt.zeros((1, 0, 0)) if terms.scale is None else terms.scale
+    of_mixture = [terms.total, terms.pointwise, terms.membership, terms.weight, scale, count]
+    rest, total, pointwise, membership, weight, scale, count, *variables = _substituted(
         [model.logp(others), *of_mixture, *variables], stand_ins
     )
     values = variables[: len(free)]
@@ -100,7 +101,7 @@ def _graphs(
         offset=[terms.offset],
         log_density=[rest + total],
         by_row=[pointwise, membership],
-        values=[*values, weight, count],
+        values=[*values, weight, scale, count],
         deterministics=variables[len(free) :],
         forward=[forward],
     )

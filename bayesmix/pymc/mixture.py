@@ -72,6 +72,9 @@ class MvMixtureRV(SweptRV):
         params = self.named(parameters)
         conditions = params["weight"] >= 0, pt.isclose(params["weight"].sum(axis=-1), 1)
         weight = check_parameters(arguments.weight, *conditions, msg="weight >= 0, sum(weight) == 1")
+        weight = check_parameters(
+            weight, pt.isclose(params["scale"], params["scale"].mT), msg="scale is symmetric"
+        )
         return arguments._replace(weight=with_shapes_checked(weight, self.family, params))
 
 
@@ -95,6 +98,9 @@ def _by_component(family: Family, weight: Symbolic, given: dict[str, Any]) -> li
     """Check the parameters' shapes, and give every component its own copy of any that they share."""
     if weight.ndim not in (1, 2):
         raise InputError("weight must have the shape (K,) or (n, K).")
+    loc, scale = (pt.as_tensor(given[name]) for name in ("loc", "scale"))
+    if scale.type.shape[-1:] == (1,) and loc.type.shape[-1:] not in ((), (1,), (None,)):
+        raise InputError("The last axis of loc must be the columns. For one column, give loc[..., None].")
     params = [weight]
     for name, value in with_features(family, given).items():
         rank = len(dims_of(name))
@@ -168,6 +174,9 @@ class MvMixture(Distribution):
         kind.check_rows(fitted)
         if (p := params[2].type.shape[-1]) not in (None, fitted.p):
             raise InputError(f"scale has {p} columns, and the observed rows have {fitted.p}.")
+        for name, value, rank in ("weight", params[0], 2), ("loc", params[1], 3):
+            if value.ndim == rank and (n := value.type.shape[0]) not in (None, 1, len(fitted)):
+                raise InputError(f"{name} has {n} rows, and {len(fitted)} are observed.")
         if kind.guarded:
             count = int(params[0].shape[-1].eval(mode="FAST_COMPILE"))
             kind = kind.for_rows(len(fitted) / count, fitted.p)

@@ -25,6 +25,7 @@ class Terms(NamedTuple):
     membership: Symbolic  # (G, n)
     weight: Symbolic  # (..., G), which must add up to 1
     loc: Symbolic | None = None  # (K, p), where there may be groups past the components
+    scale: Symbolic | None = None  # (K, p, p), where the sweep would read one triangle of it and say nothing
     row_weight: Array = np.empty(0)
     limits: Array = np.empty((0, 0))
 
@@ -71,6 +72,7 @@ def _of_sweep(op: SweptRV, parameters: list[Symbolic], rows: Symbolic, n: int) -
         joined = offset + (given.offset if own is None else np.broadcast_to(own, (n, own.shape[1])).copy())
     total = by_row(op.kernel, given._replace(offset=joined))[0].sum()
     terms = Terms(total, offset, alone, pointwise, membership, op.named(parameters)["weight"], given.loc)
+    terms = terms._replace(scale=None if op.kernel.low_rank else given.scale)
     of_rows: dict[str, Any] = {name: _numbers(getattr(given, name)) for name in ("row_weight", "limits")}
     return terms._replace(**{name: value for name, value in of_rows.items() if value is not None})
 

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, batch_size, log_sum_exp
+from bayesmix._utils.matching import best_orders
 from bayesmix.data.table import Table, quote
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.model_density import ModelDensity
@@ -37,6 +38,7 @@ class PyMCFit(Clustering[Array]):
 
     target: ModelDensity
     doubt: str  # why the evidence may be wrong, whatever the draws
+    pivot: Array | None = None  # memberships (K, n), if the draws number the same clusters in several ways
 
     @property
     def table(self) -> Table:
@@ -73,7 +75,11 @@ class PyMCFit(Clustering[Array]):
         return self.target.work
 
     def _by_row(self, draws: Params) -> Iterator[list[Array]]:
-        return self.target.by_row(self.target.position(draws))
+        for density, membership in self.target.by_row(self.target.position(draws)):
+            if self.pivot is not None:
+                own = membership[:, : self.n_clusters]
+                own[:] = np.take_along_axis(own, best_orders(self.pivot @ own.mT)[..., None], axis=1)
+            yield [density, membership]
 
     @cached_property
     def _of_fitted_rows(self) -> tuple[Array, Array]:
@@ -180,10 +186,13 @@ class PyMCFit(Clustering[Array]):
             axes = self.target.exchange.axes.get(name) or [
                 axis for axis, dim in enumerate(dims) if dim == "component"
             ]
+            sibling = next(
+                (names.index(name) for names in self.target.exchange.siblings if name in names), SHARED
+            )
             for cell in np.ndindex(value.shape[1:]):
                 labels = [str(coords[dim][at]) if dim in coords else str(at) for dim, at in zip(dims, cell)]
                 feature = ":".join(label for axis, label in enumerate(labels) if axis not in axes[:1])
-                entries[cell[axes[0]] if axes else SHARED, name, feature] = value[:, *cell]
+                entries[cell[axes[0]] if axes else sibling, name, feature] = value[:, *cell]
         order = sorted(entries, key=lambda key: math.inf if key[0] == SHARED else key[0])
         return {key: entries[key] for key in order}
 

@@ -63,8 +63,8 @@ class Orientation:
             moved = {name: np.take_along_axis(values[name], order, -1) for name in self.unordered}
         for k, d in enumerate(values["kept"].sum(axis=1).astype(int) if self.only_span else ()):
             local[:, k, :, :d] @= np.linalg.qr(local[:, k, d - 1 :: -1, :d].mT).Q[..., ::-1]
-        givens_product = np.clip((1 + batched(givens_sines, local)[0]) / 2, 1e-15, 1 - 1e-15)
-        return moved | {"turn": np.where(values["used"] > 0, givens_product, values.get("turn", 0.5))}
+        rotation = np.clip((1 + batched(givens_sines, local)[0]) / 2, 1e-15, 1 - 1e-15)
+        return moved | {"turn": np.where(values["used"] > 0, rotation, values.get("turn", 0.5))}
 
 
 @dataclass(frozen=True)

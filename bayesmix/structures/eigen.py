@@ -75,11 +75,9 @@ class Eigen(WithDiagonal):
             pull = local * (1 / row - 1 / column)
             stiffness = (row - column) ** 2 / (row * column)
             angle = np.arctan2(2 * moments.pooled(pull), moments.pooled(stiffness) + 1e-12) / 2
-            givens_product = orthonormal(np.eye(sizes.shape[2]) + angle[:, :1])
+            rotation = orthonormal(np.eye(sizes.shape[2]) + angle[:, :1])
         else:
             place = np.argsort(np.argsort(-sizes[:, :1], axis=-1), axis=-1)
-            givens_product = np.take_along_axis(eigen(local)[1], place[:, None], -1)
-            givens_product = np.where(
-                diagonal(givens_product)[..., None, :] < 0, -givens_product, givens_product
-            )
-        return self._along(axes @ givens_product, moments, values)
+            rotation = np.take_along_axis(eigen(local)[1], place[:, None], -1)
+            rotation = np.where(diagonal(rotation)[..., None, :] < 0, -rotation, rotation)
+        return self._along(axes @ rotation, moments, values)

@@ -210,7 +210,7 @@ class CommonFactors(WithDiagonal):
         )
 
     def encode(self, values: Params) -> Params:
-        givens_product = self.chart.encode(values)
+        rotation = self.chart.encode(values)
         root = self._inner_root(values, NUMPY)
-        axes = self.chart.decode(values | givens_product, NUMPY)
-        return givens_product | self._seen_from(axes, values["score"], root @ root.mT, values["axes"])
+        axes = self.chart.decode(values | rotation, NUMPY)
+        return rotation | self._seen_from(axes, values["score"], root @ root.mT, values["axes"])

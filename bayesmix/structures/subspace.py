@@ -138,9 +138,9 @@ class Spiked(WithDiagonal):
         axes = orthonormal(pushed @ inverse(local + (1 - kept)[:, None] * np.eye(kept.shape[1])))
         if self.equal_a:
             return self._fitted(axes, diagonal(local), moments, kept)
-        along, givens_product = eigen(local)
+        along, rotation = eigen(local)
         return self._fitted(
-            axes @ np.where(diagonal(givens_product)[..., None, :] < 0, -givens_product, givens_product),
+            axes @ np.where(diagonal(rotation)[..., None, :] < 0, -rotation, rotation),
             along,
             moments,
             kept,

@@ -14,7 +14,6 @@ from bayesmix.errors import FitError
 from bayesmix.inference import partitions
 from bayesmix.inference.model_density import ModelDensity
 from bayesmix.inference.modes.peaks import Peak
-from bayesmix.inference.modes.search import NEGLIGIBLE
 from bayesmix.inference.optimise.equilibrate import Density, equilibrated
 from bayesmix.inference.optimise.lbfgs import LBFGS, Point
 from bayesmix.posterior.diagnostics import OptimiserDiagnostics
@@ -35,6 +34,7 @@ FINALISTS = 8  # distinct fits that are climbed to the end
 ROUGH_TOLERANCE = 1e-2  # in log density; fits that are nearer are taken to be the same
 TOLERANCE = 1e-6
 STEEP = 0.3  # the slope in one sd, above which an ascent has ended at no peak, as in the neck of a funnel
+MIN_SD = 1e-6  # further down such a neck, the scales are too small to be found, and the slope does not show
 
 
 def jittered(target: ModelDensity, count: int, rng: np.random.Generator) -> Array:
@@ -118,10 +118,14 @@ def _renumbered(target: ModelDensity, best: Array, count: int, rng: np.random.Ge
 def climb(target: ModelDensity, positions: Array) -> list[Peak]:
     """Return the peaks above these positions, highest first.
 
-    An ascent that ends on a slope is degenerate. Its steep coordinates go back to where the model starts.
+    An ascent that ends on a slope or in a funnel is degenerate. The variables at fault go back to where the
+    model starts.
     """
     found = _ascended(target, _free(target), positions, FINAL_STEPS, TOLERANCE)
-    steep = ~(np.abs(found.point.gradient) * equilibrated(_free(target), found.position) < STEEP)
+    sd = equilibrated(_free(target), found.position)
+    steep = ~((np.abs(found.point.gradient) * sd < STEEP) & (sd > MIN_SD))
+    for slot in target.slots.values():
+        steep[:, slot] = steep[:, slot].any(axis=1, keepdims=True)
     peaks = [
         Peak(
             np.where(steep[s], target.reading.start, found.position[s]),
@@ -147,8 +151,16 @@ def search(target: ModelDensity, rng: np.random.Generator) -> tuple[Array, Array
     return positions[order], values[order]
 
 
-def finalists(target: ModelDensity, positions: Array, values: Array) -> Array:
-    """Choose among `search`'s results. Equal heights are one peak only if every component is exchangeable."""
-    if target.symmetry.kinds.any():
-        return positions[values > values[0] - NEGLIGIBLE - target.size / 2][:MAX_STARTS]
-    return positions[np.diff(values, prepend=np.inf) < -ROUGH_TOLERANCE][:FINALISTS]
+def highest_peaks(target: ModelDensity, positions: Array, values: Array) -> list[Peak]:
+    """Climb on from the best of `search`'s results, and from the next ones while all are degenerate."""
+    if target.symmetry.kinds.any():  # equal heights may then be distinct peaks
+        count = MAX_STARTS
+    else:
+        count = FINALISTS
+        positions = positions[np.diff(values, prepend=np.inf) < -ROUGH_TOLERANCE]
+    peaks: list[Peak] = []
+    for first in range(0, len(positions), count):
+        peaks = sorted(peaks + climb(target, positions[first : first + count]), key=Peak.rank)
+        if not peaks[0].diagnostics.degenerate:
+            break
+    return peaks
