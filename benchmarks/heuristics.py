@@ -16,17 +16,19 @@ import bayesmix as bm
 
 AIS = bm.datasets.load("ais")
 THREE = AIS[["BMI", "LBM", "Bfat"]]
-WILD = bm.datasets.load("faithful").astype(float)
-WILD.loc[7] = 1e6
+WILD = skewed_clusters(400, 3, 4, apart=4)
+WILD[:3] = 1e8 * np.random.default_rng(0).normal(size=(3, 3))
 EM_JOBS = [
     ("skew_t", 2, THREE),
     ("skew_normal", 3, THREE),
     ("gh", 2, THREE),
     ("normal", 4, AIS.iloc[:, :6]),
     ("sal", 2, AIS.iloc[:, :8]),
-    ("t", 2, WILD),
+    ("t", 4, WILD),
     ("t", 5, bm.datasets.load("galaxies")),
     ("skew_t", 6, skewed_clusters(3000, 4, 6, apart=3)),
+    ("skew_t", 5, bm.datasets.load("gvhd_positive")),
+    ("normal", 8, skewed_clusters(60_000, 3, 6, apart=3)),
 ]
 NUTS_JOBS = [("skew_t", 2, THREE), ("gh", 2, THREE), ("normal", 4, bm.datasets.load("galaxies"))]
 SEEDS = range(4)
@@ -56,7 +58,6 @@ EM = {
 NUTS = {
     "refining the metric": ("inference.mcmc.nuts", "MIN_SEEN", np.inf),
     "restarting stuck chains": ("inference.mcmc.nuts", "STUCK", np.inf),
-    "a second search": ("inference.mcmc.nuts", "APART", np.inf),
     "merging drained regions": ("inference.modes.search", "DRAINED", 0),
     "drawing back far starts": ("inference.mcmc.warm_up", "MAX_SHRINKS", 0),
     "the lower limit on depth": ("inference.mcmc.warm_up", "DENSE_DEPTH", 10),

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from bayesmix._utils.arrays import Array, Params, Seed, take
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.table import quote
 from bayesmix.errors import ConvergenceWarning, InputError
-from bayesmix.inference.mcmc.nuts import APART, LARGEST_DENSE, sample_with_diagonal_metric
+from bayesmix.inference.mcmc.nuts import LARGEST_DENSE, sample_with_diagonal_metric
 from bayesmix.inference.model_density import ModelDensity
 from bayesmix.inference.modes import from_partitions
 from bayesmix.inference.modes.peaks import Peak
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
 CHECKED = 4  # positions of each kind, near the peaks and far from them, at which symmetry is tested
 MAX_UNSAMPLED = 0.05  # the share of the posterior, by Laplace's approximation, in modes that were passed over
 MAX_MEAN_GRADIENT = 1.0  # in its sds, beside the Monte Carlo error: as if the draws were moved by one sd
+APART = 1.2  # an R-hat that suggests chains in different modes
 PYMC_ACCEPTANCE = 0.8  # its default, which the advice on divergences starts from
 
 
@@ -77,7 +77,7 @@ def _sampled(
     if target.latents or peaks[0].diagnostics.degenerate:
         options = replace(options, latent=bool(target.latents))
         return target, [sample_with_diagonal_metric(target, peaks[0].position, options, runtime)], ""
-    modes = sample_modes(target, peaks, partial(from_partitions.climb, target), options, runtime)
+    modes = sample_modes(target, peaks, options, runtime)
     return target, modes, _unsampled(target, peaks)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, fields, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from bayesmix.inference.em.search import Maximum, maximise
 from bayesmix.inference.em.starts import relaxed
 from bayesmix.inference.mcmc.latent import sample_with_latents
 from bayesmix.inference.mixture_density import MixtureDensity
-from bayesmix.inference.modes.from_em import climb_from, find_peaks
+from bayesmix.inference.modes.from_em import find_peaks
 from bayesmix.inference.modes.search import sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -138,7 +137,7 @@ def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     if options.latent:
         joint, mode = sample_with_latents(target, peaks[0].position, options, runtime)
         return _with_draws(start, "nuts", joint, [mode], runtime.rng)
-    modes = sample_modes(target, peaks, partial(climb_from, target), options, runtime)
+    modes = sample_modes(target, peaks, options, runtime)
     return _with_draws(start, "nuts", target, modes, runtime.rng)
 
 

@@ -28,9 +28,6 @@ LARGE_TABLE = 2000  # rows, from which posteriors are near normal and one `ROUND
 # A further round aims this far past the least ESS, and adds between these shares of the draws so far.
 ESS_MARGIN = 1.5
 GROWTH = 0.5, 2
-# Chains are in different modes if R-hat is above this after this many draws.
-APART = 1.2
-APART_DRAWS = 200
 # A chain is stuck in a mode without mass if its log density is below the best's by this, and by STUCK_SDS
 # times the root of the number of coordinates, which is about the range of the log density within one mode.
 STUCK = 10
@@ -154,26 +151,6 @@ class Chains:
                 )
                 self.count = min(ROUND * int(np.ceil(shortfall * so_far.draws / ROUND)), self._room)
             self.extend()
-
-    @property
-    def apart(self) -> bool:
-        """Whether the chains seem to be in different modes."""
-        return bool(
-            self.diagnostics and self.diagnostics.draws >= APART_DRAWS and self.diagnostics.r_hat > APART
-        )
-
-    @property
-    def best_positions(self) -> Array:
-        """The densest draw of each half of each chain."""
-        halves = zip(
-            *(
-                np.array_split(part, 2, axis=1)
-                for part in (self.latest.positions, self.latest.statistics["lp"])
-            )
-        )
-        return np.concatenate(
-            [positions[np.arange(len(density)), density.argmax(axis=1)] for positions, density in halves]
-        )
 
     def mass(self) -> evidence.LogIntegral:
         if self.kept and evidence.enough_to_bridge(self.target, self.kept.positions):

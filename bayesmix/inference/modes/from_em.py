@@ -78,13 +78,13 @@ def find_peaks(
     # The best few, then a spread of the rest: neighbours in the ranking are often one mode.
     spread = np.linspace(MIN_STARTS, len(near) - 1, most - MIN_STARTS).astype(int)
     chosen = near[np.union1d(np.arange(MIN_STARTS), spread)] if len(near) > most else near
-    return climb_from(
+    return _peaks_above(
         target, target.start(starts.relaxed(target.problem, take(candidates, chosen))), max_iter, tol
     )
 
 
 @np.errstate(all="ignore")
-def climb_from(
+def _peaks_above(
     target: MixtureDensity, positions: Array, max_iter: int = MAPOptions.max_iter, tol: float = MAPOptions.tol
 ) -> list[Peak]:
     """Return the peaks above these positions, highest first, each with its components in the stable order."""

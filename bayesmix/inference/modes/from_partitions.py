@@ -115,7 +115,7 @@ def _renumbered(target: ModelDensity, best: Array, count: int, rng: np.random.Ge
 
 
 @np.errstate(all="ignore")
-def climb(target: ModelDensity, positions: Array) -> list[Peak]:
+def _peaks_above(target: ModelDensity, positions: Array) -> list[Peak]:
     """Return the peaks above these positions, highest first.
 
     An ascent that ends on a slope or in a funnel is degenerate. The variables at fault go back to where the
@@ -160,7 +160,7 @@ def highest_peaks(target: ModelDensity, positions: Array, values: Array) -> list
         positions = positions[np.diff(values, prepend=np.inf) < -ROUGH_TOLERANCE]
     peaks: list[Peak] = []
     for first in range(0, len(positions), count):
-        peaks = sorted(peaks + climb(target, positions[first : first + count]), key=Peak.rank)
+        peaks = sorted(peaks + _peaks_above(target, positions[first : first + count]), key=Peak.rank)
         if not peaks[0].diagnostics.degenerate:
             break
     return peaks

@@ -1,10 +1,9 @@
 """A posterior as weighted modes over disjoint regions: finding them, sampling each, and weighing them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
 from bayesmix.errors import FitError
 from bayesmix.inference.mcmc import nuts, warm_up
 from bayesmix.inference.mcmc.chains import Draws
@@ -124,7 +123,6 @@ def _finished(target: LogDensity, runs: list[nuts.Chains]) -> list[Mode]:
 def sample_modes(
     target: LogDensity,
     peaks: list[Peak],
-    climb: Callable[[Array], list[Peak]],
     options: NUTSOptions,
     runtime: Runtime,
 ) -> list[Mode]:
@@ -134,8 +132,6 @@ def sample_modes(
     ----------
     peaks
         Those that are known, highest first.
-    climb
-        Finds the peaks above positions (S, size), where chains show modes that the starts had missed.
 
     Returns
     -------
@@ -144,11 +140,5 @@ def sample_modes(
     """
     if target.size > nuts.LARGEST_DENSE:
         return [nuts.sample_with_diagonal_metric(target, peaks[0].position, options, runtime)]
-    runs = []
-    for run in _first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime):
-        if run.apart:
-            peaks = sorted(peaks + climb(run.best_positions), key=Peak.rank)
-            runs = list(_first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime))
-            break
-        runs.append(run)
+    runs = list(_first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime))
     return weighed(target, _finished(target, runs))
