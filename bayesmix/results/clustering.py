@@ -15,15 +15,14 @@ from bayesmix._utils.arrays import Array, Params, at_most, batch_size, draw_labe
 from bayesmix.data.convert import is_dask
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
-from bayesmix.errors import FitError, InputError
+from bayesmix.errors import InputError
 from bayesmix.inference.runtime import generator
-from bayesmix.posterior import criteria, evidence, modes
-from bayesmix.posterior.diagnostics import Diagnostics
+from bayesmix.posterior import criteria
 from bayesmix.posterior.partition import CredibleBall, Partition
-from bayesmix.results.estimate import Estimate, describe_mode
+from bayesmix.results.estimate import describe_mode
 from bayesmix.results.idata import MAX_POINTWISE
+from bayesmix.results.modal import Modal
 from bayesmix.results.palette import colour
-from bayesmix.results.posterior import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -76,16 +75,9 @@ def lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Clustering[R: Indexed](ABC):
-    """The part of a result that does not depend on the model. A subclass says how to evaluate its rows, R.
+class Clustering[R: Indexed](Modal, ABC):
+    """The part of a result that does not depend on the model. A subclass says how to evaluate its rows, R."""
 
-    Where the posterior has several `modes`, `params`, `idata`, `summary` and `diagnostics` describe the
-    leading one. Memberships, densities and criteria use them all.
-    """
-
-    estimates: tuple[Estimate, ...]  # one for each mode, the most probable first
-    method: str
-    fallback: str | None = None
     holds_log_likelihood: bool = False
 
     @property
@@ -151,58 +143,6 @@ class Clustering[R: Indexed](ABC):
         """A digest of what the model explains beside `table`, if there is anything."""
         return ""
 
-    # The modes
-
-    @property
-    def params(self) -> Params:
-        """Arrays by name that together are one good fit: of a posterior, the median in its coordinates."""
-        return self.estimates[0].params
-
-    @property
-    def posterior(self) -> Posterior | None:
-        return self.estimates[0].posterior
-
-    @cached_property
-    def diagnostics(self) -> Diagnostics:
-        """Its `ok` says whether the fit converged, and its fields hold the figures."""
-        return modes.overall([each.diagnostics for each in self.estimates], self._shares)
-
-    @property
-    def collapsed(self) -> bool:
-        """Whether this is a point with a degenerate component, which no criterion may put first."""
-        return getattr(self.diagnostics, "degenerate", False)
-
-    @property
-    def _shares(self) -> list[float]:
-        return [each.probability for each in self.estimates]
-
-    @property
-    def probability(self) -> float:
-        """The share of the posterior that this fit holds, which is 1 unless it is one of the `modes`."""
-        return self._shares[0] if len(self.estimates) == 1 else 1.0
-
-    @cached_property
-    def _each_mode(self) -> tuple[Self, ...]:
-        return tuple(replace(self, estimates=(each,)) for each in self.estimates)
-
-    @property
-    def modes(self) -> tuple[Self, ...]:
-        """Each mode of the posterior as a fit of its own, with its `probability`, most probable first."""
-        return self._each_mode if len(self.estimates) > 1 else (self,)
-
-    @property
-    def mode_note(self) -> str:
-        """What a table or picture must say if it shows one mode among several; else an empty string."""
-        if self._shares == [1]:
-            return ""
-        probability = self._shares[0]
-        shown = f"{probability:.2g}" if probability < 0.99 else f"{probability:.3f}"
-        return f"One mode of the posterior, with probability {shown}"
-
-    def _of_one_mode(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Put the note in the name of the columns, which is printed with any part of the table."""
-        return table.rename_axis(columns=self.mode_note) if self.mode_note else table
-
     @property
     def _mode_notes(self) -> list[str]:
         notes = [f"{self.mode_note}, is shown."] if self.mode_note else []
@@ -211,20 +151,6 @@ class Clustering[R: Indexed](ABC):
             moved = int((mode._own_codes != leader._own_codes).sum())
             notes.append(describe_mode(number, mode.probability, moved, mode.draws, leader.draws))
         return notes
-
-    @cached_property
-    def draws(self) -> Params:
-        """Equally probable parameters from every mode, the draw first. A single point is a batch of one."""
-        return modes.pooled([each.draws for each in self.estimates], self._shares)
-
-    def _needing_draws(self) -> Posterior:
-        if self.posterior is None:
-            reason = (
-                self.fallback
-                or f"A fit by {self.method.upper()} is a single point; use method='nuts' or 'advi'."
-            )
-            raise FitError(f"This fit has no draws. {reason}")
-        return self.posterior
 
     # Labels
 
@@ -393,12 +319,6 @@ class Clustering[R: Indexed](ABC):
     @property
     def _frequency(self) -> Array:
         return self.table.frequency[self.table.scored]
-
-    @property
-    def _known_integral(self) -> evidence.LogIntegral | None:
-        """The integral of the posterior density, if it was found in weighing the modes."""
-        masses = [each.posterior.mass for each in self.estimates if each.posterior and each.posterior.mass]
-        return evidence.combined(masses)[0] if masses else None
 
     def waic(self) -> criteria.Elpd:
         """Return the expected log predictive density by WAIC (Watanabe 2010). Higher is better."""
