@@ -17,9 +17,13 @@ _MODULES = {
     "model.logpdf": ["logpdf"],
     "errors": ["BayesmixError", "ConvergenceWarning", "FallbackWarning", "FitError", "InputError"],
     "mixture": ["Mixture"],
+    "fitting.auto_fit": ["AutoFit"],
     "fitting.from_pymc": ["from_pymc"],
     "results.pymc_fit": ["PyMCFit"],
-    "schema.laws": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"],
+    "schema.laws": [
+        *("Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"),
+        *("PooledWishart", "DiscreteUniform", "Geometric", "Poisson"),
+    ],
     "model.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
     "selection.likelihood_ratio": ["likelihood_ratio_test"],
@@ -31,7 +35,8 @@ _MODULES = {
     "io.load": ["load"],
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],
-    "selection.select": ["Selection", "select"],
+    "selection.select": ["select"],
+    "selection.selection": ["Selection"],
 }
 _SUBMODULES = ["datasets", "distributions", "metrics", "risk", "sklearn"]
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

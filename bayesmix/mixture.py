@@ -11,6 +11,7 @@ from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
 from bayesmix.fitting.methods import check_suits, maximum_likelihood, method_options, refine
+from bayesmix.fitting.unknown_count import check_suits_auto, fit_unknown_count
 from bayesmix.inference.runtime import Runtime
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
@@ -33,7 +34,7 @@ class Mixture(Statement):
         The law of a component, such as ``"normal"``, ``"t"``, ``"skew_t"`` or ``"gh"``. The manual's page
         on families has them all.
     n_components
-        The number of components, K.
+        The number of components, K, or ``"auto"`` to sample it with everything else.
     covariance
         The structure of `scale`: a name such as ``"VVV"`` (free), ``"EEE"`` (tied) or ``"FFHF"``, or a
         `Factor`, `CommonFactor`, `Subspace` or `Cholesky`.
@@ -110,6 +111,7 @@ class Mixture(Statement):
         -------
         Fit
             It has `labels` (n,), `membership` (n, K), `params`, `diagnostics` and, with draws, `idata`.
+            Where K is unknown it is an `AutoFit`, which also has `n_components_posterior` and `given`.
 
         Warns
         -----
@@ -119,6 +121,8 @@ class Mixture(Statement):
         settings = method_options(method, options)
         runtime = Runtime.of(seed, cores, progress)
         check_suits(X, method, settings)
+        if self.is_auto:
+            check_suits_auto(method, settings)
 
         @interruptible
         def work() -> Fit:
@@ -128,6 +132,8 @@ class Mixture(Statement):
             if options.get("latent"):
                 _check_latent_size(_latent(problem))
             with parallel.using(runtime.cores):
+                if self.is_auto:
+                    return fit_unknown_count(self, problem, settings, runtime)
                 start = maximum_likelihood(self, problem, settings, runtime)
                 return refine(start, method, settings, runtime, fallback)
 
@@ -156,6 +162,10 @@ class Mixture(Statement):
         return declare_parameters(self._in_memory(X))
 
     def _in_memory(self, X: Any, **marks: Any) -> Problem:
+        if self.is_auto:
+            raise InputError(
+                "A PyMC model has a fixed size. Use model.given(k), for a number k of components."
+            )
         if is_dask(X):
             raise InputError("A PyMC model holds its rows in memory, so it cannot take a Dask collection.")
         if isinstance(self.covariance, Subspace) and self.covariance.undecided:

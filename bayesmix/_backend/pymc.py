@@ -17,6 +17,7 @@ from bayesmix._utils.arrays import Symbolic
 
 register_log_density = _logprob.register
 register_support_point = _support_point.register
+register_transform = _default_transform.register
 
 
 def variable_inputs(rng: Any, size: Any, parameters: tuple[Symbolic, ...]) -> list[Symbolic]:

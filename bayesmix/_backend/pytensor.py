@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytensor
-from pytensor.graph import rewrite_graph
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.graph.traversal import applys_between
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from pytensor.scalar.math import Psi
 
 from bayesmix._utils.arrays import Symbolic
 
@@ -28,6 +31,17 @@ def before_gradient(graph: Symbolic, checked: bool) -> Symbolic:
     """
     checks = "local_check_parameter_to_ninf_switch" if checked else "local_remove_check_parameter"
     return rewrite_graph(graph, include=["canonicalize", "stabilize", checks], clone=True)
+
+
+def with_positive_digammas(graphs: list[Symbolic]) -> list[Symbolic]:
+    """Give the digamma function 1 in place of any number that is not positive.
+
+    For those, PyTensor calls back into Python, which code from our cache cannot do.
+    """
+    nodes = applys_between([], graphs)
+    calls = [node for node in nodes if isinstance(getattr(node.op, "scalar_op", None), Psi)]
+    guarded = {call.out: pt.psi(pt.switch(call.inputs[0] > 0, call.inputs[0], 1)) for call in calls}
+    return list(graph_replace(graphs, guarded, strict=False))
 
 
 def jitted(inputs: Sequence[Symbolic], outputs: Sequence[Symbolic]) -> Callable[..., tuple[Any, ...]]:

@@ -75,6 +75,13 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="write the labels here, as CSV, TSV, Parquet or xlsx")
 
 
+def _count(text: str) -> int | str:
+    try:
+        return text if text == "auto" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number or auto") from None
+
+
 def _numbers(text: str) -> list[int]:
     try:
         ranges = [[int(end) for end in part.split("-")] for part in text.split(",")]
@@ -94,7 +101,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_table_arguments(fit)
     add = fit.add_argument
     add("--family", default="skew_t", help="the components' family (default: skew_t)")
-    add("-k", "--components", type=int, default=2, metavar="K", help="how many components (default: 2)")
+    add(
+        "-k",
+        "--components",
+        type=_count,
+        default=2,
+        metavar="K",
+        help="how many components, or auto (default: 2)",
+    )
     add("--covariance", default="VVV", help="a structure, such as EEE, FFHF or factor:UUU:2 (default: VVV)")
 
     select = commands.add_parser("select", help="choose the family and the number of components")
@@ -106,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="the families to try (default: normal t skew_normal skew_t)",
     )
-    add("-k", "--components", nargs="+", type=_numbers, metavar="K", help="such as 2 3 or 1-4 (default: 1-6)")
+    add("-k", "--components", nargs="+", type=_numbers, metavar="K", help="such as 2 3 or 1-4 (default: 1-9)")
     add(
         "--covariances",
         nargs="+",

@@ -21,8 +21,8 @@ from bayesmix.io.read import read_cells, split
 from bayesmix.io.write import check_format, write_labels
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
-from bayesmix.selection.select import Selection
 from bayesmix.selection.select import select as select_model
+from bayesmix.selection.selection import Selection
 
 PICTURES = ".png", ".pdf", ".svg"
 

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Params, take
+from bayesmix._utils.arrays import Params, at_most, take
 from bayesmix.data.checks import check_no_wild_rows
 from bayesmix.data.convert import is_dask
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.advi import approximate_modes
 from bayesmix.inference.em.rivals import find_rival
+from bayesmix.inference.em.screening import screening_fit
 from bayesmix.inference.em.search import Maximum, maximise
 from bayesmix.inference.em.starts import relaxed
+from bayesmix.inference.jump.draws import Jumps
+from bayesmix.inference.jump.sampler import KEPT
 from bayesmix.inference.mcmc.latent import sample_with_latents
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.modes.from_em import find_peaks
@@ -24,7 +27,7 @@ from bayesmix.inference.runtime import Runtime
 from bayesmix.model import point_masses
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
-from bayesmix.posterior.diagnostics import OptimiserDiagnostics
+from bayesmix.posterior.diagnostics import JumpDiagnostics, OptimiserDiagnostics
 from bayesmix.posterior.modes import Mode, probabilities
 from bayesmix.results.estimate import Estimate
 from bayesmix.results.fit import Fit
@@ -34,6 +37,8 @@ from bayesmix.results.posterior import MixturePosterior
 from bayesmix.schema.scales import reported, scale_of
 from bayesmix.structures.settings import Subspace
 from bayesmix.structures.subspace import best_ranks
+
+CLIMBS = 4  # draws that EM starts from, where it has not searched
 
 
 class Start(NamedTuple):
@@ -46,6 +51,12 @@ class Start(NamedTuple):
 def check_suits(X: Any, method: str, options: Any) -> None:
     if is_dask(X) and (method == "nuts" or getattr(options, "trim", None)):
         raise InputError("A Dask collection takes method='em', 'map' or 'advi', and no trim.")
+
+
+def check_tails(problem: Problem) -> None:
+    """Refuse wild rows, unless the model has a place for them."""
+    if not (problem.family.heavy_tailed or problem.gate.n_outside):
+        check_no_wild_rows(problem.table, problem.family.name)
 
 
 def _with_dimensions(
@@ -70,8 +81,8 @@ def maximum_likelihood(
     """Fit a problem by EM. `hints` are further starts, such as the fits of another structure."""
     options.check_size(problem.space.prior_layout.size)
     options = EMOptions(**asdict(options)) if isinstance(options, MAPOptions) else EMOptions()
-    if not (problem.family.heavy_tailed or problem.gate.n_outside or options.trim):
-        check_no_wild_rows(problem.table, problem.family.name)
+    if not options.trim:
+        check_tails(problem)
     if isinstance(model.covariance, Subspace) and model.covariance.undecided:
         model, hints = _with_dimensions(model, problem.table, options, runtime)
         problem = model.checked(problem.table)
@@ -111,7 +122,7 @@ def _map(start: Start, options: MAPOptions, runtime: Runtime) -> Fit:
     )
 
 
-def _estimate(target: MixtureDensity, mode: Mode, probability: float, rng: np.random.Generator) -> Estimate:
+def estimate_of(target: MixtureDensity, mode: Mode, probability: float, rng: np.random.Generator) -> Estimate:
     """Take a mode's draws out of the sampler's coordinates and its chart."""
     table = target.problem.table
     positions = mode.positions.reshape(-1, target.size)
@@ -127,8 +138,24 @@ def _estimate(target: MixtureDensity, mode: Mode, probability: float, rng: np.ra
 def _with_draws(
     start: Start, method: str, target: MixtureDensity, modes: list[Mode], rng: np.random.Generator
 ) -> Fit:
-    estimates = tuple(_estimate(target, mode, share, rng) for mode, share in zip(modes, probabilities(modes)))
+    estimates = tuple(
+        estimate_of(target, mode, share, rng) for mode, share in zip(modes, probabilities(modes))
+    )
     return replace(start.fit, method=method, estimates=estimates, rival=None)
+
+
+def fit_from_jumps(
+    model: Statement, problem: Problem, jumps: Jumps, options: NUTSOptions, runtime: Runtime
+) -> Fit:
+    """Make a fit of the draws that have the problem's number of components. EM climbs from a few of them."""
+    target = MixtureDensity(problem)
+    mode = jumps.draws[problem.n_components].mode(target, options.chains, options.draws or KEPT)
+    assert isinstance(mode.diagnostics, JumpDiagnostics)
+    mode = mode._replace(diagnostics=jumps.judged(mode.diagnostics))
+    estimate = estimate_of(target, mode, 1.0, runtime.rng)
+    climbed = screening_fit(problem, runtime.rng, EMOptions(), at_most(estimate.draws, CLIMBS))
+    maximum = MaximumLikelihood.at(problem, take(climbed.candidates, slice(1)), 0, climbed.degenerate)
+    return Fit(estimates=(estimate,), method="nuts", model=model, problem=problem, maximum=maximum)
 
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:

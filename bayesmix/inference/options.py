@@ -71,6 +71,11 @@ class NUTSOptions:
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
 
+    @property
+    def suit_jumps(self) -> bool:
+        """Whether reversible-jump chains can honour them."""
+        return not self.latent and self.target_accept is None
+
     def check_size(self, size: int) -> None:
         _check_stored(
             self.chains * ((self.draws or 1000) + (self.tune or 0)), "chains times (draws + tune)", size

@@ -14,6 +14,7 @@ from bayesmix._utils.arrays import Params
 from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.table import Heap, Table
 from bayesmix.errors import InputError
+from bayesmix.fitting.auto_fit import AutoFit
 from bayesmix.inference.em.rivals import Rival
 from bayesmix.mixture import Mixture
 from bayesmix.model.priors import Priors
@@ -28,13 +29,15 @@ from bayesmix.results.writing import FORMAT, GROUP, TABLE_ARRAYS, digest
 from bayesmix.schema.laws import Law
 
 
-def _one_of(base: Any, name: str, arguments: dict[str, Any]) -> Any:
-    return {kind.__name__: kind for kind in base.__subclasses__()}[name](**arguments)
+def _kinds(base: Any) -> dict[str, Any]:
+    """List all that descend from a class, by name."""
+    found = {kind.__name__: kind for kind in base.__subclasses__()}
+    return found | {name: each for kind in found.values() for name, each in _kinds(kind).items()}
 
 
 def _law(kind: str, saved: dict[str, Any]) -> Law:
     given = {name: _law(*value["law"]) if isinstance(value, dict) else value for name, value in saved.items()}
-    return cast(Law, _one_of(Law, kind, given))
+    return cast(Law, _kinds(Law)[kind](**given))
 
 
 def _priors(saved: dict[str, Any]) -> Priors:
@@ -93,7 +96,10 @@ def _restored(arrays: Params, version: int) -> Fit:
     problem = model.problem(Table(**given, form=names["form"]))
     # The priors and the guard that were used, and not today's defaults.
     problem = replace(
-        problem, family=problem.family.with_guard(saved["guard"]), given_priors=_priors(saved["priors"])
+        problem,
+        family=problem.family.with_guard(saved["guard"]),
+        n_components=len(arrays["mode_0.params.weight"]),
+        given_priors=_priors(saved["priors"]),
     )
 
     def mode(number: int, own: dict[str, Any]) -> Estimate:
@@ -109,10 +115,10 @@ def _restored(arrays: Params, version: int) -> Fit:
             posterior = MixturePosterior(groups["values"], groups["statistics"], mass, problem=sampled)
         if "laplace" in groups and mass:
             laplace = Laplace(groups["laplace"], mass)
-        diagnostics = _one_of(Diagnostics, kind, figures | {"elsewhere": ()})
+        diagnostics = _kinds(Diagnostics)[kind](**figures | {"elsewhere": ()})
         return Estimate(groups["params"], diagnostics, posterior, laplace, own["probability"])
 
-    return Fit(
+    fit = Fit(
         estimates=tuple(mode(number, own) for number, own in enumerate(saved["modes"])),
         method=saved["method"],
         fallback=saved["fallback"],
@@ -122,6 +128,7 @@ def _restored(arrays: Params, version: int) -> Fit:
         maximum=MaximumLikelihood(**saved["maximum"]),
         rival=Rival(*saved["rival"]) if saved["rival"] else None,
     )
+    return AutoFit.restored(fit, arrays) if model.is_auto else fit
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -8,10 +8,14 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.errors import InputError
+from bayesmix.model.hierarchy import hierarchy
 from bayesmix.model.priors import Priors, default_laws, prior_name
 from bayesmix.model.space import Space
-from bayesmix.schema.laws import LKJ, Law
+from bayesmix.schema.laws import LKJ, Law, PooledWishart
 from bayesmix.schema.variables import Layout, Variable
+
+SPREAD = Variable("spread", ("component",), "matrix")
+OF_SPREAD = "variance", "correlation"
 
 
 class Link(NamedTuple):
@@ -47,15 +51,18 @@ def _hyperpriors(variable: Variable, law: Law) -> dict[Variable, Law]:
     found: dict[Variable, Law] = {}
     for name, given in law.parameters.items():
         if isinstance(given, Law):
-            dims = ("feature",) if _by_feature(variable) else ()
+            dims = ("feature",) if _by_feature(variable) and variable.name != "slant" else ()
             hyper = Variable(f"{prior_name(variable)}_{name}", dims, given.support)
             found |= _hyperpriors(hyper, given) | {hyper: given}
     return found
 
 
 def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
+    pooled = isinstance(law, PooledWishart)
+    if pooled and variable.name == "vine":  # it is declared with the variances
+        return Declaration(variable, "PooledWishart", {}, {})
     shape = layout.shape(variable)
-    prior = prior_name(variable)
+    prior = SPREAD.name if pooled else prior_name(variable)
     links = {
         name: Link(f"{prior}_{name}") for name, given in law.parameters.items() if isinstance(given, Law)
     }
@@ -88,14 +95,20 @@ class JointPrior:
     space: Space
     given: Priors
 
+    def _prior_name(self, variable: Variable) -> str:
+        """Free matrices have one law together, unless the user gave one to a part of them."""
+        name = prior_name(variable)
+        pooled = self.space.structure.free and not any(part in self.given.laws for part in OF_SPREAD)
+        return SPREAD.name if pooled and name in OF_SPREAD else name
+
     @cached_property
     def priors(self) -> Priors:
         """One law for each of the model's priors: the user's, or else the default."""
         space = self.space
         laws = default_laws(space.table.origin, space.table.unit)
         laws |= space.structure.default_laws(space.extent) | space.family.default_laws(space.table.p)
-        laws |= self.given.laws
-        names = map(prior_name, space.prior_layout.variables)
+        laws |= hierarchy(space, laws) | self.given.laws
+        names = map(self._prior_name, space.prior_layout.variables)
         return Priors(**{name: laws[name] for name in names if name in laws})
 
     @property
@@ -107,13 +120,15 @@ class JointPrior:
     def _laws(self) -> dict[Variable, Law]:
         laws = self.priors.laws
         variables = self.space.prior_layout.variables
-        return {variable: laws[name] for variable in variables if (name := prior_name(variable)) in laws}
+        return {
+            variable: laws[name] for variable in variables if (name := self._prior_name(variable)) in laws
+        }
 
     @cached_property
     def hyperpriors(self) -> dict[Variable, Law]:
         found: dict[Variable, Law] = {}
         for variable, law in self._laws.items():
-            found |= _hyperpriors(variable, law)
+            found |= _hyperpriors(SPREAD if isinstance(law, PooledWishart) else variable, law)
         return found
 
     @cached_property
@@ -151,9 +166,24 @@ class JointPrior:
             each.name: np.full((count, *shape(each)), law.typical) for each, law in self.hyperpriors.items()
         }
 
+    def bounds(self, layout: Layout) -> tuple[Array, Array]:
+        """Return the lowest and the highest free coordinates that a search for peaks may try.
+
+        A hierarchy's density is highest where all components are alike, however little mass is there. So the
+        search may loosen it from its typical strength, and may not tighten it.
+        """
+        typical = {each.name: law.typical for each, law in self.hyperpriors.items()}
+        low, high = (
+            {name: np.log(typical[name])} if name in typical else {}
+            for name in ("slant_sigma", "spread_strength")
+        )
+        return layout.filled(-np.inf, low), layout.filled(np.inf, high)
+
     def check(self) -> None:
         """Refuse a prior of the wrong length, or of something that the model does not have."""
-        used = [prior_name(variable) for variable in self._laws]
+        used = list(self.priors.laws)
+        if self.given.n_components:
+            raise InputError("A prior on n_components needs n_components='auto'.")
         if unused := [name for name in self.given.laws if name not in used]:
             raise InputError(
                 f"This model has no {' or '.join(unused)} to put a prior on; it has {', '.join(used)}."

@@ -5,14 +5,30 @@ from typing import Any
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
-from bayesmix.schema.laws import LKJ, Beta, Dirichlet, Gamma, InverseGamma, Law, LogNormal, Normal, StudentT
+from bayesmix.schema.laws import (
+    LKJ,
+    Beta,
+    Dirichlet,
+    DiscreteUniform,
+    Gamma,
+    Geometric,
+    InverseGamma,
+    Law,
+    LogNormal,
+    Normal,
+    Poisson,
+    PooledWishart,
+    StudentT,
+)
 from bayesmix.schema.variables import Variable
 
 REAL = (Normal, StudentT)
 POSITIVE = (LogNormal, Gamma, InverseGamma)
 ALLOWED: dict[str, tuple[type[Law], ...]] = {
+    "n_components": (DiscreteUniform, Geometric, Poisson),
     "weight": (Dirichlet,),
     "centre": REAL,
+    "spread": (PooledWishart,),
     "variance": POSITIVE,
     "correlation": (LKJ,),
     "proportion": (Dirichlet,),
@@ -33,17 +49,21 @@ def allowed_laws() -> dict[str, tuple[type[Law], ...]]:
 
 
 class Priors:
-    """Priors to use in place of the defaults. Each holds for every component, independently.
+    """Priors to use in place of the defaults. Each holds for every component.
 
     A law's parameter may itself be a law. It is then one unknown that the components share, with one value
     for each column if the prior has one.
 
     Parameters
     ----------
+    n_components
+        The number of components, where that is ``"auto"``.
     weight
         The mixture weights.
     centre
         Each coordinate of a component's centre, in the data's units.
+    spread
+        The components' free matrices together, unless `variance` or `correlation` is given.
     variance
         Each diagonal entry of a component's spread, in the data's units squared: for the normal
         family, its variances. Under a constrained structure, each diagonal entry of `scale`.
@@ -77,7 +97,12 @@ class Priors:
                 raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
             if law is not None and name in ("loading", "score") and law.parameters["mu"] != 0:
                 raise InputError(f"The prior of {name} must have mu=0, because the factors can be rotated.")
+        if laws.get("spread") and (laws.get("variance") or laws.get("correlation")):
+            raise InputError("Give a prior for spread, or for its variance and correlation, but not both.")
         vars(self)["_laws"] = {name: law for name in allowed if (law := laws.get(name)) is not None}
+
+    def without(self, name: str) -> "Priors":
+        return Priors(**{other: law for other, law in self.laws.items() if other != name})
 
     @property
     def laws(self) -> dict[str, Law]:

@@ -1,7 +1,7 @@
 """A model as the user states it: plain data, checked once."""
 
-from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -22,13 +22,16 @@ from bayesmix.structures import Covariance, find_structure, plain_covariance
 from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
 
 MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
+TYPICAL_COUNT = (
+    2  # stands for an unknown K in the checks and in the guard, which must be the same for every K
+)
 FLAGS = "noise", "equal_weights", "tied_shape"
 
 
 @dataclass(frozen=True, repr=False)
 class Statement:
     family: str = "skew_t"
-    n_components: int = 2
+    n_components: int | Literal["auto"] = 2
     _: KW_ONLY
     covariance: Covariance = "VVV"
     equal_weights: bool = False
@@ -41,16 +44,19 @@ class Statement:
 
     def __post_init__(self) -> None:
         find_family(self.family)
-        for name in "n_components", "n_subcomponents":
-            check_integer(name, getattr(self, name), 1)
-        if (components := self.n_components * self.n_subcomponents) > MAX_COMPONENTS:
-            raise InputError(f"n_components must be at most {MAX_COMPONENTS} in all, not {components}.")
+        if isinstance(self.n_components, str) and self.n_components != "auto":
+            raise InputError(f"n_components must be a whole number or 'auto', not {self.n_components!r}.")
+        if not self.is_auto:
+            check_integer("n_components", self.n_components, 1)
+        check_integer("n_subcomponents", self.n_subcomponents, 1)
+        if self._count > MAX_COMPONENTS:
+            raise InputError(f"n_components must be at most {MAX_COMPONENTS} in all, not {self._count}.")
         for name in FLAGS:
             check_flag(name, getattr(self, name))
         if not isinstance(self.priors, Priors):
             raise InputError(f"priors must be a bayesmix.Priors, not {self.priors!r}.")
         plain: dict[str, Any] = {
-            "n_components": int,
+            "n_components": str if self.is_auto else int,
             "n_subcomponents": int,
             "covariance": plain_covariance,
             **dict.fromkeys(FLAGS, bool),
@@ -59,6 +65,34 @@ class Statement:
         }
         for name, convert in plain.items():
             object.__setattr__(self, name, convert(getattr(self, name)))
+        if self.is_auto and not self.can_jump:
+            raise InputError(
+                "n_components='auto' needs covariance='VVV', without equal_weights, tied_shape or "
+                "n_subcomponents. Its priors tie the components as far as the data allow; to compare "
+                "constraints, use select."
+            )
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether the number of components is unknown."""
+        return isinstance(self.n_components, str)
+
+    @property
+    def can_jump(self) -> bool:
+        """Whether a component can come or go with no change to the others, as reversible jumps need."""
+        constrained = self.equal_weights or self.tied_shape or self.n_subcomponents > 1
+        return find_structure(self.covariance) == find_structure("VVV") and not (
+            constrained or self.covariance in WITH_EQUAL_WEIGHTS
+        )
+
+    @property
+    def _count(self) -> int:
+        """The number of components in all."""
+        return TYPICAL_COUNT if self.is_auto else int(self.n_components) * self.n_subcomponents
+
+    def given(self, n_components: int) -> Self:
+        """Return the same model with a known number of components."""
+        return replace(self, n_components=n_components, priors=self.priors.without("n_components"))
 
     def __repr__(self) -> str:
         stated = [
@@ -77,7 +111,7 @@ class Statement:
             name: getattr(self, name) for name in ("limits", "resolution", "noise")
         }
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
-        count = self.n_components * self.n_subcomponents
+        count = "an unknown number of" if self.is_auto else self._count
         title = f"Mixture of {count} {self.family} ({self.constraints}), not fitted"
         note = f"The {'other ' * bool(priors)}priors are the defaults, which are scaled to the data."
         return display.card(title, pd.DataFrame({"": settings | priors}), [note])
@@ -92,7 +126,7 @@ class Statement:
 
     def problem(self, table: Table) -> Problem:
         """Join the model to a table whose limits and resolution are settled."""
-        components = self.n_components * self.n_subcomponents
+        components = self._count
         gate = GateWithNoise if self.noise else Gate
         return Problem(
             find_family(self.family).for_rows(table.size / components, table.p),
@@ -101,7 +135,7 @@ class Statement:
             table,
             gate(self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS, self.n_subcomponents),
             self.tied_shape,
-            given_priors=self.priors,
+            given_priors=self.priors.without("n_components") if self.is_auto else self.priors,
         )
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
@@ -130,7 +164,7 @@ class Statement:
         problem.family.check_rows(table.rows)
         if components > len(table.fitted):
             raise InputError(f"There are more components ({components}) than rows ({len(table.fitted)}).")
-        if self.n_components < len(table.classes):
+        if not self.is_auto and problem.n_clusters < len(table.classes):
             raise InputError(
                 f"The labels have {len(table.classes)} classes, so n_components must be at least that."
             )

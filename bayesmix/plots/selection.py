@@ -9,7 +9,7 @@ from bayesmix.errors import InputError
 from bayesmix.plots import canvas
 from bayesmix.results.palette import colour
 from bayesmix.selection.compare import CRITERIA, FROM_EM, check_criterion
-from bayesmix.selection.select import Selection
+from bayesmix.selection.selection import Selection
 
 MAX_LINES = 12
 MARKERS = "osD^v<>PXhp*"
@@ -29,6 +29,9 @@ def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
             "linewidth": 1.2,
         }
         keys.append((ax.plot(own["n_components"], own[column], **style)[0], kind))
+        if column == "log_evidence":
+            reach = 2 * own["evidence_error"]
+            ax.vlines(own["n_components"], own[column] - reach, own[column] + reach, colour(number))
     best = table[column].idxmin() if column in FROM_EM else table[column].idxmax()
     ax.plot(*table.loc[best, ["n_components", column]], "o", color="#222222", markersize=13, fillstyle="none")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -40,16 +43,15 @@ def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
 def plot_selection(selection: Selection, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw a line for each of the best twelve kinds of model, with a ring on the best.
 
-    Models that were screened out have only EM's criteria. So if there are any, the default is BIC and not the
-    selection's own criterion.
+    By default it shows the criterion that chose, for the models that have it, with bars of two errors.
     """
     if not isinstance(selection, Selection):
         raise InputError(f"plot_selection takes the result of select, not {type(selection).__name__}.")
-    table = selection.table
-    column = table.columns[2] if "screened out" not in set(table["status"]) else "bic"
+    column = selection.ranks.columns[2]
     if criterion is not None:
         check_criterion(criterion)
         column = CRITERIA[criterion]
+    table = selection.ranks if column in selection.ranks else selection.table
     if column not in table:
         raise InputError(f"This selection has no {criterion}.")
     usable = table[

@@ -1,6 +1,7 @@
 """Whether a fit can be trusted, with the figures behind the verdict."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -15,6 +16,9 @@ MIN_ESS = 400
 MINOR_LIMITS = 1.05, 100  # the older ones, which do for a mode that is only weighed and averaged over
 MAX_DIVERGING = 0.001  # a region that so few draws reach cannot move a 90% interval
 MAX_PARETO_K = 0.7
+# Chains agree on the number of components if these hold, which is the precision of an ESS of 100.
+MAX_COUNT_R_HAT = 1.05
+MAX_COUNT_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -89,13 +93,16 @@ class SamplerDiagnostics(Diagnostics):
         return self.r_hat <= self.limits[0] and self.ess_bulk >= self.limits[1]
 
     @property
-    def problems(self) -> tuple[str, ...]:
-        found = []
+    def _mixing_problems(self) -> Iterator[str]:
         most_r_hat, least_ess = self.limits
         if not self.r_hat <= most_r_hat:
-            found.append(f"R-hat of {self.worst} is not at most {most_r_hat}.")
+            yield f"R-hat of {self.worst} is not at most {most_r_hat}."
         if not self.ess_bulk >= least_ess:
-            found.append(f"Bulk ESS is not at least {least_ess}.")
+            yield f"Bulk ESS is not at least {least_ess}."
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        found = list(self._mixing_problems)
         if found:
             found.append("Try more draws, or fewer components if some are nearly empty or overlap.")
         if self.divergences > MAX_DIVERGING * self.chains * self.draws:
@@ -111,6 +118,37 @@ class SamplerDiagnostics(Diagnostics):
             f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:.0f}, tail ESS {self.ess_tail:.0f}, "
             f"{self.divergences} of {self.chains} x {self.draws} draws diverged"
         )
+
+
+@dataclass(frozen=True)
+class JumpDiagnostics(SamplerDiagnostics):
+    """Those of reversible-jump chains. Where K is unknown, the first figures are of its likeliest value."""
+
+    count_r_hat: float | None = None  # of the number of components
+    count_error: float | None = None  # the largest Monte Carlo error of any number's probability
+
+    @property
+    def limits(self) -> tuple[float, int]:
+        """One number of components has only a part of the draws, as a minor mode has."""
+        return super().limits if self.count_error is None else MINOR_LIMITS
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Divergences are no fault here: the step is drawn afresh each time, and is now and then short."""
+        found = list(self._mixing_problems)
+        if self.count_r_hat is not None and not self.count_r_hat <= MAX_COUNT_R_HAT:
+            found.insert(0, "The chains disagree on the number of components.")
+        elif self.count_error is not None and not self.count_error <= MAX_COUNT_ERROR:
+            found.insert(0, f"The error of K's probabilities is above {MAX_COUNT_ERROR}.")
+        return (*found, "Try more draws.") if found else ()
+
+    @property
+    def figures(self) -> str:
+        own = f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:.0f}, tail ESS {self.ess_tail:.0f}"
+        if self.count_error is None:
+            return f"{own}, in {self.chains} x {self.draws} draws"
+        of_count = f"R-hat of K {self.count_r_hat:.3f}, its probabilities +- {self.count_error:.3f}"
+        return f"{of_count}; for this clustering, {own}"
 
 
 @dataclass(frozen=True)

@@ -93,15 +93,20 @@ def _half_bridge(
     return LogIntegral(estimate, math.sqrt(variance), bool(overlap >= MIN_OVERLAP))
 
 
+def draws_needed(size: int) -> int:
+    """Count the draws that bridge sampling needs in so many coordinates."""
+    return max(MIN_DRAWS, MIN_DRAWS_EACH * size)
+
+
 def enough_to_bridge(target: LogDensity, chains: Array) -> bool:
-    return chains.shape[0] * chains.shape[1] >= max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
+    return chains.shape[0] * chains.shape[1] >= draws_needed(target.size)
 
 
 @np.errstate(all="ignore")
 def bridge(target: LogDensity, region: Region, chains: Array, rng: np.random.Generator) -> LogIntegral:
     """Integrate from draws (chains, draws, size) in the region. Each half fits the proposal for the other."""
     if not enough_to_bridge(target, chains):
-        needed = max(MIN_DRAWS, MIN_DRAWS_EACH * target.size)
+        needed = draws_needed(target.size)
         raise FitError(f"The evidence of this model needs at least {needed} draws. Fit it with more.")
     halves = np.array_split(chains, 2, axis=1)
     one, two = (

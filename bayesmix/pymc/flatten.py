@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from bayesmix._backend.pytensor import before_gradient, jitted
+from bayesmix._backend.pytensor import before_gradient, jitted, with_positive_digammas
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.kernels.log_density import over_pointers
 from bayesmix.model.inputs import fixed_inputs, model_inputs
@@ -65,7 +65,8 @@ def _over_pointers(model: pm.Model, value: Symbolic, data_names: list[str]) -> C
     # The transforms keep every value in its support, and the priors' parameters are checked already.
     value = before_gradient(graph_replace(value, data | lengths, strict=False), checked=False)
     inputs = [*model.value_vars, *data.values()]
-    graph = jitted(inputs, [value, *pt.grad(value, model.value_vars, disconnected_inputs="ignore")])
+    gradient = pt.grad(value, model.value_vars, disconnected_inputs="ignore")
+    graph = jitted(inputs, with_positive_digammas([value, *gradient]))
     return over_pointers(graph, [variable.ndim for variable in inputs], len(model.value_vars))
 
 

@@ -16,6 +16,7 @@ from bayesmix.pymc.draws import dense_scale
 from bayesmix.pymc.latent import declare_hierarchy
 from bayesmix.pymc.observed import EXTRAS, mixture_distribution
 from bayesmix.pymc.ops import PYTENSOR, Kernel, in_double_precision
+from bayesmix.pymc.spreads import declare_spreads
 from bayesmix.schema.parameters import dims_of
 from bayesmix.schema.scales import LowRank
 
@@ -43,15 +44,17 @@ class Standardised(Transform):
         return pt.log(sigma) + pt.zeros_like(value)
 
 
-def _declare_variable(problem: Problem, declaration: Declaration, known: dict[str, Symbolic]) -> Symbolic:
-    """Declare it from the data and the variables that are `known`. A tied one is repeated by component."""
+def _declare(problem: Problem, declaration: Declaration, known: dict[str, Symbolic]) -> dict[str, Symbolic]:
+    """Declare a variable from the data and variables that are `known`. A tied one is repeated."""
     name, dims, _, tied = declaration.variable
     given = {key: known[declaration.data_name(key)] for key in declaration.numbers}
     given |= {key: link.value(given[key], known[link.source]) for key, link in declaration.links.items()}
+    if declaration.kind == "PooledWishart":
+        return declare_spreads(**given) if given else {}
     if name in problem.prior.standardised and not declaration.links:
         given["transform"] = Standardised()
     value = getattr(pm, declaration.kind)(name, **given, dims=dims or None)
-    return value + pt.shape_padright(0 * known["equal_weight"], len(dims)) if tied else value
+    return {name: value + pt.shape_padright(0 * known["equal_weight"], len(dims)) if tied else value}
 
 
 @in_double_precision
@@ -65,8 +68,8 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
         name: pm.Data(name, value, dims=dims or None) for name, (dims, value) in prior_inputs(problem).items()
     }
     values["weight"] = values["equal_weight"]
-    for name, declaration in problem.prior.declarations.items():
-        values[name] = _declare_variable(problem, declaration, values)
+    for declaration in problem.prior.declarations.values():
+        values |= _declare(problem, declaration, values)
     params = space.parameters(values, PYTENSOR)
     params["scale"] = dense_scale(params)
     for name, value in params.items():

@@ -18,6 +18,8 @@ from bayesmix.model import point_masses
 from bayesmix.model.centred import LONGEST_SLANT
 from bayesmix.model.priors import Priors
 from bayesmix.posterior import criteria, evidence
+from bayesmix.posterior.counts import in_use
+from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import pointwise, report
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
 from bayesmix.results.laplace import Laplace, standard_error
@@ -58,6 +60,11 @@ class Fit(Predictive):
     """
 
     @property
+    def averaged(self) -> "Fit":
+        """The fit whose draws predict new rows. It is this one, unless K is unknown."""
+        return self
+
+    @property
     def limits(self) -> dict[Any, tuple[float | None, float | None]]:
         """The limits at which cells were taken as censored, for the columns that have any."""
         pairs = zip(self.problem.table.columns, self.problem.table.ends.T.tolist())
@@ -71,7 +78,12 @@ class Fit(Predictive):
         """Write one netCDF file, for `bayesmix.load` or ArviZ. If this fails, an older file stays whole."""
         from bayesmix.results.writing import write
 
-        write(self, self.idata if self.posterior else None, Path(path))
+        write(self, self.idata if self.posterior else None, self._further_arrays, Path(path))
+
+    @property
+    def _further_arrays(self) -> Params:
+        """What a kind of fit has to save beside that which every fit has."""
+        return {}
 
     @property
     def priors(self) -> Priors | None:
@@ -197,6 +209,8 @@ class Fit(Predictive):
             take(self.params, None),
             LONGEST_SLANT if self.method == "em" else math.inf,
         )
+        if self.laplace:
+            values |= {each.name: self.laplace.values[each.name][:1] for each in problem.prior.hyperpriors}
         if self.posterior:
             drawn = {each.name: self.posterior.values[each.name] for each in problem.prior.hyperpriors}
             values |= {name: np.median(value, axis=0, keepdims=True) for name, value in drawn.items()}
@@ -217,24 +231,49 @@ class Fit(Predictive):
         return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, MOMENT_DRAWS), prob))
 
     @property
+    def _sizes(self) -> Array:
+        """Count each component's rows as the weights do: with their own weights, and without point masses."""
+        table = self.table
+        count = self.problem.n_components
+        frequency = table.rows.frequency * ~np.isnan(table.values).all(axis=1)
+        return np.bincount(self._of_fitted_rows[1].argmax(axis=1), frequency, count)[:count]
+
+    @property
+    def in_use(self) -> Array:
+        """Whether each component (K,) is the likeliest of ten rows, or of half an equal share of them."""
+        if self.table.distributed:
+            return in_use(np.median(self._own_draws["weight"], axis=0) * self.table.size)
+        return in_use(self._sizes)
+
+    @property
+    def _fitted_by(self) -> str:
+        return "reversible jumps" if isinstance(self.diagnostics, JumpDiagnostics) else self.method.upper()
+
+    @property
+    def _criteria_note(self) -> str:
+        error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
+        error += " (degenerate)" if self.maximum.degenerate else ""
+        return (
+            f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
+            f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better)."
+        )
+
+    @property
     def _description(self) -> display.Description:
         problem = self.problem
         table = self.problem.table
         draws = self._own_draws
         names = self.cluster_of
-        error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
-        error += " (degenerate)" if self.maximum.degenerate else ""
-        cells, note = report.clusters(problem, draws, names, self._of_fitted_rows[1], self._of_own_rows[1])
+        cells, note = report.clusters(problem, draws, names, self._sizes, self.in_use, self._of_own_rows[1])
         notes = (
             note,
             *report.data_notes(problem, draws, names, int((self._own_codes < 0).sum())).splitlines(),
             *self._rival_notes,
-            f"Maximum log-likelihood {self.log_likelihood:.2f}{error} with {self.n_parameters} parameters. "
-            f"BIC {self.bic:.1f}, AIC {self.aic:.1f}, ICL {self.icl:.1f} (lower is better).",
+            self._criteria_note,
         )
         title = (
             f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
-            f"{self.method.upper()} to {(table.distributed or table).n} rows and {table.p} columns"
+            f"{self._fitted_by} to {(table.distributed or table).n} rows and {table.p} columns"
         )
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         return display.Description(title, cells, list(notes), verdict)

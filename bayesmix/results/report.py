@@ -14,7 +14,6 @@ from bayesmix.schema.parameters import BY_FEATURE, dims_of
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
 MAX_PRINTED_COLUMNS = 8
-FEW_ROWS = 10  # a component with fewer, and with under half of an equal share, is nearly empty
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
@@ -90,14 +89,15 @@ def cell(draws: Array, precision: float) -> str:
 
 
 def clusters(
-    problem: Problem, draws: Params, names: Array, membership: Array, merged: Array
+    problem: Problem, draws: Params, names: Array, sizes: Array, used: Array, merged: Array
 ) -> tuple[pd.DataFrame, str]:
-    """Make a column for each component under its cluster's name, and a note. `merged` is by cluster."""
+    """Make a column for each component under its cluster's name, and a note.
+
+    `sizes` count each component's rows, and `used` tells which are not nearly empty. `merged` has the rows'
+    memberships of the clusters.
+    """
     table = problem.table
     family = problem.family
-    # The rows are counted as the weights count them: with their own weights, and without the point masses.
-    frequency = table.rows.frequency * ~np.isnan(table.values).all(axis=1)
-    sizes = np.bincount(membership.argmax(axis=1), frequency, problem.n_components)[: problem.n_components]
     shown = [str(name) for name in table.columns[:MAX_PRINTED_COLUMNS]]
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
@@ -119,10 +119,9 @@ def clusters(
         notes.append(f"summary() has the other {table.p - len(shown)} columns.")
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
-    expected = (frequency @ membership)[: len(sizes)]
-    expected = np.median(draws["weight"], axis=0) * table.size if table.distributed else expected
-    if (empty := np.flatnonzero(expected < min(FEW_ROWS, table.size / len(sizes) / 2))).size:
-        notes.append(f"Nearly empty: cluster {', '.join(map(str, names[empty]))}.")
+    if not used.all():
+        notes.append(f"Components in use: {used.sum()} of {len(used)}.")
+        notes.append(f"Nearly empty: cluster {', '.join(map(str, names[~used]))}.")
     return cells, " ".join(notes)
 
 

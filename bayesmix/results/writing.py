@@ -92,9 +92,10 @@ def _describe(mode: Estimate, arrays: Params, prefix: str) -> dict[str, Any]:
     }
 
 
-def write(fit: Predictive, idata: xr.DataTree | None, path: Path) -> None:
+def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Path) -> None:
     table = fit.problem.table
     arrays = {f"table.{name}": value for name in TABLE_ARRAYS if (value := getattr(table, name)) is not None}
+    arrays |= further
     model = {each.name: _setting(getattr(fit.model, each.name)) for each in fields(fit.model)}
     description = {
         "model": model | {"priors": _priors(fit.model.priors)},

@@ -139,6 +139,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
         raise InputError(f"Give a fit of the returns, not {type(fit).__name__}.")
     check_between("alpha", alpha, 0, 0.5)
     check_between("prob", prob, 0, 1)
+    fit = fit.averaged
     family = fit.problem.family
     table = fit.problem.table
     rng = generator(seed)

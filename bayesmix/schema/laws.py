@@ -1,5 +1,6 @@
-"""Probability laws as plain data. Each has the name and the parameters of a PyMC distribution."""
+"""Probability laws as plain data. Those that PyMC has bear its names and parameters."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 
-type Support = Literal["real", "positive", "unit", "simplex", "orthonormal"]
+type Support = Literal["real", "positive", "unit", "simplex", "orthonormal", "matrix", "count"]
 type Parameter = ArrayLike | Law
 
 
@@ -139,3 +140,84 @@ class Beta(Law):
     beta: Parameter
     support = "unit"
     _typical = staticmethod(lambda alpha, beta: alpha / (alpha + beta))
+
+
+@dataclass(frozen=True, repr=False)
+class PooledWishart(Law):
+    """Matrices that are inverse Wishart about one unknown matrix S, which they share.
+
+    Each has ``df = p - 1 + strength`` and the scale ``df S``, so S weighs about as much as `df` rows. S is
+    Wishart with ``p + 1`` degrees of freedom, and its mean is the diagonal matrix of `variance`.
+    """
+
+    strength: Parameter
+    variance: ArrayLike
+    support = "matrix"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.variance, Law) or isinstance(self.strength, tuple):
+            raise InputError("PooledWishart takes one number or a law as strength, and numbers as variance.")
+
+
+@dataclass(frozen=True, repr=False)
+class CountLaw(Law):
+    """A law of the number of components, which is taken to be at least 1."""
+
+    support = "count"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, given in self.parameters.items():
+            if not isinstance(given, float):
+                raise InputError(f"{type(self).__name__}'s {name} must be one number.")
+
+    def log_mass(self, counts: Array) -> Array:
+        """Return the log probability of each count, up to a constant."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class DiscreteUniform(CountLaw):
+    """Both ends are included."""
+
+    lower: float
+    upper: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lower % 1 or self.upper % 1 or self.lower > self.upper:
+            raise InputError(f"DiscreteUniform needs whole numbers with lower at most upper; it is {self}.")
+
+    def log_mass(self, counts: Array) -> Array:
+        return np.where((self.lower <= counts) & (counts <= self.upper), 0.0, -np.inf)
+
+
+@dataclass(frozen=True, repr=False)
+class Geometric(CountLaw):
+    """Each count from 1 is ``1 - p`` times as probable as the one before."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p >= 1:
+            raise InputError(f"Geometric's p must be below 1; it is {self.p:g}.")
+
+    def log_mass(self, counts: Array) -> Array:
+        return counts * math.log1p(-self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class Poisson(CountLaw):
+    """The Poisson law with mean `mu`, given that the count is not 0."""
+
+    mu: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mu <= 0:
+            raise InputError(f"Poisson's mu must be positive; it is {self.mu:g}.")
+
+    def log_mass(self, counts: Array) -> Array:
+        return counts * math.log(self.mu) - np.vectorize(math.lgamma)(counts + 1)

@@ -168,13 +168,9 @@ def _evidences(fits: Mapping[Any, Clustering]) -> list[Evidence]:
     return [_evidence(fit) if all_by_em or fit.method != "em" else unknown for fit in fits.values()]
 
 
-def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
-    """Do as `compare` does, for fits that are known to be comparable."""
+def other_criteria(fits: Mapping[Any, Clustering], criterion: str) -> tuple[pd.DataFrame, list[Elpd]]:
+    """Tabulate the criteria but for the evidence. Any predictive scores are also returned whole."""
     table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
-    evidences = _evidences(fits)
-    table["log_evidence"], table["evidence_error"] = np.array(
-        [(each.value, each.error) for each in evidences]
-    ).T
     scores: list[Elpd] = []
     if criterion in NEEDING_DRAWS or all(fit.has_pointwise for fit in fits.values()):
         scores = [fit.loo() if criterion == "loo" else fit.waic() for fit in fits.values()]
@@ -183,8 +179,20 @@ def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
         table["stacking_weight"] = _stacking(
             np.array([score.pointwise for score in scores]), scores[0].frequency
         )
-    for name in (*FROM_EM, "log_likelihood", "n_parameters", "method"):
+    for name in (*FROM_EM, "log_likelihood", "n_parameters"):
         table[name] = [getattr(fit, name, math.nan) for fit in fits.values()]
+    return table, scores
+
+
+def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
+    """Do as `compare` does, for fits that are known to be comparable."""
+    table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
+    evidences = _evidences(fits)
+    table["log_evidence"], table["evidence_error"] = np.array(
+        [(each.value, each.error) for each in evidences]
+    ).T
+    others, scores = other_criteria(fits, criterion)
+    table = table.join(others).assign(method=[fit.method for fit in fits.values()])
     table["evidence_by"] = [each.method for each in evidences]
     table["converged"] = [fit.diagnostics.ok and not fit.fallback for fit in fits.values()]
 

@@ -46,14 +46,14 @@ class Tasks:
     table: Table
     entropy: int
 
-    def _runtime(self, name: str, stage: int) -> Runtime:
+    def runtime(self, name: str, stage: int) -> Runtime:
         """Each model's randomness depends on its name, and not on what else is in the grid."""
         return Runtime(np.random.default_rng([self.entropy, zlib.crc32(name.encode()), stage]), 1, False)
 
     def start(
         self, name: str, model: Mixture, options: Any, hints: Params | None, rough: bool = False
     ) -> Start | str:
-        runtime = self._runtime(name, 2 * rough)
+        runtime = self.runtime(name, 2 * rough)
         try:
             problem = model.problem(self.table)
             problem.degeneracy.check_enough_rows()
@@ -88,7 +88,7 @@ class Tasks:
 
     def refined(self, name: str, start: Start, method: str, options: Any) -> Outcomes[Fit]:
         try:
-            return {name: refine(start, method, options, self._runtime(name, 1), False)}
+            return {name: refine(start, method, options, self.runtime(name, 1), False)}
         except (FitError, InputError) as error:
             return {name: f"failed: {error}"}
 

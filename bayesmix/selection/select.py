@@ -3,15 +3,13 @@
 import itertools
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayesmix._utils import display, parallel
+from bayesmix._utils import parallel
 from bayesmix._utils.arguments import MAX_COMPONENTS
-from bayesmix._utils.arrays import Array, Seed, log_sum_exp
+from bayesmix._utils.arrays import Seed
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
@@ -20,91 +18,11 @@ from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
 from bayesmix.model.priors import Priors
-from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
 from bayesmix.selection.search import Search
+from bayesmix.selection.selection import SCREENED_OUT, Selection, described
+from bayesmix.selection.survey import can_survey, survey
 from bayesmix.structures import Covariance, members
-
-CLOSE = 0.75  # the best model's probability, below which the choice is called close
-MAX_DISPLAYED = 10
-SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "status"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Selection:
-    """The models of a grid, ranked.
-
-    Attributes
-    ----------
-    table
-        A row for each model, best first. Its `status` says which were screened out, and which failed.
-    fits
-        The fits, by the table's names. A model that was screened out has its EM fit.
-    """
-
-    table: pd.DataFrame
-    fits: dict[str, Fit]
-
-    @property
-    def best(self) -> Fit:
-        return self.fits[self.table.index[0]]
-
-    @property
-    def n_components_posterior(self) -> pd.Series:
-        """The probability of each K, among the models whose evidence was computed; NaN where none was."""
-        return self.table.groupby("n_components")["probability"].sum(min_count=1)
-
-    def score_samples(self, X: Any) -> Array:
-        """Return the log predictive density, averaged over the models by their probabilities."""
-        weights = self.table["probability"][self.table["probability"] > 1e-6]
-        terms = [
-            self.fits[name].score_samples(X) + np.log(weight / weights.sum())
-            for name, weight in weights.items()
-        ]
-        return log_sum_exp(np.array(terms))
-
-    @property
-    def verdict(self) -> str:
-        """The best model, and whatever makes that choice less than clear."""
-        table = self.table
-        criterion = self.table.columns[2]
-        best = table.iloc[0]
-        others = table.iloc[1:].dropna(subset="difference")
-        sentences = [f"Best: {best.name}."]
-        if len(sound := others[others["status"] != "degenerate"]):
-            rival = sound.iloc[0]
-            gap = rival["difference"]
-            error = np.nan_to_num(rival["difference_error"])
-            doubtful = criterion == "log_evidence" and best["probability"] < CLOSE
-            if doubtful or gap < max(2 * error, 2 if criterion in FROM_EM else 1):
-                spread = f" +- {error:.1f}" if error >= 0.05 else ""
-                sentences.append(f"The choice is close: {rival.name} is {gap:.1f}{spread} behind.")
-        if len(ahead := others[(others["status"] == "degenerate") & (others["difference"] < 0)]):
-            sentences.append(f"{ahead.index[0]} scores better only because it is degenerate.")
-        weighty = table[table["probability"] > 1 - CLOSE]
-        for name, row in weighty[weighty["method"] != "em"].iterrows():
-            if row["unreliable_because"] and criterion not in FROM_EM:
-                sentences.append(f"The {criterion} of {name} is not reliable: {row['unreliable_because']}.")
-        return " ".join(sentences)
-
-    @property
-    def _cells(self) -> pd.DataFrame:
-        shown = self.table[list(dict.fromkeys([self.table.columns[2], *SHOWN]))].rename_axis(
-            index=None, columns=None
-        )
-        return shown.map(
-            lambda cell: "" if pd.isna(cell) else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
-        )
-
-    def __repr__(self) -> str:
-        return f"{self.verdict}\nModels, {self.table.columns.name}:\n{self._cells.to_string()}"
-
-    def _repr_html_(self) -> str:
-        hidden = len(self.table) - MAX_DISPLAYED
-        diagnostics = self.best.diagnostics
-        notes = [f"The attribute table has {hidden} more."] if hidden > 0 else []
-        verdict = diagnostics.ok, self.verdict, str(diagnostics)
-        return display.card(f"Models, {self.table.columns.name}", self._cells[:MAX_DISPLAYED], notes, verdict)
 
 
 def _listed(name: str, given: Any) -> list[Any]:
@@ -138,9 +56,6 @@ def _result(search: Search, criterion: str) -> Selection:
     heading = table.columns.name
     table = pd.concat([table, screened])
     table = table.reindex([*table.index, *(name for name in search.grid if name not in fits)])
-    table.insert(0, "n_components", [search.grid[name].n_components for name in table.index])
-    table.insert(0, "family", [search.grid[name].family for name in table.index])
-    table["covariance"] = [str(search.grid[name].covariance) for name in table.index]
     table["status"] = [
         search.failures.get(name)
         or (
@@ -150,17 +65,17 @@ def _result(search: Search, criterion: str) -> Selection:
             if name in search.rough and name in ranked
             else "ranked"
             if name in ranked
-            else "screened out"
+            else SCREENED_OUT
         )
         for name in table.index
     ]
-    return Selection(table.rename_axis(index="model", columns=heading), fits)
+    return Selection(described(table, search.grid, heading), fits)
 
 
 def select(
     X: Any,
     families: Iterable[str] = ("normal", "t", "skew_normal", "skew_t"),
-    n_components: Iterable[int] = range(1, 7),
+    n_components: Iterable[int] = range(1, 10),
     *,
     covariances: Iterable[Covariance] | Covariance = ("VVV",),
     equal_weights: bool = False,
@@ -183,7 +98,10 @@ def select(
     cores: int | None = None,
     **options: Any,
 ) -> Selection:
-    """Fit a grid of models, and rank them.
+    """Rank a grid of models.
+
+    By default each family is sampled with K unknown, which gives the evidence of every K that matters.
+    Other criteria, methods and structures fit the models one by one.
 
     Parameters
     ----------
@@ -195,8 +113,7 @@ def select(
     priors
         Each model uses those that apply to it.
     screen
-        Whether to fit only the contenders by `method`, and in a large grid of structures only the leaders
-        by EM's whole search.
+        Whether to spend little on models that are far behind. If not, each is fitted by `method`.
     executor
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
@@ -246,8 +163,10 @@ def select(
     @interruptible
     def work() -> Selection:
         table = next(iter(grid.values())).table(X, marks)
-        search = Search(table, grid, method, settings, runtime, criterion, executor)
         with parallel.using(runtime.cores):
+            if screen and criterion == "evidence" and can_survey(grid, method, settings):
+                return survey(table, grid, settings, runtime, executor)
+            search = Search(table, grid, method, settings, runtime, criterion, executor)
             search.screen(roughly=screen)
             if method != "em":
                 contenders = search.contenders()
@@ -258,7 +177,7 @@ def select(
     selection = work()
     if not selection.best.diagnostics.ok:
         warnings.warn(
-            f"The best model, {selection.table.index[0]}: {selection.best.diagnostics}",
+            f"The best model, {selection.ranks.index[0]}: {selection.best.diagnostics}",
             ConvergenceWarning,
             stacklevel=2,
         )

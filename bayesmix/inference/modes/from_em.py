@@ -55,9 +55,10 @@ def _climb(
         step = _rough_step(target, positions, params, gradient)
         return Point(value, gradient, step, target.problem.degeneracy.collapsed(params))
 
-    optimiser = LBFGS(
-        objective, positions, np.ones(target.size), target.problem.degeneracy.bounds(target.layout)
+    low, high = zip(
+        target.problem.degeneracy.bounds(target.layout), target.problem.prior.bounds(target.layout)
     )
+    optimiser = LBFGS(objective, positions, np.ones(target.size), (np.maximum(*low), np.minimum(*high)))
     optimiser.run(np.arange(len(positions)), max_iter, tol)
     return optimiser
 

@@ -56,3 +56,45 @@ def multiply(out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int,
             added = after(right, m * columns)
             for j in range(columns if factor else 0):
                 row[j] += factor * added[j]
+
+
+@helper
+def invert_lower(out: Pointer, lower: Pointer, p: int) -> None:
+    """Set `out` to the inverse of a lower triangular (p, p) matrix."""
+    for i in range(p):
+        inverse = 1 / lower[i * p + i]
+        for j in range(i):
+            entry = 0.0
+            for m in range(j, i):
+                entry -= lower[i * p + m] * out[m * p + j]
+            out[i * p + j] = entry * inverse
+            out[j * p + i] = 0.0
+        out[i * p + i] = inverse
+
+
+@helper
+def lower_times(out: Pointer, lower: Pointer, right: Pointer, p: int) -> None:
+    """Set ``out = lower right``, for (p, p) matrices of which the first is lower triangular."""
+    for i in range(p):
+        for j in range(p):
+            entry = 0.0
+            for m in range(i + 1):
+                entry += lower[i * p + m] * right[m * p + j]
+            out[i * p + j] = entry
+
+
+@helper
+def times_transpose(out: Pointer, matrix: Pointer, p: int) -> None:
+    """Set ``out = matrix matrix'``, for a (p, p) matrix."""
+    for i in range(p):
+        for j in range(i + 1):
+            entry = 0.0
+            for m in range(p):
+                entry += matrix[i * p + m] * matrix[j * p + m]
+            out[i * p + j] = out[j * p + i] = entry
+
+
+@helper
+def copy(out: Pointer, source: Pointer, count: int) -> None:
+    for i in range(count):
+        out[i] = source[i]

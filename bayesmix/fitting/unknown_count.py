@@ -1,0 +1,55 @@
+"""The way from a model whose number of components is unknown to its fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix.errors import InputError
+from bayesmix.fitting.auto_fit import AutoFit
+from bayesmix.fitting.methods import check_tails, fit_from_jumps
+from bayesmix.inference.jump.chain import Progress
+from bayesmix.inference.jump.rounds import PRECISE, Goal, advance, settle
+from bayesmix.inference.jump.sampler import Sampler
+from bayesmix.inference.options import NUTSOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.model.hierarchy import DEFAULT_COUNT, count_prior
+from bayesmix.model.problem import Problem
+from bayesmix.model.statement import Statement
+
+RETRY = 2  # times the iterations so far, where the chains agree on K and not yet on the clustering
+
+
+def suits_jumps(method: str, options: object) -> bool:
+    return method == "nuts" and isinstance(options, NUTSOptions) and options.suit_jumps
+
+
+def check_suits_auto(method: str, options: object) -> None:
+    if not suits_jumps(method, options):
+        raise InputError(
+            "n_components='auto' is sampled, and takes only the options chains, draws and tune. To choose K "
+            "by another method, use select."
+        )
+
+
+def sampler_of(model: Statement, problem: Problem, options: NUTSOptions, rng: np.random.Generator) -> Sampler:
+    options.check_size(problem.space.prior_layout.size)
+    check_tails(problem)
+    return Sampler(
+        problem, count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known), options, rng
+    )
+
+
+def finished(model: Statement, sampler: Sampler, goal: Goal, runtime: Runtime, done: Progress) -> AutoFit:
+    """Extend the chains until they reach the goal and the likeliest clustering has converged, if they can."""
+    while True:
+        jumps = settle(sampler, goal, done).result()
+        problem = replace(sampler.encoding.problem, n_components=jumps.likeliest)
+        fit = fit_from_jumps(model, problem, jumps, sampler.options, runtime)
+        if fit.diagnostics.ok or not advance(sampler, RETRY, goal.budget, done):
+            return AutoFit.of(fit, jumps)
+
+
+def fit_unknown_count(model: Statement, problem: Problem, options: NUTSOptions, runtime: Runtime) -> AutoFit:
+    sampler = sampler_of(model, problem, options, runtime.rng)
+    with runtime.bar("Sampling", None, " draws") as bar:
+        return finished(model, sampler.warm_up(bar.update), PRECISE.scaled(options), runtime, bar.update)

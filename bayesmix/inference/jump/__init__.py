@@ -1,0 +1,1 @@
+"""The engine that samples the number of components with everything else."""

@@ -1,0 +1,166 @@
+"""One chain: its start, its warm-up, and the draws that it has made."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array, Params, diagonal, outer, take
+from bayesmix.data.rows import Rows
+from bayesmix.errors import FitError
+from bayesmix.inference.em.subsamples import subsample
+from bayesmix.inference.jump.encoding import Encoding
+from bayesmix.inference.partitions import k_means, standardised
+from bayesmix.kernels.jump.chain import COUNT, HYPERPARAMETERS, LOG_LIKELIHOOD, Schedule, advance
+from bayesmix.kernels.jump.hamiltonian import CENTRE, NOISE, SHAPES, STEP
+from bayesmix.model.simulation import conditional_draws
+from bayesmix.structures.correlated import vine
+
+type Progress = Callable[[int], object]
+
+GROWTHS = 8
+SCANS = 4
+SPLITS = 6  # splits or merges in an iteration, which then take about as long as its Hamiltonian step
+BIRTHS = 4
+ACCEPTANCE = 0.75  # of the Hamiltonian steps, which is near the best in many dimensions
+FIRST_STEP = 0.15
+FIRST_INFORMATION = 0.1  # of one row, about a slant, a shape or the noise
+STEP_RANGE = 0.005, 1.0
+INFORMATION_RANGE = 1e-3, 1e3
+BATCH = 10  # iterations between adaptations
+OF_ITERATION = 10_000  # operations that an iteration takes whatever the rows, in units of its sweeps'
+CALL_WORK = 3e7  # between two looks for an interrupt
+MAX_CALL = 500  # iterations, whose components need room for the most that there may be
+# A large table is met a part at a time, since clusters merge readily only while their rows are few.
+FIRST_ROWS = 500
+GROWTH = 3
+MIN_STAGE = 60  # iterations on each part
+START_RIDGE = 0.05  # of the columns' variances in each starting spread, as one more row
+
+
+class Chain:
+    """A chain's state, with its `trace` of every iteration and the components of those that were `kept`.
+
+    It starts from a set of the model's variables, or from a partition by k-means into a number of parts, on
+    `rows` that may be a sample of the table's.
+    """
+
+    def __init__(self, encoding: Encoding, start: int | Params, rows: Rows, rng: np.random.Generator) -> None:
+        self.encoding = encoding
+        self.rng = rng
+        self.tuning = np.ones(SHAPES + encoding.shape.shapes)
+        self.tuning[STEP] = FIRST_STEP
+        self.tuning[NOISE:] = FIRST_INFORMATION
+        self.traces: list[Array] = []
+        self.kept: list[Array] = []  # the components of every `thinning`-th iteration, end to end
+        self.thinning = 1
+        self.spent = 0  # operations
+        self.rows = rows
+        self.values = encoding.completed(self._by_k_means(start) if isinstance(start, int) else start)
+        self.position = encoding.position(self.values)
+
+    def _by_k_means(self, count: int) -> Params:
+        table = self.encoding.problem.table
+        white = standardised(table, self.rows, self.rng)
+        (member,) = k_means(white, self.rows.label, np.arange(count), 1, self.rng)
+        member = member * self.rows.frequency
+        rows = member.sum(axis=1) + 1
+        centre = (member @ white + white.mean(axis=0)) / rows[:, None]
+        gaps = white - centre[:, None]
+        scatter = (gaps.mT * member[:, None]) @ gaps + START_RIDGE * table.p * np.eye(table.p)
+        spread = scatter / rows[:, None, None] * outer(table.unit, table.unit)
+        located = {"weight": rows / rows.sum(), "centre": table.origin + table.unit * centre}
+        return located | {"variance": diagonal(spread), "vine": vine(spread)}
+
+    def _fill_in(self) -> None:
+        """Give each unseen cell a value that the present components might have, for the proposals."""
+        rows = self.rows
+        self.guide = np.array(rows.values)
+        incomplete = (np.isnan(rows.values) | (rows.side != 0)).any(axis=1)
+        if incomplete.any():
+            problem = replace(self.encoding.problem, n_components=len(self.values["weight"]))
+            params = problem.space.to_params(take(self.values, None))
+            (drawn,) = conditional_draws(problem, params, rows[incomplete], self.rng, completed=True)["rows"]
+            self.guide[incomplete] = np.where(np.isfinite(drawn), drawn, problem.table.origin)
+
+    @property
+    def work(self) -> int:
+        """The operations of one iteration now."""
+        count = int(self.position.n_components[0])
+        return OF_ITERATION + self.encoding.problem.likelihood.work(self.rows, count)
+
+    def _advance(self, iterations: int, thinning: int) -> tuple[Array, Array, Array]:
+        """Return the trace, the components that were kept, and the means that `hamiltonian` records."""
+        shape = self.encoding.shape
+        record = np.zeros(len(self.tuning))
+        trace = np.empty((iterations, HYPERPARAMETERS + shape.hyperparameters))
+        kept = np.empty((-(-iterations // thinning) * shape.most, self.encoding.width))
+        given = self.encoding.given(self.rows, self.guide)
+        schedule = Schedule(GROWTHS, SPLITS, SCANS, BIRTHS, thinning)
+        used = advance(self.rng, given, self.position, schedule, self.tuning, record, trace, kept)
+        self.spent += iterations * self.work
+        return trace, kept[:used].copy(), record / iterations
+
+    def adapt(self, iterations: int, done: Progress) -> None:
+        """Learn the step and the masses on the present rows, and leave the last draw in `values`."""
+        batches = max(iterations // BATCH, 1)
+        for batch in range(batches):
+            if batch in (0, batches // 2):
+                self._fill_in()
+            trace, kept, record = self._advance(BATCH, BATCH)
+            if not np.isfinite(trace[-1, LOG_LIKELIHOOD]):
+                raise FitError("the posterior density is not finite at a chain's start")
+            self.values = take(self.encoding.values(kept[None], trace[:1]), 0)
+            rate = min(1, 3 / (1 + batch) ** 0.7)
+            step = self.tuning[STEP] * np.exp(rate * (record[STEP] - ACCEPTANCE))
+            self.tuning[STEP] = np.clip(step, *STEP_RANGE)
+            ratio = np.nan_to_num(record[CENTRE:], nan=1.0).clip(0.25, 4)
+            self.tuning[CENTRE:] = np.clip(self.tuning[CENTRE:] * ratio ** (rate / 2), *INFORMATION_RANGE)
+            done(BATCH)
+
+    def warm_up(self, iterations: int, done: Progress) -> None:
+        """Adapt on more and more of the rows, with fewer iterations each time, and end on all of them."""
+        problem = self.encoding.problem
+        every = problem.table.fitted
+        self.adapt(iterations, done)
+        while len(self.rows) < len(every):
+            iterations = max(iterations // 2, MIN_STAGE)
+            self.rows = subsample(every, GROWTH * len(self.rows), problem, self.rng)
+            self.adapt(iterations, done)
+        self._fill_in()
+
+    def extend(self, iterations: int, done: Progress) -> None:
+        """Make this many more iterations, which is a multiple of `thinning`."""
+        while iterations:
+            affordable = int(min(CALL_WORK / self.work, MAX_CALL))
+            step = min(max(affordable // self.thinning, 1) * self.thinning, iterations)
+            trace, kept, _ = self._advance(step, self.thinning)
+            self.traces.append(trace)
+            self.kept.append(kept)
+            iterations -= step
+            done(step)
+
+    @property
+    def trace(self) -> Array:
+        return np.concatenate(self.traces)
+
+    def at_count(self, count: int) -> tuple[Array, Array]:
+        """Return the kept sets (S, count, width) with this many components, and their rows of the trace."""
+        trace = self.trace[:: self.thinning]
+        counts = trace[:, COUNT].astype(int)
+        components = np.concatenate(self.kept)[np.repeat(counts == count, counts)]
+        return components.reshape(-1, count, self.encoding.width), trace[counts == count]
+
+    def _keep(self, chosen: Array) -> None:
+        counts = self.trace[:: self.thinning, COUNT].astype(int)
+        self.kept = [np.concatenate(self.kept)[np.repeat(chosen[: len(counts)], counts)]]
+
+    def thin(self) -> None:
+        """Keep every second set from now on, and of those so far, whose number must be even."""
+        self._keep(np.arange(len(self.trace)) % 2 == 0)
+        self.thinning *= 2
+
+    def forget(self, iterations: int) -> None:
+        """Count the first iterations, a multiple of `thinning`, as warm-up."""
+        self._keep(np.arange(len(self.trace)) >= iterations // self.thinning)
+        self.traces = [self.trace[iterations:]]

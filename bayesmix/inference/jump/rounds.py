@@ -1,0 +1,110 @@
+"""How long the chains run: where the number of components is unknown, and where it is too large."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array, Params
+from bayesmix.inference.jump.chain import Progress
+from bayesmix.inference.jump.sampler import KEPT, Sampler
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.options import NUTSOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.model.problem import Problem
+from bayesmix.posterior import counts
+from bayesmix.posterior.diagnostics import MAX_COUNT_R_HAT, MIN_ESS
+from bayesmix.posterior.modes import Mode
+
+FIRST_ROUND = 1000  # iterations of each chain, if they take at most FIRST_SHARE of the budget
+FIRST_SHARE = 0.25
+MIN_ROUND = 120  # whatever they cost
+GROWTH = 0.3, 2.0  # the least and the most that a round adds, as shares of the iterations so far
+MARGIN = 1.2  # a round aims this far past the iterations that seem to be needed
+
+
+class Goal(NamedTuple):
+    """Chains go on until each probability's error is this small, or they have spent so many operations."""
+
+    error: float
+    budget: float
+
+    def scaled(self, options: NUTSOptions) -> "Goal":
+        """Return the goal for as many draws as were asked for."""
+        effort = (options.draws or KEPT) / KEPT
+        return Goal(self.error / math.sqrt(effort), self.budget * effort)
+
+
+# Five runs then lie within 0.05 of one another, or a posterior that will not settle says so in a minute.
+PRECISE = Goal(0.01, 1e10)
+
+
+def advance(sampler: Sampler, shortfall: float, budget: float, done: Progress) -> bool:
+    """Add a round towards `shortfall` times the iterations so far. Tell whether the budget allowed one."""
+    if not sampler.length:
+        first = min(sampler.options.draws or FIRST_ROUND, FIRST_ROUND)
+        sampler.extend(min(first, max(sampler.affordable(FIRST_SHARE * budget), MIN_ROUND)), done)
+        return True
+    wanted = int(sampler.length * np.clip(np.nan_to_num(MARGIN * shortfall - 1, nan=math.inf), *GROWTH))
+    room = sampler.affordable(budget - sampler.spent)
+    if room < GROWTH[0] * sampler.length / 2:
+        return False
+    sampler.extend(min(wanted, room), done)
+    return True
+
+
+def _drifted(trace: Array) -> bool:
+    """Tell whether chains that disagree as a whole agree in their second halves."""
+    return counts.r_hat(trace) > MAX_COUNT_R_HAT >= counts.r_hat(trace[:, trace.shape[1] // 2 :])
+
+
+def settle(sampler: Sampler, goal: Goal, done: Progress) -> Sampler:
+    """Extend the chains until they reach the goal for the number of components."""
+    if not sampler.length:
+        advance(sampler, 1, goal.budget, done)
+    while True:
+        if _drifted(sampler.counts):
+            sampler.forget_first_half()
+        trace = sampler.counts
+        shortfall = (counts.frequencies(trace)["error"].max() / goal.error) ** 2
+        if counts.r_hat(trace) > MAX_COUNT_R_HAT:
+            shortfall = max(shortfall, 2)
+        if shortfall <= 1 or not advance(sampler, shortfall, goal.budget, done):
+            return sampler
+
+
+def _with_one_fewer(problem: Problem) -> Array:
+    """Return a prior under which the chains spend some of their time with one component fewer.
+
+    That is how a spare component gives up one handful of rows and takes another. The draws that have all the
+    components are from the fixed-K posterior, whatever this prior is.
+    """
+    count = problem.n_components
+    concentration = float(problem.prior.priors.laws["weight"].typical_parameters["alpha"])
+    log_mass = np.full(count + 1, -np.inf)
+    for k in range(max(count - 1, problem.n_known, 1), count + 1):  # an empty component then costs nothing
+        log_mass[k] = math.lgamma(k * concentration + problem.table.size) - math.lgamma(k * concentration)
+    log_mass[count] -= math.log(count) / 2
+    return log_mass
+
+
+def sample_with_spares(
+    target: MixtureDensity, starts: list[Params], options: NUTSOptions, runtime: Runtime
+) -> Mode:
+    """Sample a posterior of fixed K, some of whose components the rows may not need."""
+    problem = target.problem
+    count = problem.n_components
+    budget = PRECISE.scaled(options).budget
+    sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
+    with runtime.bar("Sampling", None, " draws") as bar:
+        sampler.warm_up(bar.update, starts)
+        advance(sampler, 1, budget, bar.update)
+        while True:
+            wanted = options.draws or MIN_ROUND
+            while (shortfall := wanted * options.chains / (1 + (sampler.kept_counts == count).sum())) >= 1:
+                advance(sampler, shortfall, math.inf, bar.update)
+            mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
+            if mode.diagnostics.ok or not advance(
+                sampler, MIN_ESS / mode.diagnostics.ess_bulk, budget, bar.update
+            ):
+                return mode

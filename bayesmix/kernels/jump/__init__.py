@@ -1,0 +1,1 @@
+"""Reversible-jump MCMC over the number of components, with Hamiltonian steps between the jumps."""

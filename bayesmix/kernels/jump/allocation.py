@@ -1,0 +1,75 @@
+"""Sharing a component's rows between two, one row at a time, by the normal law's posterior predictive.
+
+References
+----------
+Dahl and Newcomb (2022), Sequentially allocated merge-split samplers for conjugate Bayesian nonparametric
+models, Journal of Statistical Computation and Simulation 92.
+Jain and Neal (2004), A split-merge Markov chain Monte Carlo procedure for the Dirichlet process mixture
+model, JCGS 13.
+"""
+
+import math
+from typing import Any
+
+from bayesmix._backend.lanes import Pointer, after
+from bayesmix.kernels.compiler import helper, inline
+from bayesmix.kernels.jump.chart import Members
+from bayesmix.kernels.jump.predictive import add_row, log_chance, side_size, start_side
+from bayesmix.kernels.jump.proposals import ORDER, SIDES, SO_FAR, Room, pick, row_list
+from bayesmix.kernels.jump.state import Model, State
+
+
+@inline
+def _shuffle(rng: Any, members: Members, order: Pointer) -> None:
+    for i in range(members.count):
+        other = pick(rng, i + 1)
+        order[i] = order[other]
+        order[other] = members.rows[i]
+
+
+@helper
+def allocate(
+    rng: Any, model: Model, state: State, room: Room, members: Members, anchors: Any, scans: int, draw: bool
+) -> float:
+    """Return the log probability that the rows go to their sides, 0 or 1, which are first drawn if `draw`.
+
+    Each side starts from its anchor, and rows of a known class go to the first. The rows are added in a
+    random order, and then visited `scans` more times. Only the last visit counts.
+    """
+    p = model.shape.p
+    rows = model.rows
+    order = row_list(model, room, ORDER)
+    sides = row_list(model, room, SIDES)
+    so_far = row_list(model, room, SO_FAR)
+    size = side_size(p)
+    for s in range(2):
+        start_side(model, state, after(room.work, s * size), anchors[s])
+        sides[anchors[s]] = s
+    _shuffle(rng, members, order)
+    total = 0.0
+    for scan in range(scans + 1):
+        for i in range(members.count):
+            row = order[i]
+            if row == anchors[0] or row == anchors[1]:
+                continue
+            cells = after(rows.guide, row * p)
+            weight = rows.weight[row]
+            old = so_far[row] if scan else -1
+            log_odds = log_chance(state, p, after(room.work, size), cells, weight if old == 1 else 0.0)
+            log_odds -= log_chance(state, p, room.work, cells, weight if old == 0 else 0.0)
+            new = 0
+            if rows.known[row] < 0:
+                odds = math.exp(-abs(log_odds))  # of the less likely side
+                likelier = int(log_odds > 0)
+                new = likelier if rng.random() * (1 + odds) < 1 else 1 - likelier
+                if scan == scans:
+                    new = new if draw else sides[row]
+                    total -= math.log(1 + odds) + (0.0 if new == likelier else abs(log_odds))
+            so_far[row] = new
+            if scan == scans:
+                sides[row] = new
+            if new != old:
+                add_row(model, state, after(room.work, new * size), weight)
+            if new != old and scan:
+                add_row(model, state, after(room.work, old * size), -weight)
+    return total
