@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.fitting.auto_fit import AutoFit
 from bayesmix.fitting.methods import check_tails, fit_from_jumps
 from bayesmix.inference.jump.chain import Progress
+from bayesmix.inference.jump.draws import Jumps
 from bayesmix.inference.jump.rounds import PRECISE, Goal, advance, settle
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
@@ -15,6 +17,7 @@ from bayesmix.inference.runtime import Runtime
 from bayesmix.model.hierarchy import DEFAULT_COUNT, count_prior
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
+from bayesmix.results.fit import Fit
 
 RETRY = 2  # times the iterations so far, where the chains agree on K and not yet on the clustering
 
@@ -31,25 +34,27 @@ def check_suits_auto(method: str, options: object) -> None:
         )
 
 
-def sampler_of(model: Statement, problem: Problem, options: NUTSOptions, rng: np.random.Generator) -> Sampler:
+def sampler_of(problem: Problem, log_mass: Array, options: NUTSOptions, rng: np.random.Generator) -> Sampler:
     options.check_size(problem.space.prior_layout.size)
     check_tails(problem)
-    return Sampler(
-        problem, count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known), options, rng
-    )
+    return Sampler(problem, log_mass, options, rng)
 
 
-def finished(model: Statement, sampler: Sampler, goal: Goal, runtime: Runtime, done: Progress) -> AutoFit:
+def finished(
+    model: Statement, sampler: Sampler, goal: Goal, runtime: Runtime, done: Progress
+) -> tuple[Fit, Jumps]:
     """Extend the chains until they reach the goal and the likeliest clustering has converged, if they can."""
     while True:
         jumps = settle(sampler, goal, done).result()
         problem = replace(sampler.encoding.problem, n_components=jumps.likeliest)
         fit = fit_from_jumps(model, problem, jumps, sampler.options, runtime)
         if fit.diagnostics.ok or not advance(sampler, RETRY, goal.budget, done):
-            return AutoFit.of(fit, jumps)
+            return fit, jumps
 
 
 def fit_unknown_count(model: Statement, problem: Problem, options: NUTSOptions, runtime: Runtime) -> AutoFit:
-    sampler = sampler_of(model, problem, options, runtime.rng)
+    log_mass = count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known)
+    sampler = sampler_of(problem, log_mass, options, runtime.rng)
     with runtime.bar("Sampling", None, " draws") as bar:
-        return finished(model, sampler.warm_up(bar.update), PRECISE.scaled(options), runtime, bar.update)
+        sampler.warm_up(bar.update)
+        return AutoFit.of(*finished(model, sampler, PRECISE.scaled(options), runtime, bar.update))

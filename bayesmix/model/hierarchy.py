@@ -51,12 +51,13 @@ def hierarchy(space: Space, independent: dict[str, Law]) -> dict[str, Law]:
     return laws
 
 
-def count_prior(law: CountLaw, least: int) -> Array:
+def count_prior(law: CountLaw, least: int, most: int = MAX_COMPONENTS) -> Array:
     """Return the log mass of each number of components from 0 to the most that need be allowed for."""
-    counts = np.arange(MAX_COMPONENTS + 1)
+    counts = np.arange(most + 1)
     log_mass = np.where(counts >= max(least, 1), law.log_mass(counts), -np.inf)
     if not np.isfinite(log_mass).any():
-        raise InputError(f"{law} allows no number of components from {max(least, 1)} to {MAX_COMPONENTS}.")
+        needed = f"The labels have {least} classes, and " if least > 1 else ""
+        raise InputError(f"{needed}{law} allows no K from {max(least, 1)} to {most}.")
     plausible = (log_mass > log_mass.max() - NEGLIGIBLE) | (
         np.isfinite(log_mass) & (counts <= ALWAYS_ALLOWED)
     )

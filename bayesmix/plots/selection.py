@@ -13,7 +13,12 @@ from bayesmix.selection.selection import Selection
 
 MAX_LINES = 12
 MARKERS = "osD^v<>PXhp*"
-NAMES = {"log_evidence": "log evidence", "elpd_waic": "elpd by WAIC", "elpd_loo": "elpd by LOO"}
+NAMES = {
+    "log_posterior": "log evidence + log prior",
+    "log_evidence": "log evidence",
+    "elpd_waic": "elpd by WAIC",
+    "elpd_loo": "elpd by LOO",
+}
 
 
 def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
@@ -29,7 +34,7 @@ def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
             "linewidth": 1.2,
         }
         keys.append((ax.plot(own["n_components"], own[column], **style)[0], kind))
-        if column == "log_evidence":
+        if column in ("log_evidence", "log_posterior"):
             reach = 2 * own["evidence_error"]
             ax.vlines(own["n_components"], own[column] - reach, own[column] + reach, colour(number))
     best = table[column].idxmin() if column in FROM_EM else table[column].idxmax()
@@ -54,6 +59,9 @@ def plot_selection(selection: Selection, criterion: str | None = None, *, ax: Ax
     table = selection.ranks if column in selection.ranks else selection.table
     if column not in table:
         raise InputError(f"This selection has no {criterion}.")
+    if column == "log_evidence" and "log_prior" in table:
+        table = table.assign(log_posterior=table["log_evidence"] + table["log_prior"])
+        column = "log_posterior"
     usable = table[
         table[column].notna()
         & ((table["status"] != "degenerate") | (table["status"].iloc[0] == "degenerate"))

@@ -20,15 +20,23 @@ import numpy as np
 from bayesmix._backend.arviz import effective_size, pareto_k
 from bayesmix._utils.arrays import Array, log_sum_exp
 from bayesmix.errors import FitError
+from bayesmix.posterior.annealing import works
 from bayesmix.posterior.density import LogDensity
 from bayesmix.posterior.diagnostics import MAX_PARETO_K
 from bayesmix.posterior.gaussian import Gaussian
 from bayesmix.posterior.regions import Labelling, Region
 
-# Half of the draws must fix a covariance matrix: these many in all, and for each coordinate.
+# Half of the draws must fix a normal law: these many in all, and for each coordinate.
 MIN_DRAWS = 200
-MIN_DRAWS_EACH = 6
+MIN_DRAWS_EACH = 1
 MIN_OVERLAP = 20  # effective draws on each side of the bridge, below which its error is a guess
+# A bridge whose error is above ROUGH is made again along so many annealed paths each way, if they take no
+# more than PATHS_WORK operations.
+ROUGH = 0.7
+PATHS = 24
+STEPS = 100
+MIN_PATH_OVERLAP = 6
+PATHS_WORK = 3e10
 MIN_INSIDE = 50  # importance draws inside the region, below which their mean is a guess
 IMPORTANCE_DRAWS = 4000  # for an error of a few hundredths
 # Proposals are independent, so up to three times as many as draws are made if an evaluation is cheap.
@@ -60,25 +68,14 @@ def _proposal_count(target: LogDensity, draws: int) -> int:
     return int(draws * np.clip(CHEAP_WORK / target.work, 1, MAX_PROPOSALS_EACH))
 
 
-def _half_bridge(
-    target: LogDensity,
-    region: Region,
-    fitting: Array,
-    chains: Array,
-    rng: np.random.Generator,
-) -> LogIntegral:
-    """Bridge from a normal law fitted to some draws to the others, allowing for their autocorrelation."""
-    for _ in range(LABELLING_PASSES):
-        labelling = Labelling.like(target, fitting)
-        fitting = labelling.applied(fitting)
-    law = Gaussian.fitted(fitting)
-    draws = labelling.applied(chains.reshape(-1, target.size))
-    at_draws = (target(draws)[0] - law.log_density(draws)).reshape(chains.shape[:2])
-    at_proposals = _log_ratios(
-        target, law, labelling, region, law.draw(_proposal_count(target, at_draws.size), rng)
-    )
+def _solved(at_proposals: Array, at_draws: Array, least_overlap: float) -> LogIntegral:
+    """Solve the bridge's equation, from log ratios at proposals and at draws (chains, draws)."""
     log_odds = np.log(min(float(effective_size(at_draws, "mean")), at_draws.size) / len(at_proposals))
     estimate = float(np.median(at_draws))
+    if not np.isfinite(at_proposals).any():
+        return LogIntegral(estimate, math.inf, False)
+    if (gap := at_draws.min() - at_proposals.max()) > 0:  # the answer may be anywhere between the two
+        return LogIntegral(float(at_draws.min() - gap / 2), float(1 + gap / 2), False)
     for _ in range(MAX_ITERATIONS):
         of_proposals = np.exp(-np.logaddexp(log_odds, estimate - at_proposals))
         of_draws = np.exp(-np.logaddexp(log_odds + at_draws - estimate, 0))
@@ -90,7 +87,51 @@ def _half_bridge(
     sides = (of_proposals, len(of_proposals)), (of_draws, float(effective_size(of_draws, "mean")))
     variance = sum(terms.var() / terms.mean() ** 2 / size for terms, size in sides)
     overlap = min(terms.sum() ** 2 / (terms**2).sum() for terms, _ in sides)
-    return LogIntegral(estimate, math.sqrt(variance), bool(overlap >= MIN_OVERLAP))
+    return LogIntegral(estimate, math.sqrt(variance), bool(overlap >= least_overlap))
+
+
+class _Half:
+    """A bridge from a normal law that is fitted to some draws, to the other draws (chains, draws, size)."""
+
+    def __init__(self, target: LogDensity, region: Region, fitting: Array, chains: Array) -> None:
+        self.target = target
+        self.region = region
+        for _ in range(LABELLING_PASSES):
+            self.labelling = Labelling.like(target, fitting)
+            fitting = self.labelling.applied(fitting)
+        gradients = np.nan_to_num(target(fitting)[1], posinf=0, neginf=0)
+        if not (np.ptp(fitting, axis=0).all() and np.ptp(gradients, axis=0).all()):
+            raise FitError("The evidence needs draws that vary in every parameter. Fit with more.")
+        self.law = Gaussian.matched(fitting, gradients)
+        self.draws = self.labelling.applied(chains.reshape(-1, target.size))
+        self.chains = len(chains)
+
+    def _holds(self, positions: Array) -> Array:
+        return self.labelling.holds(positions) & self.region.holds(positions)
+
+    def direct(self, rng: np.random.Generator) -> LogIntegral:
+        at_draws = self.target(self.draws)[0] - self.law.log_density(self.draws)
+        proposals = self.law.draw(_proposal_count(self.target, len(self.draws)), rng)
+        at_proposals = _log_ratios(self.target, self.law, self.labelling, self.region, proposals)
+        return _solved(at_proposals, at_draws.reshape(self.chains, -1), MIN_OVERLAP)
+
+    def annealed(self, steps: int, rng: np.random.Generator) -> LogIntegral:
+        proposals = self.law.draw(PATHS, rng)
+        inside = self._holds(proposals)
+        draws = self.draws[np.linspace(0, len(self.draws) - 1, PATHS).astype(int)]
+        at_proposals = np.full(PATHS, -np.inf)
+        at_proposals[inside], at_draws = works(
+            self.target, self.law, self._holds, proposals[inside], draws, steps, rng
+        )
+        return _solved(at_proposals, at_draws[None], MIN_PATH_OVERLAP)
+
+
+def _joined(one: LogIntegral, two: LogIntegral) -> LogIntegral:
+    """The halves share their draws, so their errors are not independent; nor may they disagree unnoticed."""
+    error = (one.error + two.error) / 2 * math.sqrt((1 + HALVES_CORRELATION) / 2)
+    return LogIntegral(
+        (one.log + two.log) / 2, max(error, abs(one.log - two.log) / 2), one.reliable and two.reliable
+    )
 
 
 def draws_needed(size: int) -> int:
@@ -108,18 +149,13 @@ def bridge(target: LogDensity, region: Region, chains: Array, rng: np.random.Gen
     if not enough_to_bridge(target, chains):
         needed = draws_needed(target.size)
         raise FitError(f"The evidence of this model needs at least {needed} draws. Fit it with more.")
-    halves = np.array_split(chains, 2, axis=1)
-    one, two = (
-        _half_bridge(target, region, halves[1 - side].reshape(-1, target.size), halves[side], rng)
-        for side in (0, 1)
-    )
-    # The halves share their draws, so their errors are not independent; nor may they disagree unnoticed.
-    error = max(
-        (one.error + two.error) / 2 * math.sqrt((1 + HALVES_CORRELATION) / 2), abs(one.log - two.log) / 2
-    )
-    return LogIntegral(
-        (one.log + two.log) / 2 + target.symmetry.log_copies, error, one.reliable and two.reliable
-    )
+    parts = np.array_split(chains, 2, axis=1)
+    halves = [_Half(target, region, parts[1 - side].reshape(-1, target.size), parts[side]) for side in (0, 1)]
+    found = _joined(*(half.direct(rng) for half in halves))
+    if found.error > ROUGH and 4 * PATHS * STEPS * target.work < PATHS_WORK:
+        by_paths = _joined(*(half.annealed(STEPS, rng) for half in halves))
+        found = by_paths if by_paths.error < found.error or not found.reliable else found
+    return found._replace(log=found.log + target.symmetry.log_copies)
 
 
 @np.errstate(all="ignore")

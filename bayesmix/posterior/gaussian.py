@@ -7,6 +7,19 @@ import numpy as np
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.special.elementary import LOG_2PI
 
+RIDGE = 1e-10
+MATCHING_PASSES = 3  # each shrinks towards the last, so strong correlations come through, and noise does not
+
+
+def balanced_root(of_draws: Array, of_slopes: Array) -> Array:
+    """Return a root of the geometric mean of the draws' covariance and the inverse of their gradients'.
+
+    Both are the same for a normal law; where the width varies, the second minds the narrow parts.
+    """
+    factor = np.linalg.cholesky(of_draws)
+    sizes, directions = np.linalg.eigh(factor.T @ of_slopes @ factor)
+    return (factor @ directions * sizes**-0.25).T
+
 
 class Gaussian(NamedTuple):
     """``mean + z @ root``, for a standard normal z. A metric may have no root: nutpie learns a diagonal."""
@@ -17,8 +30,20 @@ class Gaussian(NamedTuple):
     @classmethod
     def fitted(cls, positions: Array) -> "Gaussian":
         sd = positions.std(axis=0) + 1e-300
-        correlation = np.cov((positions / sd).T) + 1e-10 * np.eye(len(sd))
+        correlation = np.cov((positions / sd).T) + RIDGE * np.eye(len(sd))
         return cls(positions.mean(axis=0), np.linalg.cholesky(correlation).T * sd)
+
+    @classmethod
+    def matched(cls, positions: Array, gradients: Array) -> "Gaussian":
+        """Fit draws and the log density's gradients at them, which fix a normal law from far fewer draws."""
+        count, size = positions.shape
+        trust = count / (count + size)
+        law = cls(positions.mean(axis=0), np.diag(np.sqrt(positions.std(axis=0) / gradients.std(axis=0))))
+        for _ in range(MATCHING_PASSES):
+            whitened = law.white(positions), gradients @ law.root.T
+            shrunk = (trust * np.cov(each.T) + (1 - trust) * np.eye(size) for each in whitened)
+            law = cls(law.mean, balanced_root(*shrunk) @ law.root)
+        return cls(law.positions(law.root @ gradients.mean(axis=0)), law.root)
 
     @property
     def log_volume(self) -> float:

@@ -26,6 +26,7 @@ CRITERIA = {
 }
 NEEDING_DRAWS = ("waic", "loo")
 FROM_EM = ("bic", "icl", "aic")
+BY_POSTERIOR = "best first; higher log_evidence + log_prior is better"
 # Stacking is EM in the weights, which stops once a bound on what is left to gain is this small.
 STACKING_TOLERANCE = 1e-4
 STACKING_STEPS = 20_000
@@ -184,8 +185,10 @@ def other_criteria(fits: Mapping[Any, Clustering], criterion: str) -> tuple[pd.D
     return table, scores
 
 
-def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
-    """Do as `compare` does, for fits that are known to be comparable."""
+def ranking(
+    fits: Mapping[Any, Clustering], criterion: str, log_prior: pd.Series | None = None
+) -> pd.DataFrame:
+    """Do as `compare` does, for fits that are known to be comparable. The evidence may be given a prior."""
     table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
     evidences = _evidences(fits)
     table["log_evidence"], table["evidence_error"] = np.array(
@@ -198,6 +201,11 @@ def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
 
     column = CRITERIA[criterion]
     loss = table[column].to_numpy() * (1 if criterion in FROM_EM else -1)
+    log_odds = table["log_evidence"]
+    if log_prior is not None:
+        table["log_prior"] = log_prior
+        log_odds = log_odds + table["log_prior"]
+        loss = -log_odds.to_numpy()
     own_fits = [fit for fit in fits.values() if isinstance(fit, Fit)]
     collapsed = [fit.collapsed for fit in fits.values()]
     degenerate = [fit.maximum.degenerate for fit in own_fits] if criterion in FROM_EM else collapsed
@@ -218,7 +226,7 @@ def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
         reasons = [each.reason for each in evidences] if criterion == "evidence" else unsettled
     table["unreliable_because"] = reasons
     reliable = [not reason for reason in reasons]
-    log_odds = table["log_evidence"].mask(np.array(collapsed))
+    log_odds = log_odds.mask(np.array(collapsed))
     if criterion in FROM_EM and log_odds.isna().any():  # the fits' evidences cannot all be had
         log_odds = (-table["bic"] / 2).mask(np.array(degenerate))
     odds = np.exp(log_odds - log_odds.max())
@@ -226,6 +234,8 @@ def ranking(fits: Mapping[Any, Clustering], criterion: str) -> pd.DataFrame:
     table = (
         pd.DataFrame(front | {"probability": odds / odds.sum(), "reliable": reliable}).join(table).iloc[order]
     )
+    if log_prior is not None:
+        return table.rename_axis(columns=BY_POSTERIOR)
     return table.rename_axis(
         columns=f"best first; {'lower' if criterion in FROM_EM else 'higher'} {column} is better"
     )

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Params, concatenate, take
@@ -102,6 +103,7 @@ class Search:
         options: Any,
         runtime: Runtime,
         criterion: str,
+        log_prior: pd.Series | None,
         executor: Any,
     ) -> None:
         self.grid = grid
@@ -109,6 +111,7 @@ class Search:
         self.options = options
         self.runtime = runtime
         self.criterion = criterion
+        self.log_prior = log_prior
         self.executor = executor
         self.tasks = Tasks(table, int(runtime.rng.integers(2**62)))
         self.starts: dict[str, Start] = {}
@@ -234,7 +237,7 @@ class Search:
             waiting = self._next_in_line() if self.refined and self.criterion == "evidence" else []
             if waiting:
                 continue
-            best = ranking(self.refined, self.criterion).index[0] if self.refined else None
+            best = ranking(self.refined, self.criterion, self.log_prior).index[0] if self.refined else None
             if best not in tentative:
                 return
             tentative.remove(best)

@@ -17,10 +17,11 @@ from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
+from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
 from bayesmix.selection.search import Search
-from bayesmix.selection.selection import SCREENED_OUT, Selection, described
+from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 from bayesmix.selection.survey import can_survey, survey
 from bayesmix.structures import Covariance, members
 
@@ -44,6 +45,7 @@ def _result(search: Search, criterion: str) -> Selection:
     table = ranking(
         {name: start.fit for name, start in search.starts.items()} if criterion in FROM_EM else ranked,
         criterion,
+        search.log_prior,
     )
     for name, fit in search.refined.items():
         table.loc[name, ["method", "converged"]] = fit.method, fit.diagnostics.ok
@@ -111,7 +113,8 @@ def select(
     criterion
         ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``.
     priors
-        Each model uses those that apply to it.
+        Each model uses those that apply to it. That of `n_components`, by default ``Geometric(0.5)``, weighs
+        the evidences.
     screen
         Whether to spend little on models that are far behind. If not, each is fitted by `method`.
     executor
@@ -129,8 +132,12 @@ def select(
     check_criterion(criterion)
     settings = method_options(method, options)
     runtime = Runtime.of(seed, cores, progress)
+    priors = Mixture(priors=priors or Priors()).priors  # which checks them
+    if priors.n_components and criterion != "evidence":
+        raise InputError("A prior on n_components needs criterion='evidence'.")
+    count_law = priors.n_components or DEFAULT_COUNT
     stated: dict[str, Any] = {
-        "priors": priors or Priors(),
+        "priors": priors.without("n_components"),
         "limits": limits,
         "resolution": resolution,
         "noise": noise,
@@ -158,6 +165,9 @@ def select(
         )
         for family, covariance, k in itertools.product(*axes)
     }
+    if any(model.is_auto for model in grid.values()):
+        raise InputError("select takes a list of numbers as n_components. Leave it out to try 1 to 9.")
+    log_prior = log_prior_of(grid, count_law) if criterion == "evidence" else None
     marks = Supervision(weights, labels, label_weight, sampling_weights)
 
     @interruptible
@@ -165,8 +175,8 @@ def select(
         table = next(iter(grid.values())).table(X, marks)
         with parallel.using(runtime.cores):
             if screen and criterion == "evidence" and can_survey(grid, method, settings):
-                return survey(table, grid, settings, runtime, executor)
-            search = Search(table, grid, method, settings, runtime, criterion, executor)
+                return survey(table, grid, count_law, settings, runtime, executor)
+            search = Search(table, grid, method, settings, runtime, criterion, log_prior, executor)
             search.screen(roughly=screen)
             if method != "em":
                 contenders = search.contenders()

@@ -9,14 +9,25 @@ import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arrays import Array, log_sum_exp
+from bayesmix.errors import InputError
 from bayesmix.model.statement import Statement
 from bayesmix.results.fit import Fit
+from bayesmix.schema.laws import CountLaw
 from bayesmix.selection.compare import FROM_EM
 
 SCREENED_OUT = "screened out"
 CLOSE = 0.75  # the best model's probability, below which the choice is called close
 MAX_DISPLAYED = 10
 SHOWN = ["difference", "difference_error", "probability", "bic", "converged", "status"]
+
+
+def log_prior_of(grid: Mapping[str, Statement], law: CountLaw) -> pd.Series:
+    """Return each model's log prior probability, which depends only on its number of components."""
+    counts = np.array([model.n_components for model in grid.values()])
+    log_mass = law.log_mass(counts)
+    if (ruled_out := counts[np.isinf(log_mass)]).size:
+        raise InputError(f"{law} rules out K = {ruled_out[0]}. Give n_components the same range.")
+    return pd.Series(log_mass - log_sum_exp(log_mass), list(grid))
 
 
 def described(table: pd.DataFrame, grid: Mapping[str, Statement], heading: str) -> pd.DataFrame:
@@ -97,7 +108,7 @@ class Selection:
     def _cells(self) -> pd.DataFrame:
         criterion = self.ranks.columns[2]
         beside = ["log_evidence", "evidence_error"] if self.ranks["evidence_error"].notna().any() else []
-        wanted = dict.fromkeys([criterion, *beside, *SHOWN])
+        wanted = dict.fromkeys([criterion, *beside, "log_prior", *SHOWN])
         shown = self.ranks[[name for name in wanted if name in self.ranks]]
         shown = shown[shown["status"] != SCREENED_OUT].rename_axis(index=None, columns=None)
         return shown.map(

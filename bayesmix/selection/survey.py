@@ -17,22 +17,22 @@ from bayesmix._utils import parallel
 from bayesmix.data.table import Table
 from bayesmix.errors import BayesmixError, FitError
 from bayesmix.fitting.methods import fit_from_jumps
-from bayesmix.fitting.unknown_count import sampler_of, suits_jumps
+from bayesmix.fitting.unknown_count import finished, sampler_of, suits_jumps
 from bayesmix.inference.jump.draws import Jumps
-from bayesmix.inference.jump.rounds import Goal, advance, settle
+from bayesmix.inference.jump.rounds import Goal, settle
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
-from bayesmix.model.priors import Priors
+from bayesmix.model.hierarchy import count_prior
 from bayesmix.posterior import criteria
 from bayesmix.posterior.evidence import LogIntegral
 from bayesmix.results import pointwise
 from bayesmix.results.fit import Fit
-from bayesmix.schema.laws import DiscreteUniform
-from bayesmix.selection.compare import other_criteria
+from bayesmix.schema.laws import CountLaw
+from bayesmix.selection.compare import BY_POSTERIOR, other_criteria
 from bayesmix.selection.search import Tasks
-from bayesmix.selection.selection import SCREENED_OUT, Selection, described
+from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 
 FIRST_ROUND = 250  # iterations of each chain, which tell a family that is far behind
 # A contender's probabilities are then good enough to rank by, and the leader's to quote.
@@ -40,7 +40,7 @@ CONTENDER = Goal(0.06, 5e8)
 LEADER = Goal(0.04, 3e9)
 WITHIN_REACH = 3.0  # in log evidence, beside two errors: a family further behind has under 5%
 MIN_DRAWS = 20  # of one number of components, below which its frequency is a guess
-RETRY = 2  # times the iterations so far, where the chains agree on K and not yet on the clustering
+GOOD_EVIDENCE = 0.25  # the error of a family's log evidence that is not worth finding again from more draws
 
 
 def can_survey(grid: dict[str, Mixture], method: str, options: Any) -> bool:
@@ -70,10 +70,8 @@ class Line:
         """Find the evidence, with more draws if those so far are too few for it."""
         problem = self.sampler.encoding.problem
         self.jumps = self.sampler.result()
-        self.fits = {}
         while not self.jumps.anchors(problem):
-            advance(self.sampler, RETRY, math.inf, _ignore)
-            self.jumps = self.sampler.result()
+            self.jumps = self.sampler.extend(self.sampler.length, _ignore).result()
         likeliest = replace(problem, n_components=self.jumps.likeliest)
         draws = likeliest.space.to_params(self.jumps.draws[self.jumps.likeliest].few)
         self.total = pointwise.corrected(likeliest, draws, self.jumps.integral(problem))
@@ -86,21 +84,18 @@ class Line:
     def contended(self) -> "Line":
         length = self.sampler.length
         settle(self.sampler, CONTENDER.scaled(self.sampler.options), _ignore)
-        return self if self.sampler.length == length else self._weigh()
+        self.jumps = self.sampler.result()
+        return self._weigh() if self.sampler.length != length and self.total.error > GOOD_EVIDENCE else self
 
     def led(self) -> "Line":
         """Go on until the likeliest model's fit has converged, if it can."""
-        goal = LEADER.scaled(self.sampler.options)
         spent = self.sampler.spent
-        while True:
-            self.jumps = settle(self.sampler, goal, _ignore).result()
-            self.fits = {}
-            fit = self.fit(self.jumps.likeliest)
-            if fit.diagnostics.ok or not advance(self.sampler, RETRY, goal.budget, _ignore):
-                break
-        if self.sampler.spent > spent:
+        runtime = self.tasks.runtime(self.model.family, 1)
+        fit, jumps = finished(self.model, self.sampler, LEADER.scaled(self.sampler.options), runtime, _ignore)
+        if self.sampler.spent > spent and self.total.error > GOOD_EVIDENCE:
             self._weigh()
-            self.fits = {self.jumps.likeliest: fit}
+        self.jumps = jumps
+        self.fits = {jumps.likeliest: replace(fit, model=self.model.given(jumps.likeliest))}
         return self
 
     def fit(self, count: int) -> Fit:
@@ -111,6 +106,11 @@ class Line:
                 self.model.given(count), problem, self.jumps, self.sampler.options, runtime
             )
         return self.fits[count]
+
+    @property
+    def best(self) -> float:
+        """The log of the likeliest model's evidence times its prior."""
+        return self.total.log + math.log(self.jumps.frequencies["probability"][self.jumps.likeliest])
 
     @property
     def evidences(self) -> pd.DataFrame:
@@ -167,13 +167,13 @@ def _attempt(job: Callable[[], Line]) -> Line | str:
         return f"failed: {error}"
 
 
-def _started(tasks: Tasks, models: dict[str, Mixture], options: NUTSOptions) -> Line:
+def _started(tasks: Tasks, models: dict[str, Mixture], law: CountLaw, options: NUTSOptions) -> Line:
     names = {int(model.n_components): name for name, model in models.items()}
     first = next(iter(models.values()))
-    priors = first.problem(tasks.table).prior.applicable
-    uniform = Priors(**priors.laws, n_components=DiscreteUniform(min(names), max(names)))
-    model = replace(first, n_components="auto", priors=uniform)
-    sampler = sampler_of(model, model.checked(tasks.table), options, tasks.runtime(model.family, 0).rng)
+    model = replace(first, n_components="auto", priors=first.problem(tasks.table).prior.applicable)
+    problem = model.checked(tasks.table)
+    log_mass = count_prior(law, max(min(names), problem.n_known), max(names))
+    sampler = sampler_of(problem, log_mass, options, tasks.runtime(model.family, 0).rng)
     return Line(model, names, sampler, tasks).started()
 
 
@@ -184,12 +184,17 @@ def _by_em(tasks: Tasks, name: str, model: Mixture) -> Fit:
     return start.fit
 
 
-def _ranks(lines: list[Line], grid: dict[str, Mixture], failures: dict[str, str]) -> pd.DataFrame:
-    table = pd.concat([line.evidences for line in lines]).sort_values("log_evidence", ascending=False)
+def _ranks(
+    lines: list[Line], grid: dict[str, Mixture], log_prior: pd.Series, failures: dict[str, str]
+) -> pd.DataFrame:
+    table = pd.concat([line.evidences for line in lines])
+    table["log_prior"] = log_prior
+    log_odds = (table["log_evidence"] + table["log_prior"]).sort_values(ascending=False)
+    table = table.loc[log_odds.index]
     best = table.iloc[0]
     within = np.hypot(table.pop("own_error"), best["own_error"])
     between = np.hypot(table["evidence_error"], best["evidence_error"])
-    difference = best["log_evidence"] - table["log_evidence"]
+    difference = log_odds.max() - log_odds
     front = {
         "log_evidence": table.pop("log_evidence"),
         "difference": difference,
@@ -202,11 +207,16 @@ def _ranks(lines: list[Line], grid: dict[str, Mixture], failures: dict[str, str]
     )
     table = table.reindex([*table.index, *(name for name in grid if name not in table.index)])
     table["status"] = table["status"].fillna(failures).fillna(SCREENED_OUT)
-    return described(table, grid, "best first; higher log_evidence is better")
+    return described(table, grid, BY_POSTERIOR)
 
 
 def survey(
-    table: Table, grid: dict[str, Mixture], options: NUTSOptions, runtime: Runtime, executor: Any
+    table: Table,
+    grid: dict[str, Mixture],
+    law: CountLaw,
+    options: NUTSOptions,
+    runtime: Runtime,
+    executor: Any,
 ) -> Selection:
     """Sample every family briefly, then those that are near the best for longer, and the best for longest."""
     tasks = Tasks(table, int(runtime.rng.integers(2**62)))
@@ -229,22 +239,23 @@ def survey(
             raise FitError(f"Every model {failures[next(iter(grid))]}")
 
     def leader() -> str:
-        return max(lines, key=lambda family: lines[family].evidences["log_evidence"].max())
+        return max(lines, key=lambda family: lines[family].best)
 
     def within_reach(line: Line) -> bool:
         best = lines[leader()].total
         return best.log - line.total.log < WITHIN_REACH + 2 * math.hypot(best.error, line.total.error)
 
     run(
-        "Families", {family: partial(_started, tasks, models, options) for family, models in families.items()}
+        "Families",
+        {family: partial(_started, tasks, models, law, options) for family, models in families.items()},
     )
     run("Contenders", {family: line.contended for family, line in lines.items() if within_reach(line)})
-    finished: set[str] = set()
-    while (family := leader()) not in finished:
-        finished.add(family)
+    led: set[str] = set()
+    while (family := leader()) not in led:
+        led.add(family)
         run("The best", {family: lines[family].led})
 
-    ranks = _ranks(list(lines.values()), grid, failures)
+    ranks = _ranks(list(lines.values()), grid, log_prior_of(grid, law), failures)
     makers: dict[str, Callable[[], Fit]] = {}
     for name, status in ranks["status"].items():
         model = grid[name]

@@ -1,5 +1,6 @@
 """Several chains of one problem, which are extended together in rounds."""
 
+import math
 from dataclasses import replace
 from typing import Self
 
@@ -80,21 +81,20 @@ class Sampler:
         """The operations so far."""
         return sum(chain.spent for chain in self.chains)
 
-    def affordable(self, operations: float) -> int:
+    def affordable(self, operations: float) -> float:
         """Count the iterations of each chain that would take so many operations in all."""
-        return int(operations / sum(chain.work for chain in self.chains))
+        return operations / sum(chain.work for chain in self.chains)
 
-    def extend(self, iterations: int, done: Progress) -> Self:
+    def extend(self, iterations: float, done: Progress) -> Self:
         """Add about this many iterations to each chain."""
         kept = 2 * max(self.options.draws or 0, KEPT)
         while self.length + iterations > kept * self.chains[0].thinning:
             for chain in self.chains:
                 chain.thin()
         unit = ROUND_UNIT * self.chains[0].thinning
-        iterations = max(round(iterations / unit), 1) * unit
-        iterations += -(self.length + iterations) % unit
-        in_threads(lambda chain: chain.extend(iterations, done), self.chains)
-        self.length += iterations
+        length = math.ceil((self.length + iterations) / unit) * unit
+        in_threads(lambda chain: chain.extend(length - self.length, done), self.chains)
+        self.length = length
         return self
 
     def forget_first_half(self) -> None:

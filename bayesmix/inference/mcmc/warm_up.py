@@ -8,7 +8,7 @@ from bayesmix.inference.mcmc.chains import Draws, Run
 from bayesmix.inference.options import MIN_CHAIN_DRAWS, MIN_TUNE, NUTSOptions
 from bayesmix.inference.runtime import Runtime
 from bayesmix.posterior.density import LogDensity
-from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.gaussian import Gaussian, balanced_root
 from bayesmix.posterior.relabel import relabel
 
 # The metric is learnt from this many draws, or from ten for each coordinate, at a gradient each.
@@ -31,11 +31,7 @@ DIAGONAL_DEPTH = 10
 
 
 def refined(target: LogDensity, metric: Gaussian, positions: Array) -> Gaussian:
-    """Return the geometric mean of the draws' covariance and the inverse of their gradients'.
-
-    Both are the same for a normal law; where the width varies, the second minds the narrow parts.
-    Each is shrunk towards the present metric as far as the number of draws requires.
-    """
+    """Return the metric that suits draws and their gradients, shrunk towards the present one if few."""
     if metric.root is None:
         return metric
     positions = positions.reshape(-1, target.size)
@@ -46,9 +42,7 @@ def refined(target: LogDensity, metric: Gaussian, positions: Array) -> Gaussian:
         + (1 - trust) * np.diag(KEPT_VARIANCE + (1 - KEPT_VARIANCE) * white.var(axis=0))
         for white in (metric.white(positions), target(positions)[1] @ metric.root.T)
     )
-    factor = np.linalg.cholesky(of_draws)
-    sizes, directions = np.linalg.eigh(factor.T @ of_slopes @ factor)
-    return Gaussian(metric.mean, (factor @ directions * sizes**-0.25).T @ metric.root)
+    return Gaussian(metric.mean, balanced_root(of_draws, of_slopes) @ metric.root)
 
 
 def dispersed(target: LogDensity, metric: Gaussian, chains: int, rng: np.random.Generator) -> Array:
