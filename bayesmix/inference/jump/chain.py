@@ -18,9 +18,13 @@ from bayesmix.structures.correlated import vine
 
 type Progress = Callable[[int], object]
 
-GROWTHS = 8
-SCANS = 4
-SPLITS = 6  # splits or merges in an iteration, which then take about as long as its Hamiltonian step
+# An iteration spends about as long on its jumps as on its trajectory. Halving or doubling any of these
+# changes the effective draws a second by less than they vary from table to table.
+LENGTH = 1.4  # of a trajectory on average, in posterior sds
+MAX_LEAPFROGS = 24
+GROWTHS = 3
+SPLITS = 4
+SCANS = 6
 BIRTHS = 4
 ACCEPTANCE = 0.75  # of the Hamiltonian steps, which is near the best in many dimensions
 FIRST_STEP = 0.15
@@ -96,7 +100,8 @@ class Chain:
         trace = np.empty((iterations, HYPERPARAMETERS + shape.hyperparameters))
         kept = np.empty((-(-iterations // thinning) * shape.most, self.encoding.width))
         given = self.encoding.given(self.rows, self.guide)
-        schedule = Schedule(GROWTHS, SPLITS, SCANS, BIRTHS, thinning)
+        leapfrogs = round(min(LENGTH / self.tuning[STEP], MAX_LEAPFROGS))
+        schedule = Schedule(leapfrogs, GROWTHS, SPLITS, SCANS, BIRTHS, thinning)
         used = advance(self.rng, given, self.position, schedule, self.tuning, record, trace, kept)
         self.spent += iterations * self.work
         return trace, kept[:used].copy(), record / iterations

@@ -21,8 +21,8 @@ from bayesmix.posterior.relabel import relabel
 
 PIVOT_QUANTILE = 0.9  # of the log-likelihood: a draw that is good, but no freak
 MAX_ANCHORS = 2  # numbers of components whose evidence is found by bridge sampling
-GOOD_ANCHOR = 0.15  # the error of one that makes another needless
-MAX_BRIDGED = 3000  # draws, or as many as the model needs
+GOOD_ANCHOR = 0.7  # the error of one that makes another needless
+MAX_BRIDGED = 2000  # draws, or as many as the model needs
 
 
 class AtCount(NamedTuple):

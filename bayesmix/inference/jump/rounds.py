@@ -1,20 +1,16 @@
-"""How long the chains run: where the number of components is unknown, and where it is too large."""
+"""How long the chains run."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import Array
 from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.sampler import KEPT, Sampler
-from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.options import NUTSOptions
-from bayesmix.inference.runtime import Runtime
-from bayesmix.model.problem import Problem
 from bayesmix.posterior import counts
-from bayesmix.posterior.diagnostics import MAX_COUNT_R_HAT, MIN_ESS
-from bayesmix.posterior.modes import Mode
+from bayesmix.posterior.diagnostics import MAX_COUNT_R_HAT
 
 FIRST_ROUND = 1000  # iterations of each chain, if they take at most FIRST_SHARE of the budget
 FIRST_SHARE = 0.25
@@ -71,40 +67,3 @@ def settle(sampler: Sampler, goal: Goal, done: Progress) -> Sampler:
             shortfall = max(shortfall, 2)
         if shortfall <= 1 or not advance(sampler, shortfall, goal.budget, done):
             return sampler
-
-
-def _with_one_fewer(problem: Problem) -> Array:
-    """Return a prior under which the chains spend some of their time with one component fewer.
-
-    That is how a spare component gives up one handful of rows and takes another. The draws that have all the
-    components are from the fixed-K posterior, whatever this prior is.
-    """
-    count = problem.n_components
-    concentration = float(problem.prior.priors.laws["weight"].typical_parameters["alpha"])
-    log_mass = np.full(count + 1, -np.inf)
-    for k in range(max(count - 1, problem.n_known, 1), count + 1):  # an empty component then costs nothing
-        log_mass[k] = math.lgamma(k * concentration + problem.table.size) - math.lgamma(k * concentration)
-    log_mass[count] -= math.log(count) / 2
-    return log_mass
-
-
-def sample_with_spares(
-    target: MixtureDensity, starts: list[Params], options: NUTSOptions, runtime: Runtime
-) -> Mode:
-    """Sample a posterior of fixed K, some of whose components the rows may not need."""
-    problem = target.problem
-    count = problem.n_components
-    budget = PRECISE.scaled(options).budget
-    sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
-    with runtime.bar("Sampling", None, " draws") as bar:
-        sampler.warm_up(bar.update, starts)
-        advance(sampler, 1, budget, bar.update)
-        while True:
-            wanted = options.draws or MIN_ROUND
-            while (shortfall := wanted * options.chains / (1 + (sampler.kept_counts == count).sum())) >= 1:
-                advance(sampler, shortfall, math.inf, bar.update)
-            mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
-            if mode.diagnostics.ok or not advance(
-                sampler, MIN_ESS / mode.diagnostics.ess_bulk, budget, bar.update
-            ):
-                return mode

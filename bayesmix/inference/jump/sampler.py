@@ -17,7 +17,7 @@ from bayesmix.inference.options import NUTSOptions
 from bayesmix.kernels.jump.chain import COUNT, DIVERGING, LOG_LIKELIHOOD, OCCUPIED
 from bayesmix.model.problem import Problem
 
-TUNE = 200  # iterations of warm-up
+TUNE = 150  # iterations of warm-up
 KEPT = 1000  # sets of components that a chain keeps at least, once it has made them, and at most twice that
 MOST_AT_START = 9  # components, since spare ones merge far sooner than a missing one is found
 FEW_AT_START = 4

@@ -64,9 +64,10 @@ class Position(NamedTuple):
 class Schedule(NamedTuple):
     """How many moves of each kind an iteration proposes."""
 
+    leapfrogs: int
     growths: int  # of small components
     splits: int  # or merges
-    scans: int  # of the rows in each of those, after the first
+    scans: int  # further visits to the rows in the first of those, which large clusters that overlap need
     births: int  # or deaths, of empty components
     thinning: int  # iterations for each set of components that is kept
 
@@ -183,7 +184,7 @@ def advance(
     for iteration in range(len(trace)):
         update_shared(rng, model, state)
         trace[iteration, DIVERGING] = hamiltonian_step(
-            rng, model, state, floats_in(tuning), floats_in(record)
+            rng, model, state, schedule.leapfrogs, floats_in(tuning), floats_in(record)
         )
         by_row = of_each_row(model, state)
         trace[iteration, LOG_LIKELIHOOD] = _draw_labels(rng, model, state, by_row, tally)
@@ -201,8 +202,8 @@ def advance(
         for _ in range(schedule.growths):
             if grow(rng, model, state, room, by_row):
                 by_row = of_each_row(model, state)
-        for _ in range(schedule.splits):
-            jump(rng, model, state, room, False, schedule.scans)
+        for split in range(schedule.splits):
+            jump(rng, model, state, room, False, 0 if split else schedule.scans)
         for _ in range(schedule.births):
             jump(rng, model, state, room, True, 0)
     keep_alive((excess, background, floats, integers, given, position, tuning, record, kept))

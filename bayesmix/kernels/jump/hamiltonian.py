@@ -36,8 +36,6 @@ from bayesmix.kernels.linalg.loops import copy
 # Slots of `tuning`: the step, and then one row's information in each block of coordinates. The same slots of
 # `record` sum the acceptance and the blocks' mean squared gradients over their masses, which should be 1.
 STEP, CENTRE, FACTOR, NOISE, SLANT, SHAPES = range(6)
-LENGTH = 1.2  # of a trajectory on average, in posterior sds
-MAX_STEPS = 24
 # A mass may not depend on the position. So it is set by a blurred copy of the weights, which is held fixed.
 BLUR = 0.3
 MAX_ENERGY_ERROR = 1000.0  # past which a step counts as divergent, as in NUTS
@@ -154,8 +152,10 @@ def _record(shape: Shape, count: int, gradient: Pointer, inverse: Pointer, recor
 
 
 @helper
-def hamiltonian_step(rng: Any, model: Model, state: State, tuning: Pointer, record: Pointer) -> bool:
-    """Make one step, and tell whether it diverged."""
+def hamiltonian_step(
+    rng: Any, model: Model, state: State, steps: int, tuning: Pointer, record: Pointer
+) -> bool:
+    """Make a trajectory of about so many leapfrog steps, and tell whether it diverged."""
     shape = model.shape
     count = state.count[0]
     size = count * width(shape) + 1
@@ -182,7 +182,7 @@ def hamiltonian_step(rng: Any, model: Model, state: State, tuning: Pointer, reco
             gain += normal * normal / 2
             momentum[j] = normal / math.sqrt(inverse[j]) - step * gradient[j] / 2
     value = 0.0
-    for _ in range(1 + int(min(LENGTH / tuning[STEP], MAX_STEPS) * (0.5 + rng.random()))):
+    for _ in range(1 + int(steps * (0.5 + rng.random()))):
         for j in range(size):
             momentum[j] += step * gradient[j]
             move[j] = step * inverse[j] * momentum[j]

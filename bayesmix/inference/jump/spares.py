@@ -1,0 +1,85 @@
+"""A fixed K that may be too large: how to tell, and how to sample it.
+
+A spare component's posterior is many small pieces, one for each handful of rows that it might hold. NUTS
+crawls between those, and jumps do not.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix._utils.arrays import Array, Params, take
+from bayesmix.inference.em.screening import rough_starts, screening_fit
+from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, advance
+from bayesmix.inference.jump.sampler import KEPT, Sampler
+from bayesmix.inference.mcmc.nuts import LARGEST_DENSE
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.modes.peaks import Peak, laplace_law
+from bayesmix.inference.options import EMOptions, NUTSOptions
+from bayesmix.inference.runtime import Runtime
+from bayesmix.model.problem import Problem
+from bayesmix.posterior.diagnostics import MIN_ESS
+from bayesmix.posterior.modes import Mode
+
+VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 35 rows
+WEIGHT_DRAWS = 200
+
+
+def _bic(problem: Problem, params: Params) -> float:
+    (log_likelihood,) = problem.likelihood.sums(problem.table.fitted, take(params, slice(1))).log_likelihood
+    return float(problem.n_parameters * math.log(problem.table.size) - 2 * log_likelihood)
+
+
+@np.errstate(all="ignore")
+def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
+    """Tell whether some weight is vague at the highest peak, and BIC would do with one component fewer."""
+    problem = target.problem
+    if problem.n_components <= max(problem.n_known, 1):
+        return False
+    rng = np.random.default_rng(0)  # so that the answer does not depend on the seed
+    if target.size <= LARGEST_DENSE:
+        weight = target.values(laplace_law(target, peak.position).draw(WEIGHT_DRAWS, rng))["weight"]
+        if np.log(weight).std(axis=0).max() < VAGUE_WEIGHT:
+            return False
+    fewer = replace(problem, n_components=problem.n_components - 1)
+    rival = screening_fit(fewer, rng, EMOptions(), rough_starts(fewer, rng))
+    return _bic(fewer, rival.candidates) < _bic(problem, target.params(peak.position[None]))
+
+
+def _with_one_fewer(problem: Problem) -> Array:
+    """Return a prior under which the chains spend some of their time with one component fewer.
+
+    That is how a spare component gives up one handful of rows and takes another. The draws that have all the
+    components are from the fixed-K posterior, whatever this prior is.
+    """
+    count = problem.n_components
+    concentration = float(problem.prior.priors.laws["weight"].typical_parameters["a"])
+    log_mass = np.full(count + 1, -np.inf)
+    for k in range(max(count - 1, problem.n_known, 1), count + 1):  # an empty component then costs nothing
+        log_mass[k] = math.lgamma(k * concentration + problem.table.size) - math.lgamma(k * concentration)
+    log_mass[count] -= math.log(count) / 2
+    return log_mass
+
+
+def sample_with_spares(
+    target: MixtureDensity, peaks: list[Peak], options: NUTSOptions, runtime: Runtime
+) -> Mode:
+    """Sample a posterior of fixed K, some of whose components the rows may not need."""
+    problem = target.problem
+    count = problem.n_components
+    budget = PRECISE.scaled(options).budget
+    sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
+    starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
+    with runtime.bar("Sampling", None, " draws") as bar:
+        sampler.warm_up(bar.update, starts)
+        advance(sampler, 1, budget, bar.update)
+        while True:
+            wanted = options.draws or MIN_ROUND
+            while (shortfall := wanted * options.chains / (1 + (sampler.kept_counts == count).sum())) >= 1:
+                advance(sampler, shortfall, math.inf, bar.update)
+            mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
+            if mode.diagnostics.ok or not advance(
+                sampler, MIN_ESS / mode.diagnostics.ess_bulk, budget, bar.update
+            ):
+                return mode
