@@ -36,7 +36,7 @@ def without_labels(family, params, X):
 def test_ranks_are_uniform(family):
     rng, ranks = np.random.default_rng(0), []
     problem = bm.Mixture(family, 2).problem(as_table(np.eye(2)))
-    names = [variable.name for variable in problem.coordinates.layout.variables]
+    names = [variable.name for variable in problem.space.prior_layout.variables]
     priors = bm.Priors(**{name.replace("vine", "correlation"): LAWS[name][0] for name in names})
     for _ in range(REPLICATES):
         values = take({name: LAWS[name][1](rng) for name in names}, None)

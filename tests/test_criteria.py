@@ -115,7 +115,8 @@ def exact_evidence(of_subset, n, components):
 def test_the_evidence_against_averaging_over_the_prior(family, components):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 0.5, 8), 2 + 0.6 * rng.exponential(size=7)])
-    fit = bm.Mixture(family, components).fit(x, seed=0)
+    slant = {"slant": bm.Normal(0, 2)} if family == "skew_normal" else {}
+    fit = bm.Mixture(family, components, priors=bm.Priors(correlation=bm.LKJ(1), **slant)).fit(x, seed=0)
     repeats = [exact_evidence(subset_evidences(family, x, fit.priors, rng), 15, components) for _ in range(4)]
     evidence, gap = fit.log_evidence(), fit.log_evidence().value - np.mean(repeats)
     print(family, components, evidence, np.mean(repeats), stats.sem(repeats), fit.diagnostics.figures)

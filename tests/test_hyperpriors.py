@@ -67,8 +67,11 @@ def test_every_method_and_saving(method, velocity, tmp_path):
 )
 def test_given_its_value_a_hyperprior_is_the_plain_prior(covariance, name, law, ais):
     hyperprior = bm.Gamma(3, bm.LogNormal(0, 1))
+    others = {"slant": bm.Normal(0, 1), "df": bm.Gamma(2, 0.1), "variance": bm.LogNormal(2, 2)}
     plain, open_ = (
-        bm.Mixture("skew_t", 2, covariance=covariance, priors=bm.Priors(**{name: law(given)})).to_pymc(ais)
+        bm.Mixture(
+            "skew_t", 2, covariance=covariance, priors=bm.Priors(**others | {name: law(given)})
+        ).to_pymc(ais)
         for given in (1.7, hyperprior)
     )
     rate, hyper = open_.free_RVs[:2]

@@ -68,7 +68,10 @@ def test_map_is_the_mode_and_laplace_gives_its_errors(large):
     fit = bm.Mixture("skew_t", 2).fit(X, method="map", seed=0)
     target = MixtureDensity(fit.problem)
     mode = target.position({name: value[None] for name, value in fit.initvals.items()})
-    assert np.abs(target(mode)[1]).max() < 0.05
+    slope = target(mode)[1][0]
+    low, high = fit.problem.prior.bounds(target.layout)
+    held = (np.isclose(mode[0], low) & (slope < 0)) | (np.isclose(mode[0], high) & (slope > 0))
+    assert np.abs(slope[~held]).max() < 0.05
     assert target(mode)[0] > exact.posterior.statistics["lp"].max()
     np.testing.assert_allclose(fit.summary()["sd"], exact.summary()["sd"], rtol=0.2)
     np.testing.assert_allclose(fit.standard_errors["loc"], exact.standard_errors["loc"], rtol=0.2)

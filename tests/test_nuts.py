@@ -92,7 +92,7 @@ def test_given_priors_are_used_and_compile_nothing(faithful):
         "assert fit.priors.df == priors.df and fit.priors.weight == bm.Dirichlet(1)\n"
         "assert 'pytensor' not in sys.modules"
     )
-    bm.Mixture("skew_t", 2).fit(faithful, seed=0)
+    bm.Mixture("skew_t", 2, priors=bm.Priors(df=bm.Gamma(2, 0.1))).fit(faithful, seed=0)
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

@@ -32,7 +32,8 @@ def test_the_sampler_sees_this_model(model, posterior):
 
 
 def test_the_density_is_the_documented_priors_times_the_likelihood(ais):
-    problem = bm.Mixture("skew_t", 2).problem(as_table(ais))
+    stated = bm.Priors(correlation=bm.LKJ(1), slant=bm.Normal(0, 2 / np.sqrt(3)), df=bm.Gamma(2, 0.1))
+    problem = bm.Mixture("skew_t", 2, priors=stated).problem(as_table(ais))
     target, priors = MixtureDensity(problem), problem.prior.priors
     position = np.random.default_rng(1).normal(size=(1, target.size)) / 2
     values, params = take(target.values(position), 0), take(target.params(position), 0)
@@ -71,7 +72,7 @@ def test_the_vine_prior_is_lkj():
 @pytest.mark.parametrize("family", BY_NAME)
 def test_starts_invert_the_map(family, covariance, ais):
     problem = bm.Mixture(family, 2, covariance=covariance).problem(as_table(ais))
-    layout = problem.coordinates.layout
+    layout = problem.space.prior_layout
     values = layout.unpack(np.random.default_rng(0).normal(size=(3, layout.size)) / 2)
     again = problem.space.from_params(problem.space.to_params(values))
     np.testing.assert_allclose(layout.pack(again), layout.pack(values), atol=1e-9)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import special
 from sklearn.mixture import GaussianMixture
 from support import BY_NAME
 
@@ -70,6 +71,62 @@ def test_select(faithful):
     )
     np.testing.assert_allclose(found.score_samples(faithful[:5]), np.log(density), atol=1e-5)
     assert "Best: skew_t K=2." in str(found)
+    assert "at the edge of the grid, so try more" in str(found)
+
+
+@pytest.fixture(scope="module")
+def surveyed(faithful):
+    return bm.select(faithful, ["normal", "skew_t"], seed=0)
+
+
+def test_every_probability_comes_from_an_evidence_with_an_error(surveyed):
+    table = surveyed.ranks
+    ranked = table[table["status"] == "ranked"]
+    assert table["probability"].notna().equals(table["evidence_error"].notna())
+    assert (ranked["evidence_error"] > 0).all()
+    odds = ranked["log_evidence"] + ranked["n_components"] * np.log(0.5)
+    np.testing.assert_allclose(ranked["probability"], special.softmax(odds.to_numpy()))
+    assert ranked["probability"].is_monotonic_decreasing
+    assert "edge" not in surveyed.verdict
+    assert "evidence_error" in str(surveyed)
+
+
+@pytest.mark.parametrize("family", ["normal", "skew_t"])
+def test_the_surveys_evidence_is_that_of_the_fit_alone(family, surveyed, faithful):
+    alone = bm.Mixture(family, 2).fit(faithful, seed=1).log_evidence()
+    value, error = surveyed.ranks.loc[f"{family} K=2", ["log_evidence", "evidence_error"]]
+    assert value == pytest.approx(alone.value, abs=4 * np.hypot(error, alone.error))
+
+
+def test_a_survey_has_every_fit_and_the_other_criteria(surveyed):
+    assert len(surveyed.fits) == len(surveyed.table) == 18
+    assert surveyed.fits["normal K=1"].method == "em"
+    assert surveyed.table.loc["skew_t K=2", "bic"] == surveyed.fits["skew_t K=2"].bic
+    assert surveyed.table.loc["skew_t K=2", "elpd_waic"] == surveyed.fits["skew_t K=2"].waic().elpd
+
+
+def test_the_picture_shows_the_criterion_that_chose(surveyed):
+    ax = bm.plot_selection(surveyed)
+    best = surveyed.ranks.iloc[0]
+    assert ax.get_ylabel().startswith("log evidence + log prior")
+    ring = ax.lines[-1].get_xydata()
+    np.testing.assert_allclose(ring, [[best["n_components"], best["log_evidence"] + best["log_prior"]]])
+
+
+@pytest.mark.parametrize("method", ["nuts", "map"])
+def test_the_prior_of_k_can_be_replaced(method, faithful):
+    priors = bm.Priors(n_components=bm.DiscreteUniform(1, 3))
+    table = bm.select(faithful, "normal", [2, 3], priors=priors, method=method, seed=0).ranks
+    np.testing.assert_allclose(table["probability"], special.softmax(table["log_evidence"].to_numpy()))
+    with pytest.raises(bm.InputError, match="rules out K = 4"):
+        bm.select(faithful, "normal", [3, 4], priors=priors, method=method)
+
+
+def test_a_family_that_fails_leaves_the_others(faithful):
+    X = faithful.assign(waiting=faithful["waiting"].where(faithful.index > 0, 1e9))
+    found = bm.select(X, ["normal", "t"], [2, 3], seed=0)
+    assert found.ranks.loc["normal K=2", "status"].startswith("failed")
+    assert found.best.model.family == "t"
 
 
 def test_select_goes_on_while_the_evidence_rises():
@@ -162,3 +219,13 @@ def test_structures_that_coincide_contend_once():
         X, "normal", range(1, 5), covariances="eigen", method="em", criterion="bic", seed=1
     ).table
     assert table.loc["normal EEE K=2", "status"] == "ranked"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["t", "skew_normal", "skew_t"])
+@pytest.mark.parametrize(("n", "p"), [(200, 1), (500, 2), (300, 5)])
+def test_one_cluster_is_one(family, n, p):
+    rng = np.random.default_rng(n)
+    X = BY_NAME[family].simulate(BY_NAME[family].component(p, rng), n, rng)
+    found = bm.select(X, seed=0)
+    assert found.best.n_clusters == found.n_components_posterior.idxmax() == 1

@@ -30,8 +30,8 @@ MAX_PRINTED = 6
 SAVED_AS = "jumps."
 
 
-def _fields_of(fit: Fit) -> dict[str, Any]:
-    return {each.name: getattr(fit, each.name) for each in fields(Fit)}
+def _fields_of(fit: Fit, **changes: Any) -> dict[str, Any]:
+    return {each.name: getattr(fit, each.name) for each in fields(Fit)} | changes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -88,7 +88,7 @@ class AutoFit(Fit):
     @cached_property
     def _fixed(self) -> dict[int, Fit]:
         count = self.problem.n_components
-        return {count: Fit(**_fields_of(self) | {"model": self.model.given(count)})}
+        return {count: Fit(**_fields_of(self, model=self.model.given(count)))}
 
     def given(self, n_components: int) -> Fit:
         """Return the fit for a known number of components.
@@ -130,7 +130,7 @@ class AutoFit(Fit):
             parts.append(values | {"weight": np.where(each < count, values["weight"], 0.0)})
         values = concatenate(parts) | point_masses.draw_shares(self.table, sum(sizes.values()), generator(0))
         estimate = replace(self.estimates[0], posterior=MixturePosterior(values, {}, problem=problem))
-        return Fit(**_fields_of(self) | {"problem": problem, "estimates": (estimate,)})
+        return Fit(**_fields_of(self, problem=problem, estimates=(estimate,)))
 
     def score_samples(self, X: Any) -> Array:
         return self.averaged.score_samples(X)

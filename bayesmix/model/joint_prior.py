@@ -173,10 +173,8 @@ class JointPrior:
         search may loosen it from its typical strength, and may not tighten it.
         """
         typical = {each.name: law.typical for each, law in self.hyperpriors.items()}
-        low, high = (
-            {name: np.log(typical[name])} if name in typical else {}
-            for name in ("slant_sigma", "spread_strength")
-        )
+        low = {name: np.log(value) for name, value in typical.items() if name == "slant_sigma"}
+        high = {name: np.log(value) for name, value in typical.items() if name == "spread_strength"}
         return layout.filled(-np.inf, low), layout.filled(np.inf, high)
 
     def check(self) -> None:

@@ -175,6 +175,8 @@ def likelihood_ratio_test(
         raise InputError(
             "A fit of a PyMC model has no maximum of the likelihood. Use bayes_factor or compare."
         )
+    if null.model.is_auto or alternative.model.is_auto:
+        raise InputError("The test needs a known number of components. Use fit.given(k).")
     runtime = Runtime.of(seed, cores, progress)
     count = REPLICATES if n_bootstrap is None else n_bootstrap
     check_integer("n_bootstrap", count, 1, MAX_REPLICATES)

@@ -127,7 +127,7 @@ class Search:
 
     def screen(self, roughly: bool) -> None:
         def kin(name: str) -> tuple[int, str]:
-            return -self.grid[name].n_components, self.grid[name].family
+            return -int(self.grid[name].n_components), self.grid[name].family
 
         names = sorted(self.grid, key=kin)
         tasks = self.tasks

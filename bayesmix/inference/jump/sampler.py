@@ -34,13 +34,11 @@ def _warmed_up(
 ) -> Chain:
     """A few skewed components bend to cover many clusters, and then split reluctantly. Normal ones do not."""
     problem = encoding.problem
-    rows = problem.table.fitted
-    if isinstance(start, int):
-        rows = subsample(rows, FIRST_ROWS, problem, rng)
-        if problem.family.skewed and start < FEW_AT_START:
-            scout = Chain(_as_normal(encoding), start, rows, rng)
-            scout.adapt(tune // 2, done)
-            start = scout.values
+    rows = subsample(problem.table.fitted, FIRST_ROWS, problem, rng)
+    if problem.family.skewed and isinstance(start, int) and start < FEW_AT_START:
+        scout = Chain(_as_normal(encoding), start, rows, rng)
+        scout.adapt(tune // 2, done)
+        start = scout.values
     chain = Chain(encoding, start, rows, rng)
     chain.warm_up(tune, done)
     return chain

@@ -19,11 +19,12 @@ from bayesmix.inference.modes.peaks import Peak, laplace_law
 from bayesmix.inference.options import EMOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
 from bayesmix.model.problem import Problem
-from bayesmix.posterior.diagnostics import MIN_ESS
+from bayesmix.posterior.diagnostics import MIN_ESS, SamplerDiagnostics
 from bayesmix.posterior.modes import Mode
 
 VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 35 rows
 WEIGHT_DRAWS = 200
+LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
 
 
 def _bic(problem: Problem, params: Params) -> float:
@@ -79,7 +80,7 @@ def sample_with_spares(
             while (shortfall := wanted * options.chains / (1 + (sampler.kept_counts == count).sum())) >= 1:
                 advance(sampler, shortfall, math.inf, bar.update)
             mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
-            if mode.diagnostics.ok or not advance(
-                sampler, MIN_ESS / mode.diagnostics.ess_bulk, budget, bar.update
-            ):
+            assert isinstance(mode.diagnostics, SamplerDiagnostics)
+            shortfall = max(MIN_ESS / mode.diagnostics.ess_bulk, LEAST_SHORTFALL)
+            if mode.diagnostics.ok or not advance(sampler, shortfall, budget, bar.update):
                 return mode

@@ -18,10 +18,12 @@ from bayesmix.kernels.jump.predictive import add_row, log_chance, side_size, sta
 from bayesmix.kernels.jump.proposals import ORDER, SIDES, SO_FAR, Room, pick, row_list
 from bayesmix.kernels.jump.state import Model, State
 
+MAX_SCANNED = 400  # rows; more settle on their sides in one visit
+
 
 @inline
 def _shuffle(rng: Any, members: Members, order: Pointer) -> None:
-    for i in range(members.count):
+    for i in range(members.size):
         other = pick(rng, i + 1)
         order[i] = order[other]
         order[other] = members.rows[i]
@@ -46,9 +48,10 @@ def allocate(
         start_side(model, state, after(room.work, s * size), anchors[s])
         sides[anchors[s]] = s
     _shuffle(rng, members, order)
+    scans = scans if members.size <= MAX_SCANNED else 0
     total = 0.0
     for scan in range(scans + 1):
-        for i in range(members.count):
+        for i in range(members.size):
             row = order[i]
             if row == anchors[0] or row == anchors[1]:
                 continue

@@ -22,7 +22,7 @@ MIN_DF = 0.5  # of a chi-squared law, whose logarithm is far from normal below
 
 class Members(NamedTuple):
     rows: Pointer  # their numbers, in order
-    count: int
+    size: int
     weight: float
 
 
@@ -33,12 +33,12 @@ def _moments(model: Model, state: State, members: Members, mean: Pointer, whiten
     gap = state.scratch
     for j in range(p):
         mean[j] = 0.0
-    for i in range(members.count):
+    for i in range(members.size):
         row = members.rows[i]
         for j in range(p):
             mean[j] += model.rows.weight[row] / members.weight * model.rows.guide[row * p + j]
     copy(whitener, after(state.shared, PSI), p * p)
-    for i in range(members.count):
+    for i in range(members.size):
         row = members.rows[i]
         for a in range(p):
             gap[a] = model.rows.guide[row * p + a] - mean[a]
@@ -123,9 +123,9 @@ def log_joint(
     total = -(p + 1) * _moments(model, state, members, work, whitener)
     df = state.shared[DF] + max(members.weight - 1, 0.0)
     total += _map_spread(state, p, df, whitener, factor, factor_of(shape, white), draw)
-    if members.count:
+    if members.size:
         total += _map_centre(p, members.weight, work, factor, component, white, draw)
-    for j in range(p if members.count else 0, scalars(shape)):
+    for j in range(p if members.size else 0, scalars(shape)):
         law = law_at(state.laws, j)
         if draw:
             component[j] = law[LOCATION] + law[WIDTH] * white[j]
@@ -133,6 +133,4 @@ def log_joint(
             white[j] = (component[j] - law[LOCATION]) / law[WIDTH]
         total += math.log(law[WIDTH])
     total += log_prior(model, state, component, work)
-    return (
-        total + of_members(model, state, component, members.rows, members.count) if members.count else total
-    )
+    return total + of_members(model, state, component, members.rows, members.size) if members.size else total

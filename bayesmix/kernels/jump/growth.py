@@ -30,7 +30,7 @@ from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.sweep.arguments import ByRow
 
 MAX_ROWS = 60  # of a small component; a larger one changes the background too much for it to stay
-STRANGENESS = 0.4
+STRANGENESS = 0.4  # the power of a row's inverse density in its chance to be an anchor; 1 would pick one row
 MAX_LOG_ODDS = 300.0  # so that they stay finite
 REGROUP, BIRTH, DEATH = range(3)
 
@@ -87,13 +87,13 @@ def _scan(
     rows = model.rows
     side = room.work
     size = room.tally[state.labels[anchor]] if kind == REGROUP else 1
-    at = pick(rng, inside.count)
-    stride = 1 if rng.random() < 0.5 else inside.count - 1  # either way round, so that it can be undone
+    at = pick(rng, inside.size)
+    stride = 1 if rng.random() < 0.5 else inside.size - 1  # either way round, so that it can be undone
     log_ratio = 0.0
     probability = 1.0
-    for _ in range(inside.count):
+    for _ in range(inside.size):
         at += stride
-        at -= inside.count if at >= inside.count else 0
+        at -= inside.size if at >= inside.size else 0
         row = inside.rows[at]
         was_in = kind == REGROUP and marks[row] == 1
         if rows.known[row] >= 0 or (was_in and size == 1) or (kind != REGROUP and row == anchor):
@@ -129,8 +129,8 @@ def _level(
     concentration = state.numbers[model.slots.concentration]
     rest = inside.weight - own.weight
     total = log_beta(concentration + own.weight, others * concentration + rest)
-    total += (own.count - own.weight) * log_expit(odds) + (inside.count - own.count - rest) * log_expit(-odds)
-    for i in range(own.count):
+    total += (own.size - own.weight) * log_expit(odds) + (inside.size - own.size - rest) * log_expit(-odds)
+    for i in range(own.size):
         total -= room.background[own.rows[i]]
     return total
 
@@ -151,7 +151,7 @@ def _log_odds_of_birth(model: Model, state: State, others: int, own: Members) ->
     concentration = state.numbers[model.slots.concentration]
     log_mass = after(state.numbers, model.slots.log_mass)
     total = log_mass[others + 1] - log_mass[others] - log_beta(concentration, others * concentration)
-    return total + math.log((others + 1 - model.shape.classes) / ((others + 1) * own.count))
+    return total + math.log((others + 1 - model.shape.classes) / ((others + 1) * own.size))
 
 
 @inline
@@ -204,13 +204,13 @@ def _strangeness(model: Model, room: Room, row: int, least: float) -> float:
 
 @helper
 def _anchor(rng: Any, model: Model, room: Room, inside: Members, given: int) -> tuple[int, float]:
-    """Draw a row, unless one is given, with more chance where the background is thin. Return its log chance."""
+    """Draw a row, unless one is given, most likely where the background is thin. Return its log chance."""
     least = math.inf
-    for i in range(inside.count):
+    for i in range(inside.size):
         least = min(least, room.background[inside.rows[i]] + model.rows.unseen[inside.rows[i]])
     total = 0.0
     row = given
-    for i in range(inside.count):
+    for i in range(inside.size):
         own = _strangeness(model, room, inside.rows[i], least)
         total += own
         if given < 0 and rng.random() * total <= own:
@@ -230,7 +230,7 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
         return False
     inside = _set_background(model, state, room, by_row, k)
     old = members_of(model, state, k, k, row_list(model, room, FIRST))
-    anchor = -1 if kind == BIRTH else old.rows[pick(rng, old.count)]
+    anchor = -1 if kind == BIRTH else old.rows[pick(rng, old.size)]
     of_anchor = 0.0
     if kind != REGROUP:
         anchor, of_anchor = _anchor(rng, model, room, inside, anchor)
@@ -264,7 +264,7 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
             return False
 
     start_side(model, state, room.work, anchor)
-    for i in range(old.count if kind == REGROUP else 0):
+    for i in range(old.size if kind == REGROUP else 0):
         if old.rows[i] != anchor:
             log_chance(state, shape.p, room.work, after(model.rows.guide, old.rows[i] * shape.p), 0.0)
             add_row(model, state, room.work, model.rows.weight[old.rows[i]])
@@ -274,7 +274,7 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
 
     if kind == DEATH:
         log_ratio += of_scan
-        for i in range(old.count):
+        for i in range(old.size):
             marks[old.rows[i]] = 0
     else:
         new = on_side(model, inside, marks, 1, row_list(model, room, SECOND))

@@ -51,7 +51,7 @@ def _log_odds_of_weights(model: Model, state: State, count: int, parts: Any, log
     total += concentration * log_weights[2] - log_beta(concentration, count * concentration)
     total += log_beta(concentration + parts[0].weight, concentration + parts[1].weight)
     for s in range(2):
-        total += (parts[s].count - parts[s].weight) * (log_weights[s] - log_weights[2])
+        total += (parts[s].size - parts[s].weight) * (log_weights[s] - log_weights[2])
     return total
 
 
@@ -86,10 +86,10 @@ def _unite(model: Model, state: State, k: int, gone: int, parts: Any) -> float:
 @helper
 def _accept_more(model: Model, state: State, room: Room, k: int, newborn: Members) -> None:
     count = state.count[0]
-    for i in range(newborn.count):
+    for i in range(newborn.size):
         state.labels[newborn.rows[i]] = count
-    room.tally[k] -= newborn.count
-    room.tally[count] = newborn.count
+    room.tally[k] -= newborn.size
+    room.tally[count] = newborn.size
     state.count[0] = count + 1
     copy(state.components, state.proposal, (count + 1) * width(model.shape))
 
@@ -109,7 +109,7 @@ def _accept_fewer(model: Model, state: State, room: Room, k: int, gone: int) -> 
 @inline
 def _log_odds_of_choice(count: int, whole: Members, parts: Any) -> float:
     """Compare the chances of choosing two components and a row of each, and one component and two rows."""
-    return math.log(whole.count * (whole.count - 1) / ((count + 1) * parts[0].count * parts[1].count))
+    return math.log(whole.size * (whole.size - 1) / ((count + 1) * parts[0].size * parts[1].size))
 
 
 @inline
@@ -120,7 +120,7 @@ def _split(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
     if room.tally[k] < 2:
         return
     whole = members_of(model, state, k, k, room.lists)
-    first, second = _pick_two(rng, whole.count)
+    first, second = _pick_two(rng, whole.size)
     anchors = whole.rows[first], whole.rows[second]
     if model.rows.known[anchors[1]] >= 0:
         return
@@ -130,7 +130,7 @@ def _split(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
         on_side(model, whole, sides, 0, row_list(model, room, FIRST)),
         on_side(model, whole, sides, 1, row_list(model, room, SECOND)),
     )
-    if k >= shape.classes and parts[1].count > parts[0].count:
+    if k >= shape.classes and parts[1].size > parts[0].size:
         parts = parts[1], parts[0]
     heir = component_at(shape, state.proposal, k)
     newborn = component_at(shape, state.proposal, count)
@@ -157,8 +157,8 @@ def _merge(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
         members_of(model, state, k, k, row_list(model, room, FIRST)),
         members_of(model, state, gone, gone, row_list(model, room, SECOND)),
     )
-    anchors = parts[0].rows[pick(rng, parts[0].count)], parts[1].rows[pick(rng, parts[1].count)]
-    if k >= shape.classes and parts[1].count > parts[0].count:
+    anchors = parts[0].rows[pick(rng, parts[0].size)], parts[1].rows[pick(rng, parts[1].size)]
+    if k >= shape.classes and parts[1].size > parts[0].size:
         parts = parts[1], parts[0]
         k, gone = gone, k
     heir = component_at(shape, state.proposal, k)
@@ -172,7 +172,7 @@ def _merge(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
     if not level < -log_odds < math.inf:  # the allocation's probability can only make it worse
         return
     sides = row_list(model, room, SIDES)
-    for i in range(whole.count):
+    for i in range(whole.size):
         sides[whole.rows[i]] = state.labels[whole.rows[i]] == second
     log_odds -= allocate(rng, model, state, room, whole, anchors, scans, False)
     if not level < -log_odds:

@@ -53,7 +53,7 @@ def members_of(model: Model, state: State, first: int, second: int, out: Pointer
 def on_side(model: Model, whole: Members, sides: Pointer, side: int, out: Pointer) -> Members:
     count = 0
     weight = 0.0
-    for i in range(whole.count):
+    for i in range(whole.size):
         if sides[whole.rows[i]] == side:
             out[count] = whole.rows[i]
             count += 1
