@@ -13,6 +13,7 @@ SCRIPTS = {
     "scaling": [],
     "structures": [],
     "inference": [],
+    "unknown_k": [],
     "from_pymc": [],
     "wide": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],

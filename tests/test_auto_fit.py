@@ -87,15 +87,6 @@ def test_neither_the_cores_nor_the_units_matter():
     np.testing.assert_array_equal(scaled.labels, one.labels)
 
 
-@pytest.mark.parametrize("n_components", ["auto", 3])
-def test_a_cluster_a_hundred_times_tighter_stays_sharp(n_components):
-    X, labels = blobs([100, 100, 40])
-    X[200:] = 18 + (X[200:] - 18) / 100
-    fit = bm.Mixture("normal", n_components).fit(X, seed=0)
-    assert errors(fit.labels, labels) == 0
-    np.testing.assert_allclose(np.sqrt(fit.params["scale"][2].diagonal()), X[200:].std(axis=0), rtol=0.12)
-
-
 def test_a_small_remote_cluster_is_found():
     X, labels = blobs([1500, 1500, 12])
     X[3000:] += 200

@@ -75,11 +75,12 @@ def test_relabelling_undoes_random_switches(posterior):
     )
 
 
-def test_the_priors_do_not_blur_a_tight_cluster():
+@pytest.mark.parametrize("n_components", [2, "auto"])
+def test_the_priors_do_not_blur_a_tight_cluster(n_components):
     rng = np.random.default_rng(0)
     tight = rng.normal(4, 0.02, (60, 2))
     X = np.array([*rng.normal(0, 1, (200, 2)), *tight])
-    width = bm.Mixture("skew_t", 2).fit(X, seed=0).summary().loc[(1, "width"), "estimate"]
+    width = bm.Mixture("skew_t", n_components).fit(X, seed=0).summary().loc[(1, "width"), "estimate"]
     np.testing.assert_allclose(width, tight.std(axis=0), rtol=0.12)
 
 

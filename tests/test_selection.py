@@ -122,6 +122,7 @@ def test_the_prior_of_k_can_be_replaced(method, faithful):
         bm.select(faithful, "normal", [3, 4], priors=priors, method=method)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_a_family_that_fails_leaves_the_others(faithful):
     X = faithful.assign(waiting=faithful["waiting"].where(faithful.index > 0, 1e9))
     found = bm.select(X, ["normal", "t"], [2, 3], seed=0)

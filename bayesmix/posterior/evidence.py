@@ -37,6 +37,9 @@ PATHS = 24
 STEPS = 100
 MIN_PATH_OVERLAP = 6
 PATHS_WORK = 3e10
+MAX_LEAP = (
+    10.0  # in logs, above what the proposals show: where they miss the draws, those can be far too high
+)
 MIN_INSIDE = 50  # importance draws inside the region, below which their mean is a guess
 IMPORTANCE_DRAWS = 4000  # for an error of a few hundredths
 # Proposals are independent, so up to three times as many as draws are made if an evaluation is cheap.
@@ -75,7 +78,7 @@ def _solved(at_proposals: Array, at_draws: Array, least_overlap: float) -> LogIn
     if not np.isfinite(at_proposals).any():
         return LogIntegral(estimate, math.inf, False)
     if (gap := at_draws.min() - at_proposals.max()) > 0:  # the answer may be anywhere between the two
-        return LogIntegral(float(at_draws.min() - gap / 2), float(1 + gap / 2), False)
+        return LogIntegral(float(at_proposals.max() + min(gap / 2, MAX_LEAP)), float(1 + gap / 2), False)
     for _ in range(MAX_ITERATIONS):
         of_proposals = np.exp(-np.logaddexp(log_odds, estimate - at_proposals))
         of_draws = np.exp(-np.logaddexp(log_odds + at_draws - estimate, 0))

@@ -8,6 +8,7 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.special.elementary import LOG_2PI
 
 RIDGE = 1e-10
+MAX_WHITE = 100.0  # so that a wild draw cannot make a matrix singular
 MATCHING_PASSES = 3  # each shrinks towards the last, so strong correlations come through, and noise does not
 
 
@@ -41,9 +42,13 @@ class Gaussian(NamedTuple):
         law = cls(positions.mean(axis=0), np.diag(np.sqrt(positions.std(axis=0) / gradients.std(axis=0))))
         for _ in range(MATCHING_PASSES):
             whitened = law.white(positions), gradients @ law.root.T
-            shrunk = (trust * np.cov(each.T) + (1 - trust) * np.eye(size) for each in whitened)
+            shrunk = (
+                trust * np.cov(each.clip(-MAX_WHITE, MAX_WHITE).T) + (1 - trust) * np.eye(size)
+                for each in whitened
+            )
             law = cls(law.mean, balanced_root(*shrunk) @ law.root)
-        return cls(law.positions(law.root @ gradients.mean(axis=0)), law.root)
+        slope = (gradients @ law.root.T).clip(-MAX_WHITE, MAX_WHITE).mean(axis=0)
+        return cls(law.positions(slope), law.root)
 
     @property
     def log_volume(self) -> float:
