@@ -45,8 +45,8 @@ LARGE = {
 SCORED = "iris", "crabs", "seeds", "wine13"
 MCLUST = """suppressMessages(library(mclust)); files <- commandArgs(TRUE); rows <- read.csv(files[1])
 seconds <- sum(system.time(fit <- Mclust(rows, verbose = FALSE))[1:2])
-held_out <- dens(modelName = fit$modelName, data = read.csv(files[2]), parameters = fit$parameters,
-                 logarithm = TRUE)
+held_out <- dens(modelName = fit$modelName, data = as.matrix(read.csv(files[2])),
+                 parameters = fit$parameters, logarithm = TRUE)
 cat(seconds, mean(held_out), fit$classification)"""
 
 

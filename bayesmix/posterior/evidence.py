@@ -23,12 +23,10 @@ from bayesmix.errors import FitError
 from bayesmix.posterior.annealing import works
 from bayesmix.posterior.density import LogDensity
 from bayesmix.posterior.diagnostics import MAX_PARETO_K
-from bayesmix.posterior.gaussian import Gaussian
+from bayesmix.posterior.gaussian import LARGEST_MATCHED, Gaussian
 from bayesmix.posterior.regions import Labelling, Region
 
-# Half of the draws must fix a normal law: these many in all, and for each coordinate.
-MIN_DRAWS = 200
-MIN_DRAWS_EACH = 1
+MIN_DRAWS = 200  # half of which must fix a normal law; one with correlations needs a draw for each coordinate
 MIN_OVERLAP = 20  # effective draws on each side of the bridge, below which its error is a guess
 # A bridge whose error is above ROUGH is made again along so many annealed paths each way, if they take no
 # more than PATHS_WORK operations.
@@ -139,7 +137,7 @@ def _joined(one: LogIntegral, two: LogIntegral) -> LogIntegral:
 
 def draws_needed(size: int) -> int:
     """Count the draws that bridge sampling needs in so many coordinates."""
-    return max(MIN_DRAWS, MIN_DRAWS_EACH * size)
+    return max(MIN_DRAWS, size) if size <= LARGEST_MATCHED else MIN_DRAWS
 
 
 def enough_to_bridge(target: LogDensity, chains: Array) -> bool:

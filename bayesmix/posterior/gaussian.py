@@ -8,6 +8,7 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.special.elementary import LOG_2PI
 
 RIDGE = 1e-10
+LARGEST_MATCHED = 1000  # coordinates, past which correlations cost too many draws and too much time
 MAX_WHITE = 100.0  # so that a wild draw cannot make a matrix singular
 MATCHING_PASSES = 3  # each shrinks towards the last, so strong correlations come through, and noise does not
 
@@ -40,7 +41,7 @@ class Gaussian(NamedTuple):
         count, size = positions.shape
         trust = count / (count + size)
         law = cls(positions.mean(axis=0), np.diag(np.sqrt(positions.std(axis=0) / gradients.std(axis=0))))
-        for _ in range(MATCHING_PASSES):
+        for _ in range(MATCHING_PASSES if size <= LARGEST_MATCHED else 0):
             whitened = law.white(positions), gradients @ law.root.T
             shrunk = (
                 trust * np.cov(each.clip(-MAX_WHITE, MAX_WHITE).T) + (1 - trust) * np.eye(size)

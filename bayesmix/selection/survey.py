@@ -18,6 +18,7 @@ from bayesmix.data.table import Table
 from bayesmix.errors import BayesmixError, FitError
 from bayesmix.fitting.methods import fit_from_jumps
 from bayesmix.fitting.unknown_count import finished, sampler_of, suits_jumps
+from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.draws import Jumps
 from bayesmix.inference.jump.rounds import Goal, settle
 from bayesmix.inference.jump.sampler import Sampler
@@ -34,7 +35,10 @@ from bayesmix.selection.compare import BY_POSTERIOR, other_criteria
 from bayesmix.selection.search import Tasks
 from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 
-FIRST_ROUND = 250  # iterations of each chain, which tell a family that is far behind
+FIRST_ROUND = (
+    64,
+    250,
+)  # iterations of each chain, as the budget allows, which tell a family that is far behind
 # A contender's probabilities are then good enough to rank by, and the leader's to quote.
 CONTENDER = Goal(0.06, 5e8)
 LEADER = Goal(0.04, 3e9)
@@ -51,7 +55,7 @@ def can_survey(grid: dict[str, Mixture], method: str, options: Any) -> bool:
 
 
 def _ignore(_: int) -> None:
-    """Take no notice of progress, which is shown by the family."""
+    """Take no notice of progress, which another process cannot show."""
 
 
 @dataclass(eq=False)
@@ -66,34 +70,37 @@ class Line:
     total: LogIntegral = field(init=False)  # the evidence over every number
     fits: dict[int, Fit] = field(default_factory=dict)
 
-    def _weigh(self) -> "Line":
+    def _weigh(self, done: Progress) -> "Line":
         """Find the evidence, with more draws if those so far are too few for it."""
         problem = self.sampler.encoding.problem
         self.jumps = self.sampler.result()
         while not self.jumps.anchors(problem):
-            self.jumps = self.sampler.extend(self.sampler.length, _ignore).result()
+            self.jumps = self.sampler.extend(self.sampler.length, done).result()
         likeliest = replace(problem, n_components=self.jumps.likeliest)
         draws = likeliest.space.to_params(self.jumps.draws[self.jumps.likeliest].few)
         self.total = pointwise.corrected(likeliest, draws, self.jumps.integral(problem))
         return self
 
-    def started(self) -> "Line":
-        self.sampler.warm_up(_ignore).extend(FIRST_ROUND, _ignore)
-        return self._weigh()
+    def started(self, done: Progress) -> "Line":
+        affordable = self.sampler.warm_up(done).affordable(CONTENDER.budget)
+        self.sampler.extend(np.clip(affordable, *FIRST_ROUND), done)
+        return self._weigh(done)
 
-    def contended(self) -> "Line":
+    def contended(self, done: Progress) -> "Line":
         length = self.sampler.length
-        settle(self.sampler, CONTENDER.scaled(self.sampler.options), _ignore)
+        settle(self.sampler, CONTENDER.scaled(self.sampler.options), done)
         self.jumps = self.sampler.result()
-        return self._weigh() if self.sampler.length != length and self.total.error > GOOD_EVIDENCE else self
+        return (
+            self._weigh(done) if self.sampler.length != length and self.total.error > GOOD_EVIDENCE else self
+        )
 
-    def led(self) -> "Line":
+    def led(self, done: Progress) -> "Line":
         """Go on until the likeliest model's fit has converged, if it can."""
         spent = self.sampler.spent
         runtime = self.tasks.runtime(self.model.family, 1)
-        fit, jumps = finished(self.model, self.sampler, LEADER.scaled(self.sampler.options), runtime, _ignore)
+        fit, jumps = finished(self.model, self.sampler, LEADER.scaled(self.sampler.options), runtime, done)
         if self.sampler.spent > spent and self.total.error > GOOD_EVIDENCE:
-            self._weigh()
+            self._weigh(done)
         self.jumps = jumps
         self.fits = {jumps.likeliest: replace(fit, model=self.model.given(jumps.likeliest))}
         return self
@@ -160,21 +167,26 @@ class Survey(Selection):
         return self.ranks.join(others).rename_axis(index="model", columns=self.ranks.columns.name)
 
 
-def _attempt(job: Callable[[], Line]) -> Line | str:
+type Job = Callable[[Progress], Line]
+
+
+def _attempt(job: Job, done: Progress) -> Line | str:
     try:
-        return job()
+        return job(done)
     except BayesmixError as error:
         return f"failed: {error}"
 
 
-def _started(tasks: Tasks, models: dict[str, Mixture], law: CountLaw, options: NUTSOptions) -> Line:
+def _started(
+    tasks: Tasks, models: dict[str, Mixture], law: CountLaw, options: NUTSOptions, done: Progress
+) -> Line:
     names = {int(model.n_components): name for name, model in models.items()}
     first = next(iter(models.values()))
     model = replace(first, n_components="auto", priors=first.problem(tasks.table).prior.applicable)
     problem = model.checked(tasks.table)
     log_mass = count_prior(law, max(min(names), problem.n_known), max(names))
     sampler = sampler_of(problem, log_mass, options, tasks.runtime(model.family, 0).rng)
-    return Line(model, names, sampler, tasks).started()
+    return Line(model, names, sampler, tasks).started(done)
 
 
 def _by_em(tasks: Tasks, name: str, model: Mixture) -> Fit:
@@ -226,10 +238,11 @@ def survey(
     lines: dict[str, Line] = {}
     failures: dict[str, str] = {}
 
-    def run(title: str, jobs: dict[str, Callable[[], Line]]) -> None:
-        with runtime.bar(title, len(jobs), " families") as bar:
-            attempts: list[Any] = [partial(_attempt, job) for job in jobs.values()]
-            for family, outcome in zip(jobs, parallel.run_all(attempts, executor, bar.update)):
+    def run(title: str, jobs: dict[str, Job]) -> None:
+        with runtime.bar(title, None, " draws") as bar:
+            done = _ignore if executor else bar.update
+            attempts: list[Any] = [partial(_attempt, job, done) for job in jobs.values()]
+            for family, outcome in zip(jobs, parallel.run_all(attempts, executor, bar.refresh)):
                 if isinstance(outcome, str):
                     lines.pop(family, None)
                     failures.update(dict.fromkeys(families[family], outcome))

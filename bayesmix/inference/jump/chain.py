@@ -32,7 +32,9 @@ FIRST_INFORMATION = 0.1  # of one row, about a slant, a shape or the noise
 STEP_RANGE = 0.005, 1.0
 INFORMATION_RANGE = 1e-3, 1e3
 BATCH = 10  # iterations between adaptations
-OF_ITERATION = 10_000  # operations that an iteration takes whatever the rows, in units of its sweeps'
+# An iteration's work is counted as that of one sweep, a fixed part, and this many products of matrices.
+OF_ITERATION = 10_000
+OF_MATRICES = 4
 CALL_WORK = 3e7  # between two looks for an interrupt
 MAX_CALL = 500  # iterations, whose components need room for the most that there may be
 # A large table is met a part at a time, since clusters merge readily only while their rows are few.
@@ -91,7 +93,8 @@ class Chain:
     def work(self) -> int:
         """The operations of one iteration now."""
         count = int(self.position.n_components[0])
-        return OF_ITERATION + self.encoding.problem.likelihood.work(self.rows, count)
+        of_matrices = OF_MATRICES * count * self.rows.p**3
+        return OF_ITERATION + of_matrices + self.encoding.problem.likelihood.work(self.rows, count)
 
     def _advance(self, iterations: int, thinning: int) -> tuple[Array, Array, Array]:
         """Return the trace, the components that were kept, and the means that `hamiltonian` records."""
