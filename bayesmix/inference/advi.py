@@ -109,9 +109,9 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
 
 
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
-    """Estimate the ELBO and Pareto k. A high k of nearly equal ratios may be noise, and gets every draw."""
+    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets every draw."""
     logs = _log_ratios(target, law, draws[:JUDGED])
-    if pareto_k(logs) > MAX_PARETO_K and logs.std() < EVEN_RATIOS:
+    if (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
         logs = _log_ratios(target, law, draws)
     return float(logs.mean()), pareto_k(logs)
 

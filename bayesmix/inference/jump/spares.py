@@ -43,9 +43,12 @@ def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
         weight = target.values(laplace_law(target, peak.position).draw(WEIGHT_DRAWS, rng))["weight"]
         if np.log(weight).std(axis=0).max() < VAGUE_WEIGHT:
             return False
+    climbed = screening_fit(problem, rng, EMOptions(), target.params(peak.position[None]))
+    if climbed.degenerate:
+        return True
     fewer = replace(problem, n_components=problem.n_components - 1)
     rival = screening_fit(fewer, rng, EMOptions(), rough_starts(fewer, rng))
-    return _bic(fewer, rival.candidates) < _bic(problem, target.params(peak.position[None]))
+    return _bic(fewer, rival.candidates) < _bic(problem, climbed.candidates)
 
 
 def _with_one_fewer(problem: Problem) -> Array:
