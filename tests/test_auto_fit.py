@@ -13,6 +13,7 @@ from support import errors
 
 import bayesmix as bm
 from bayesmix.cli import main
+from bayesmix.inference.jump.pruning import pruned
 from bayesmix.posterior import counts
 
 
@@ -91,6 +92,17 @@ def test_a_small_remote_cluster_is_found():
     X, labels = blobs([1500, 1500, 12])
     X[3000:] += 200
     assert errors(bm.Mixture("normal", "auto").fit(X, seed=0).labels, labels) == 0
+
+
+def test_only_a_duplicate_is_pruned():
+    X, _ = blobs([1500, 1500])
+    X[1500:] -= 7  # so that the two overlap
+    problem = bm.Mixture("normal", 3).checked(bm.Mixture().table(X))
+    centre = np.array([[0, 0], [2.05, 2], [1.95, 2]])
+    values = {"centre": centre, "variance": np.ones((3, 2)), "vine": np.full((3, 1), 0.5)}
+    found = pruned(problem, values | {"weight": np.array([0.5, 0.3, 0.2])}, np.random.default_rng(0))
+    np.testing.assert_allclose(found["weight"], [0.5, 0.5, 0], atol=0.03)
+    assert pruned(problem, found, np.random.default_rng(0)) is None
 
 
 def test_gaps_heaps_labels_and_noise_together(tmp_path):

@@ -56,8 +56,10 @@ def test_advi_agrees_with_nuts(options, large):
 
 def test_mean_field_has_the_centre_but_is_flagged(large):
     X, exact = large
-    with pytest.warns(bm.ConvergenceWarning, match="Pareto k is above"):
-        fit = bm.Mixture("skew_t", 2).fit(X, method="advi", mean_field=True, seed=0)
+    with pytest.warns(bm.ConvergenceWarning, match="Pareto k is above") as flagged:
+        for seed in range(5):  # k has an error of 0.15
+            fit = bm.Mixture("skew_t", 2).fit(X, method="advi", mean_field=True, seed=seed)
+    assert len(flagged) >= 3
     assert fit.diagnostics.converged
     assert (abs(fit.params["loc"] - exact.params["loc"]) < exact.standard_errors["loc"]).all()
     assert abs(np.corrcoef(*fit.posterior.values["centre"][:, 0].T)[0, 1]) < 0.1

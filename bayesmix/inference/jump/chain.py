@@ -10,6 +10,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference.em.subsamples import subsample
 from bayesmix.inference.jump.encoding import Encoding
+from bayesmix.inference.jump.pruning import pruned
 from bayesmix.inference.partitions import k_means, standardised
 from bayesmix.kernels.jump.chain import COUNT, HYPERPARAMETERS, LOG_LIKELIHOOD, Schedule, advance
 from bayesmix.kernels.jump.hamiltonian import CENTRE, NOISE, SHAPES, STEP
@@ -41,6 +42,7 @@ MAX_CALL = 500  # iterations, whose components need room for the most that there
 FIRST_ROWS = 500
 GROWTH = 3
 MIN_STAGE = 60  # iterations on each part
+PRUNED_FROM = 1000  # rows
 START_RIDGE = 0.05  # of the columns' variances in each starting spread, as one more row
 
 
@@ -135,6 +137,10 @@ class Chain:
             iterations = max(iterations // 2, MIN_STAGE)
             self.rows = subsample(every, GROWTH * len(self.rows), problem, self.rng)
             self.adapt(iterations, done)
+        if len(every) > PRUNED_FROM and (emptied := pruned(problem, self.values, self.rng)):
+            self.values = emptied
+            self.position = self.encoding.position(emptied)
+            self.adapt(MIN_STAGE, done)
         self._fill_in()
 
     def extend(self, iterations: int, done: Progress) -> None:

@@ -32,7 +32,7 @@ class Goal(NamedTuple):
 
 
 # Five runs then lie within 0.05 of one another, or a posterior that will not settle says so in a minute.
-PRECISE = Goal(0.01, 8e9)
+PRECISE = Goal(0.01, 1.5e10)
 
 
 def advance(sampler: Sampler, shortfall: float, budget: float, done: Progress) -> bool:

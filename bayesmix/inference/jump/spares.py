@@ -24,6 +24,7 @@ from bayesmix.posterior.modes import Mode
 
 VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 35 rows
 WEIGHT_DRAWS = 200
+PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R-hat and ESS are stricter here
 LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
 
 
@@ -72,7 +73,7 @@ def sample_with_spares(
     """Sample a posterior of fixed K, some of whose components the rows may not need."""
     problem = target.problem
     count = problem.n_components
-    budget = PRECISE.scaled(options).budget
+    budget = PATIENCE * PRECISE.scaled(options).budget
     sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
     starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
     with runtime.bar("Sampling", None, " draws") as bar:
