@@ -173,3 +173,13 @@ def test_spare_components_are_routine(family, components):
     assert f"Components in use: 2 of {components}." in str(fit)
     assert bm.metrics.adjusted_rand(labels, fit.labels) > 0.95
     assert fit.idata["posterior"]["weight"].shape[::2] == (4, components)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_enough_draws_are_kept_of_a_number_that_is_seldom_visited(faithful):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4)) + np.repeat([[0], [8]], 30, axis=0)
+    assert bm.Mixture("normal", 8).fit(X, seed=1, draws=1000).posterior.size == 4000
+    priors = bm.Priors(n_components=bm.DiscreteUniform(1, 20))
+    found = bm.select(faithful[:10], "normal", range(1, 21), chains=1, priors=priors, seed=1)
+    assert found.n_components_posterior.sum() == pytest.approx(1)

@@ -122,6 +122,13 @@ def test_the_prior_of_k_can_be_replaced(method, faithful):
         bm.select(faithful, "normal", [3, 4], priors=priors, method=method)
 
 
+def test_fewer_components_than_classes_is_a_failure(faithful):
+    known = np.where(faithful.index < 20, faithful["eruptions"] > 3, -1)
+    found = bm.select(faithful, "normal", range(1, 4), labels=known, seed=0)
+    assert "2 classes" in found.ranks.loc["normal K=1", "status"]
+    assert sorted(dict(found.fits)) == ["normal K=2", "normal K=3"]
+
+
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_a_family_that_fails_leaves_the_others(faithful):
     X = faithful.assign(waiting=faithful["waiting"].where(faithful.index > 0, 1e9))

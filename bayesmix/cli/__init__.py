@@ -70,6 +70,7 @@ def _add_layout_arguments(command: argparse.ArgumentParser) -> None:
 def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--method", default="nuts", help="nuts (the default), advi, map or em")
+    add("--draws", type=int, help="draws for each chain, where a fit asks for more (default: as needed)")
     add("--seed", type=int, default=1, help="the random seed (default: 1)")
     add("--cores", type=int, help="how many cores to use (default: all)")
     add("--labels", type=Path, metavar="FILE", help="write the labels here, as CSV, TSV, Parquet or xlsx")

@@ -123,6 +123,7 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
             seed=options.seed,
             cores=options.cores,
             **marks,
+            **({} if options.draws is None else {"draws": options.draws}),
         )
     best = result.best if isinstance(result, Selection) else result
     if options.save:

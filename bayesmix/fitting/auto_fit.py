@@ -93,7 +93,8 @@ class AutoFit(Fit):
     def given(self, n_components: int) -> Fit:
         """Return the fit for a known number of components.
 
-        It has this fit's draws with that number, if they are enough. Otherwise it is fitted now.
+        The likeliest number has this fit's own draws. So has any other whose draws pass the diagnostics, and
+        the rest are fitted now.
         """
         check_integer("n_components", n_components, 1)
         if n_components not in self._fixed:
@@ -158,7 +159,7 @@ class AutoFit(Fit):
         return self.averaged.loo()
 
     def _integral(self, posterior: Posterior) -> evidence.LogIntegral:
-        return self.jumps.integral(self.problem)
+        return self.jumps.through(self.jumps.anchor(self.problem))
 
     # Printing
 

@@ -10,7 +10,7 @@ from bayesmix.fitting.auto_fit import AutoFit
 from bayesmix.fitting.methods import check_tails, fit_from_jumps
 from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.draws import Jumps
-from bayesmix.inference.jump.rounds import PRECISE, Goal, advance, settle
+from bayesmix.inference.jump.rounds import PRECISE, Goal, add_round, settle
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -29,8 +29,8 @@ def suits_jumps(method: str, options: object) -> bool:
 def check_suits_auto(method: str, options: object) -> None:
     if not suits_jumps(method, options):
         raise InputError(
-            "n_components='auto' is sampled, and takes only the options chains, draws and tune. To choose K "
-            "by another method, use select."
+            "n_components='auto' needs method='nuts', and takes only the options chains, draws and tune. To "
+            "choose K by another method, use select."
         )
 
 
@@ -48,7 +48,7 @@ def finished(
         jumps = settle(sampler, goal, done).result()
         problem = replace(sampler.encoding.problem, n_components=jumps.likeliest)
         fit = fit_from_jumps(model, problem, jumps, sampler.options, runtime)
-        if fit.diagnostics.ok or not advance(sampler, RETRY, goal.budget, done):
+        if fit.diagnostics.ok or not add_round(sampler, RETRY, goal.budget, done):
             return fit, jumps
 
 

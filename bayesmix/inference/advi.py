@@ -109,7 +109,7 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
 
 
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
-    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets every draw."""
+    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets all draws."""
     logs = _log_ratios(target, law, draws[:JUDGED])
     if (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
         logs = _log_ratios(target, law, draws)

@@ -21,6 +21,7 @@ from bayesmix.posterior import criteria, evidence
 from bayesmix.posterior.counts import in_use
 from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import pointwise, report
+from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.moments import moments_table
@@ -32,6 +33,7 @@ from bayesmix.schema.scales import reported
 if TYPE_CHECKING:
     import xarray as xr
 
+SURE_ROWS = 3  # that make a small component a cluster, where one or two are outliers
 MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are slow
 
 
@@ -240,10 +242,11 @@ class Fit(Predictive):
 
     @property
     def in_use(self) -> Array:
-        """Whether each component (K,) is the likeliest of ten rows, or of half an equal share of them."""
+        """Whether each component (K,) is the likeliest of many rows, or sure of a few."""
         if self.table.distributed:
             return in_use(np.median(self._own_draws["weight"], axis=0) * self.table.size)
-        return in_use(self._sizes)
+        sure = self._of_fitted_rows[1][:, : self.problem.n_components] >= DOUBTFUL
+        return in_use(self._sizes) | (sure.sum(axis=0) >= SURE_ROWS)
 
     @property
     def _fitted_by(self) -> str:

@@ -51,15 +51,25 @@ class Tasks:
         """Each model's randomness depends on its name, and not on what else is in the grid."""
         return Runtime(np.random.default_rng([self.entropy, zlib.crc32(name.encode()), stage]), 1, False)
 
-    def start(
-        self, name: str, model: Mixture, options: Any, hints: Params | None, rough: bool = False
-    ) -> Start | str:
-        runtime = self.runtime(name, 2 * rough)
+    def checked(self, model: Mixture) -> Mixture | str:
+        """Return the model with the priors that apply to it, if EM can fit it."""
         try:
             problem = model.problem(self.table)
             problem.degeneracy.check_enough_rows()
             model = replace(model, priors=problem.prior.applicable)
-            problem = model.checked(self.table)
+            model.checked(self.table)
+        except BayesmixError as error:
+            return f"failed: {error}"
+        return model
+
+    def start(
+        self, name: str, given: Mixture, options: Any, hints: Params | None, rough: bool = False
+    ) -> Start | str:
+        runtime = self.runtime(name, 2 * rough)
+        if isinstance(model := self.checked(given), str):
+            return model
+        try:
+            problem = model.problem(self.table)
             engine = screening_fit if rough else maximise
             hints = hints or (rough_starts(problem, runtime.rng) if rough else None)
             return maximum_likelihood(model, problem, options, runtime, hints, engine)

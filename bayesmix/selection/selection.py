@@ -92,6 +92,11 @@ class Selection:
             if doubtful or gap < max(2 * error, 2 if criterion in FROM_EM else 1):
                 spread = f" +- {error:.1f}" if error >= 0.05 else ""
                 sentences.append(f"The choice is close: {rival.name} is {gap:.1f}{spread} behind.")
+        vague = others[
+            (others["difference_error"] > 1) & (others["difference"] < 2 * others["difference_error"])
+        ]
+        if criterion == "log_evidence" and (unsure := sorted(set(vague["family"]) - {best["family"]})):
+            sentences.append(f"The evidences are too rough to rule out {', '.join(unsure)}.")
         if len(ahead := others[(others["status"] == "degenerate") & (others["difference"] < 0)]):
             sentences.append(f"{ahead.index[0]} scores better only because it is degenerate.")
         counts = table["n_components"]

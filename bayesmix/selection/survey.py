@@ -19,8 +19,8 @@ from bayesmix.errors import BayesmixError, FitError
 from bayesmix.fitting.methods import fit_from_jumps
 from bayesmix.fitting.unknown_count import finished, sampler_of, suits_jumps
 from bayesmix.inference.jump.chain import Progress
-from bayesmix.inference.jump.draws import Jumps
-from bayesmix.inference.jump.rounds import Goal, settle
+from bayesmix.inference.jump.draws import Anchor, Jumps
+from bayesmix.inference.jump.rounds import Goal, add_round, settle
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -35,7 +35,7 @@ from bayesmix.selection.compare import BY_POSTERIOR, other_criteria
 from bayesmix.selection.search import Tasks
 from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 
-FIRST_ROUND = (
+SHORT_RUN = (
     64,
     250,
 )  # iterations of each chain, as the budget allows, which tell a family that is far behind
@@ -67,43 +67,56 @@ class Line:
     sampler: Sampler
     tasks: Tasks
     jumps: Jumps = field(init=False)
-    total: LogIntegral = field(init=False)  # the evidence over every number
+    anchor: Anchor = field(init=False)
+    anchored_at: int = 0  # the operations spent by then
     fits: dict[int, Fit] = field(default_factory=dict)
 
-    def _weigh(self, done: Progress) -> "Line":
-        """Find the evidence, with more draws if those so far are too few for it."""
+    @property
+    def total(self) -> LogIntegral:
+        """The evidence over every number of components."""
+        return self.jumps.through(self.anchor)
+
+    def _bridge(self, done: Progress) -> "Line":
+        """Find one model's evidence, with more draws if those so far are too few for it."""
         problem = self.sampler.encoding.problem
-        self.jumps = self.sampler.result()
         while not self.jumps.anchors(problem):
-            self.jumps = self.sampler.extend(self.sampler.length, done).result()
-        likeliest = replace(problem, n_components=self.jumps.likeliest)
-        draws = likeliest.space.to_params(self.jumps.draws[self.jumps.likeliest].few)
-        self.total = pointwise.corrected(likeliest, draws, self.jumps.integral(problem))
+            self.jumps = self.sampler.double(done).result()
+        count, integral = self.jumps.anchor(problem)
+        problem = replace(problem, n_components=count)
+        draws = problem.space.to_params(self.jumps.draws[count].few)
+        self.anchor = Anchor(count, pointwise.corrected(problem, draws, integral))
+        self.anchored_at = self.sampler.spent
         return self
+
+    def _updated(self, jumps: Jumps, done: Progress) -> "Line":
+        """Take up longer chains, and bridge again if the first bridge is no longer good enough."""
+        self.jumps = jumps
+        if self.sampler.spent == self.anchored_at:
+            return self
+        good = (
+            self.anchor.n_components in jumps.draws
+            and self.total.reliable
+            and self.total.error < GOOD_EVIDENCE
+        )
+        return self if good else self._bridge(done)
 
     def started(self, done: Progress) -> "Line":
         affordable = self.sampler.warm_up(done).affordable(CONTENDER.budget)
-        self.sampler.extend(np.clip(affordable, *FIRST_ROUND), done)
-        return self._weigh(done)
+        self.jumps = self.sampler.extend(np.clip(affordable, *SHORT_RUN), done).result()
+        return self._bridge(done)
 
     def contended(self, done: Progress) -> "Line":
-        length = self.sampler.length
-        settle(self.sampler, CONTENDER.scaled(self.sampler.options), done)
-        self.jumps = self.sampler.result()
-        return (
-            self._weigh(done) if self.sampler.length != length and self.total.error > GOOD_EVIDENCE else self
-        )
+        goal = CONTENDER.scaled(self.sampler.options)
+        if not self.total.reliable:
+            add_round(self.sampler, math.inf, goal.budget, done)
+        return self._updated(settle(self.sampler, goal, done).result(), done)
 
     def led(self, done: Progress) -> "Line":
         """Go on until the likeliest model's fit has converged, if it can."""
-        spent = self.sampler.spent
         runtime = self.tasks.runtime(self.model.family, 1)
         fit, jumps = finished(self.model, self.sampler, LEADER.scaled(self.sampler.options), runtime, done)
-        if self.sampler.spent > spent and self.total.error > GOOD_EVIDENCE:
-            self._weigh(done)
-        self.jumps = jumps
         self.fits = {jumps.likeliest: replace(fit, model=self.model.given(jumps.likeliest))}
-        return self
+        return self._updated(jumps, done)
 
     def fit(self, count: int) -> Fit:
         if count not in self.fits:
@@ -268,6 +281,10 @@ def survey(
         led.add(family)
         run("The best", {family: lines[family].led})
 
+    ranked = {name for line in lines.values() for name in line.evidences.index}
+    for name in grid.keys() - ranked - failures.keys():
+        if isinstance(outcome := tasks.checked(grid[name]), str):
+            failures[name] = outcome
     ranks = _ranks(list(lines.values()), grid, log_prior_of(grid, law), failures)
     makers: dict[str, Callable[[], Fit]] = {}
     for name, status in ranks["status"].items():

@@ -40,7 +40,7 @@ CALL_WORK = 3e7  # between two looks for an interrupt
 MAX_CALL = 500  # iterations, whose components need room for the most that there may be
 # A large table is met a part at a time, since clusters merge readily only while their rows are few.
 FIRST_ROWS = 500
-GROWTH = 3
+STAGE_RATIO = 3
 MIN_STAGE = 60  # iterations on each part
 PRUNED_FROM = 1000  # rows
 START_RIDGE = 0.05  # of the columns' variances in each starting spread, as one more row
@@ -135,7 +135,7 @@ class Chain:
         self.adapt(iterations, done)
         while len(self.rows) < len(every):
             iterations = max(iterations // 2, MIN_STAGE)
-            self.rows = subsample(every, GROWTH * len(self.rows), problem, self.rng)
+            self.rows = subsample(every, STAGE_RATIO * len(self.rows), problem, self.rng)
             self.adapt(iterations, done)
         if len(every) > PRUNED_FROM and (emptied := pruned(problem, self.values, self.rng)):
             self.values = emptied

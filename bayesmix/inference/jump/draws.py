@@ -74,6 +74,11 @@ class AtCount(NamedTuple):
         return evidence.of_lone_mode(target, self.positions(target, chosen), True)
 
 
+class Anchor(NamedTuple):
+    n_components: int
+    integral: evidence.LogIntegral
+
+
 @dataclass(frozen=True, eq=False)
 class Jumps:
     counts: Array  # (chains, iterations) of components
@@ -120,9 +125,9 @@ class Jumps:
         error = float(self.frequencies["error"].max())
         return replace(diagnostics, count_r_hat=counts.r_hat(self.counts), count_error=error)
 
-    def _through(self, problem: Problem, count: int) -> evidence.LogIntegral:
-        """Bayes's theorem gives the whole evidence from that of any one number and its probability."""
-        own = self.draws[count].integral(replace(problem, n_components=count), len(self.counts))
+    def through(self, anchor: Anchor) -> evidence.LogIntegral:
+        """Return the integral over every number, by Bayes's theorem from one's integral and probability."""
+        count, own = anchor
         probability, error = self.frequencies.loc[count]
         log = own.log + self.log_prior[count] - math.log(probability)
         return evidence.LogIntegral(float(log), math.hypot(own.error, error / probability), own.reliable)
@@ -134,8 +139,8 @@ class Jumps:
             count for count, size in sizes.items() if self.draws[count].size >= evidence.draws_needed(size)
         ]
 
-    def integral(self, problem: Problem) -> evidence.LogIntegral:
-        """Integrate the posterior density over every number of components.
+    def anchor(self, problem: Problem) -> Anchor:
+        """Integrate the posterior density of one number of components.
 
         The draws with fewest components are nearest to a normal law, so those are tried first.
         """
@@ -144,7 +149,8 @@ class Jumps:
             raise FitError("No number of components has enough draws for its evidence. Fit with more.")
         found = []
         for count in enough[:MAX_ANCHORS]:
-            found.append(self._through(problem, count))
-            if found[-1].error < GOOD_ANCHOR:
+            own = self.draws[count].integral(replace(problem, n_components=count), len(self.counts))
+            found.append(Anchor(count, own))
+            if self.through(found[-1]).error < GOOD_ANCHOR:
                 break
-        return min(found, key=lambda each: (not each.reliable, each.error))
+        return min(found, key=lambda each: (not each.integral.reliable, self.through(each).error))

@@ -15,7 +15,7 @@ from bayesmix.posterior.diagnostics import MAX_COUNT_R_HAT
 FIRST_ROUND = 1000  # iterations of each chain, if they take at most FIRST_SHARE of the budget
 FIRST_SHARE = 0.25
 MIN_ROUND = 120  # whatever they cost
-GROWTH = 0.3, 2.0  # the least and the most that a round adds, as shares of the iterations so far
+ROUND_SHARES = 0.3, 2.0  # the least and the most that a round adds, as shares of the iterations so far
 MARGIN = 1.2  # a round aims this far past the iterations that seem to be needed
 
 
@@ -35,15 +35,15 @@ class Goal(NamedTuple):
 PRECISE = Goal(0.01, 1.5e10)
 
 
-def advance(sampler: Sampler, shortfall: float, budget: float, done: Progress) -> bool:
+def add_round(sampler: Sampler, shortfall: float, budget: float, done: Progress) -> bool:
     """Add a round towards `shortfall` times the iterations so far. Tell whether the budget allowed one."""
     if not sampler.length:
         first = min(sampler.options.draws or FIRST_ROUND, FIRST_ROUND)
         sampler.extend(min(first, max(sampler.affordable(FIRST_SHARE * budget), MIN_ROUND)), done)
         return True
-    wanted = int(sampler.length * np.clip(np.nan_to_num(MARGIN * shortfall - 1, nan=math.inf), *GROWTH))
+    wanted = int(sampler.length * np.clip(np.nan_to_num(MARGIN * shortfall - 1, nan=math.inf), *ROUND_SHARES))
     room = sampler.affordable(budget - sampler.spent)
-    if room < GROWTH[0] * sampler.length / 2:
+    if room < ROUND_SHARES[0] * sampler.length / 2:
         return False
     sampler.extend(min(wanted, room), done)
     return True
@@ -57,7 +57,7 @@ def _drifted(trace: Array) -> bool:
 def settle(sampler: Sampler, goal: Goal, done: Progress) -> Sampler:
     """Extend the chains until they reach the goal for the number of components."""
     if not sampler.length:
-        advance(sampler, 1, goal.budget, done)
+        add_round(sampler, 1, goal.budget, done)
     while True:
         if _drifted(sampler.counts):
             sampler.forget_first_half()
@@ -65,5 +65,5 @@ def settle(sampler: Sampler, goal: Goal, done: Progress) -> Sampler:
         shortfall = (counts.frequencies(trace)["error"].max() / goal.error) ** 2
         if counts.r_hat(trace) > MAX_COUNT_R_HAT:
             shortfall = max(shortfall, 2)
-        if shortfall <= 1 or not advance(sampler, shortfall, goal.budget, done):
+        if shortfall <= 1 or not add_round(sampler, shortfall, goal.budget, done):
             return sampler

@@ -60,6 +60,7 @@ class Sampler:
         self.options = options
         self.generators = rng.spawn(options.chains)
         self.chains: list[Chain] = []
+        self.kept = max(options.draws or 0, KEPT)
         self.length = 0  # iterations of each chain since its warm-up
 
     def warm_up(self, done: Progress, starts: list[Params] | None = None) -> Self:
@@ -85,8 +86,7 @@ class Sampler:
 
     def extend(self, iterations: float, done: Progress) -> Self:
         """Add about this many iterations to each chain."""
-        kept = 2 * max(self.options.draws or 0, KEPT)
-        while self.length + iterations > kept * self.chains[0].thinning:
+        while self.length + iterations > 2 * self.kept * self.chains[0].thinning:
             for chain in self.chains:
                 chain.thin()
         unit = ROUND_UNIT * self.chains[0].thinning
@@ -94,6 +94,11 @@ class Sampler:
         in_threads(lambda chain: chain.extend(length - self.length, done), self.chains)
         self.length = length
         return self
+
+    def double(self, done: Progress) -> Self:
+        """Double both the iterations and the draws that are kept of them."""
+        self.kept = max(self.kept, self.length // self.chains[0].thinning)
+        return self.extend(self.length, done)
 
     def forget_first_half(self) -> None:
         """Count as warm-up the first half of the iterations so far."""

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, take
+from bayesmix._utils.arrays import Array, take
 from bayesmix.inference.em.screening import rough_starts, screening_fit
-from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, advance
+from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, add_round
 from bayesmix.inference.jump.sampler import KEPT, Sampler
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE
 from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.modes.from_em import find_peaks
 from bayesmix.inference.modes.peaks import Peak, laplace_law
 from bayesmix.inference.options import EMOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -28,8 +29,12 @@ PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R
 LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
 
 
-def _bic(problem: Problem, params: Params) -> float:
-    (log_likelihood,) = problem.likelihood.sums(problem.table.fitted, take(params, slice(1))).log_likelihood
+def _bic(target: MixtureDensity, peak: Peak) -> float:
+    """Take BIC at the posterior's peak, since the likelihood's own may be a spike on a few rows."""
+    problem = target.problem
+    (log_likelihood,) = problem.likelihood.sums(
+        target.rows, target.params(peak.position[None])
+    ).log_likelihood
     return float(problem.n_parameters * math.log(problem.table.size) - 2 * log_likelihood)
 
 
@@ -44,12 +49,10 @@ def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
         weight = target.values(laplace_law(target, peak.position).draw(WEIGHT_DRAWS, rng))["weight"]
         if np.log(weight).std(axis=0).max() < VAGUE_WEIGHT:
             return False
-    climbed = screening_fit(problem, rng, EMOptions(), target.params(peak.position[None]))
-    if climbed.degenerate:
-        return True
     fewer = replace(problem, n_components=problem.n_components - 1)
-    rival = screening_fit(fewer, rng, EMOptions(), rough_starts(fewer, rng))
-    return _bic(fewer, rival.candidates) < _bic(problem, climbed.candidates)
+    rival = MixtureDensity(fewer)
+    rough = screening_fit(fewer, rng, EMOptions(), rough_starts(fewer, rng))
+    return _bic(rival, find_peaks(rival, take(rough.candidates, slice(1)))[0]) < _bic(target, peak)
 
 
 def _with_one_fewer(problem: Problem) -> Array:
@@ -78,13 +81,13 @@ def sample_with_spares(
     starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
     with runtime.bar("Sampling", None, " draws") as bar:
         sampler.warm_up(bar.update, starts)
-        advance(sampler, 1, budget, bar.update)
+        add_round(sampler, 1, budget, bar.update)
         while True:
             wanted = options.draws or MIN_ROUND
-            while (shortfall := wanted * options.chains / (1 + (sampler.kept_counts == count).sum())) >= 1:
-                advance(sampler, shortfall, math.inf, bar.update)
+            while (sampler.kept_counts == count).sum() < wanted * options.chains:
+                sampler.double(bar.update)
             mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
             assert isinstance(mode.diagnostics, SamplerDiagnostics)
             shortfall = max(MIN_ESS / mode.diagnostics.ess_bulk, LEAST_SHORTFALL)
-            if mode.diagnostics.ok or not advance(sampler, shortfall, budget, bar.update):
+            if mode.diagnostics.ok or not add_round(sampler, shortfall, budget, bar.update):
                 return mode

@@ -119,30 +119,30 @@ def _scan(
 
 
 @helper
-def _level(
-    model: Model, state: State, room: Room, own: Members, inside: Members, others: int, odds: float
+def _of_rows_and_weight(
+    model: Model, state: State, room: Room, own: Members, inside: Members, others: int, logit: float
 ) -> float:
     """Return what a component's rows and weight add to a log ratio, beside `log_joint`.
 
-    `others` counts the other components, and `odds` is the log of its weight over theirs.
+    `others` counts the other components, and `logit` is the log of its weight over theirs.
     """
     concentration = state.numbers[model.slots.concentration]
     rest = inside.weight - own.weight
     total = log_beta(concentration + own.weight, others * concentration + rest)
-    total += (own.size - own.weight) * log_expit(odds) + (inside.size - own.size - rest) * log_expit(-odds)
+    total += (own.size - own.weight) * log_expit(logit) + (inside.size - own.size - rest) * log_expit(-logit)
     for i in range(own.size):
         total -= room.background[own.rows[i]]
     return total
 
 
 @helper
-def _reweigh(model: Model, state: State, k: int, odds: float) -> None:
-    """Give component k of the proposal this log odds of weight. The others keep their proportions."""
+def _reweigh(model: Model, state: State, k: int, logit: float) -> None:
+    """Give component k of the proposal a weight with this logit. The others keep their proportions."""
     shape = model.shape
-    shift = log_expit(-odds) - _log_rest(model, state, k)
+    shift = log_expit(-logit) - _log_rest(model, state, k)
     for j in range(state.count[0]):
         component_at(shape, state.proposal, j)[scalars(shape)] += shift
-    component_at(shape, state.proposal, k)[scalars(shape)] = log_expit(odds)
+    component_at(shape, state.proposal, k)[scalars(shape)] = log_expit(logit)
 
 
 @inline
@@ -247,10 +247,10 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
     if kind == BIRTH:
         log_ratio -= log_normal(rng, shape, room.white, True)
     else:
-        odds = component[scalars(shape)] - _log_rest(model, state, k)
+        logit = component[scalars(shape)] - _log_rest(model, state, k)
         log_ratio -= log_joint(model, state, old, component, room.white, False, room.work)
-        log_ratio -= _level(model, state, room, old, inside, others, odds)
-    level = 0.0
+        log_ratio -= _of_rows_and_weight(model, state, room, old, inside, others, logit)
+    needed = 0.0
     if kind == DEATH:
         log_ratio += (
             log_normal(rng, shape, room.white, False)
@@ -259,8 +259,8 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
         )
         _reweigh(model, state, k, -math.inf)
         copy(component, component_at(shape, state.proposal, others), width(shape))
-        level = threshold(rng, model, state, others)
-        if not level < log_ratio:  # the scan's probability can only make it worse
+        needed = threshold(rng, model, state, others)
+        if not needed < log_ratio:  # the scan's probability can only make it worse
             return False
 
     start_side(model, state, room.work, anchor)
@@ -279,15 +279,15 @@ def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> boo
     else:
         new = on_side(model, inside, marks, 1, row_list(model, room, SECOND))
         concentration = state.numbers[model.slots.concentration]
-        odds = math.log(rng.standard_gamma(concentration + new.weight))
-        odds -= math.log(rng.standard_gamma(others * concentration + inside.weight - new.weight))
+        logit = math.log(rng.standard_gamma(concentration + new.weight))
+        logit -= math.log(rng.standard_gamma(others * concentration + inside.weight - new.weight))
         log_ratio += log_joint(model, state, new, component, room.white, True, room.work) - of_scan
-        log_ratio += _level(model, state, room, new, inside, others, odds)
+        log_ratio += _of_rows_and_weight(model, state, room, new, inside, others, logit)
         if kind == BIRTH:
             log_ratio += _log_odds_of_birth(model, state, others, new) - of_anchor
-        _reweigh(model, state, k, odds)
-        level = threshold(rng, model, state, others + 1)
-    if not level < log_ratio < math.inf:
+        _reweigh(model, state, k, logit)
+        needed = threshold(rng, model, state, others + 1)
+    if not needed < log_ratio < math.inf:
         return False
 
     room.tally[count] = 0
