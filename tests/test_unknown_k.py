@@ -62,11 +62,13 @@ def few_rows(n, p):
     return rows
 
 
+# In three columns, draws from the default prior seldom come near all the rows.
+WIDE = bm.Priors(n_components=UP_TO_FOUR, spread=bm.PooledWishart(bm.LogNormal(2, 0.7), 3))
 GAPPY = np.where(np.eye(7, 2, dtype=bool), np.nan, few_rows(7, 2))
 CASES = {
     "normal": ("normal", few_rows(7, 2), {}, {}),
     "skew_t": ("skew_t", few_rows(10, 1), {}, {}),
-    "three columns": ("skew_normal", few_rows(5, 3), {}, {}),
+    "three columns": ("skew_normal", few_rows(5, 3), {"priors": WIDE}, {}),
     "missing": ("t", GAPPY, {}, {}),
     "censored": ("skew_t", few_rows(7, 2).clip(None, 3), {"limits": (None, 3)}, {}),
     "frequencies": ("normal", few_rows(7, 1), {}, {"weights": [1, 2, 1, 3, 1, 1, 2]}),
@@ -82,7 +84,7 @@ QUICK = "normal", "skew_t", "frequencies", "labels"
 def test_against_averaging_over_the_default_prior(case):
     family, X, settings, marks = CASES[case]
     model = bm.Mixture(
-        family, "auto", priors=bm.Priors(n_components=UP_TO_FOUR), resolution=False, **settings
+        family, "auto", resolution=False, **{"priors": bm.Priors(n_components=UP_TO_FOUR)} | settings
     )
     fit = model.fit(X, seed=0, **marks)
     rng = np.random.default_rng(0)
