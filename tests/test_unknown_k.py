@@ -37,6 +37,7 @@ def agrees(fit, log_evidences, errors):
     table = fit.count_table().iloc[-len(errors) :]
     expected = special.softmax(log_evidences)
     print(table, expected.round(3), np.round(errors, 3), fit.log_evidence(), special.logsumexp(log_evidences))
+    assert np.max(errors) < 0.1  # or the comparison would show little
     allowed = 4 * np.hypot(table["n_components_error"], expected * np.max(errors))
     np.testing.assert_array_less(abs(table["n_components"] - expected), allowed)
     evidence = fit.log_evidence()
@@ -62,26 +63,27 @@ def few_rows(n, p):
     return rows
 
 
-# In three columns, draws from the default prior seldom come near all the rows.
-WIDE = bm.Priors(n_components=UP_TO_FOUR, spread=bm.PooledWishart(bm.LogNormal(2, 0.7), 3))
+# In several columns, draws from the default prior of the spreads seldom come near all the rows.
+WIDE = {"priors": bm.Priors(n_components=UP_TO_FOUR, spread=bm.PooledWishart(bm.LogNormal(2, 0.7), 3))}
 GAPPY = np.where(np.eye(7, 2, dtype=bool), np.nan, few_rows(7, 2))
 CASES = {
-    "normal": ("normal", few_rows(7, 2), {}, {}),
+    "normal": ("normal", few_rows(12, 1), {}, {}),
     "skew_t": ("skew_t", few_rows(10, 1), {}, {}),
-    "three columns": ("skew_normal", few_rows(5, 3), {"priors": WIDE}, {}),
-    "missing": ("t", GAPPY, {}, {}),
-    "censored": ("skew_t", few_rows(7, 2).clip(None, 3), {"limits": (None, 3)}, {}),
+    "two columns": ("normal", few_rows(7, 2), WIDE, {}),
+    "three columns": ("skew_normal", few_rows(5, 3), WIDE, {}),
+    "missing": ("t", GAPPY, WIDE, {}),
+    "censored": ("skew_t", few_rows(7, 2).clip(None, 3), WIDE | {"limits": (None, 3)}, {}),
     "frequencies": ("normal", few_rows(7, 1), {}, {"weights": [1, 2, 1, 3, 1, 1, 2]}),
     "sampling weights": ("t", few_rows(8, 1), {}, {"weights": np.linspace(0.3, 1.8, 8)}),
     "labels": ("skew_normal", few_rows(10, 1), {}, {"labels": [0, 0, *[-1] * 7, 1]}),
     "noise": ("normal", few_rows(10, 1), {"noise": True}, {}),
-    **{name: (name, few_rows(6, 2), {}, {}) for name in BY_NAME if name not in ("normal", "t", "skew_t")},
+    **{name: (name, few_rows(6, 2), WIDE, {}) for name in BY_NAME if name not in ("normal", "skew_t")},
 }
-QUICK = "normal", "skew_t", "frequencies", "labels"
+QUICK = "normal", "skew_t", "two columns", "frequencies", "labels"
 
 
 @pytest.mark.parametrize("case", [pytest.param(name, marks=[] if name in QUICK else slow) for name in CASES])
-def test_against_averaging_over_the_default_prior(case):
+def test_against_averaging_over_the_prior(case):
     family, X, settings, marks = CASES[case]
     model = bm.Mixture(
         family, "auto", resolution=False, **{"priors": bm.Priors(n_components=UP_TO_FOUR)} | settings
