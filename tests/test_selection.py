@@ -152,7 +152,7 @@ def test_select_goes_on_while_the_evidence_rises():
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_no_model_is_ruled_out_by_bic(unshipped):
     X = np.log(unshipped("pbc")[["bili", "chol", "albumin", "copper", "alk.phos", "ast", "protime"]])
-    found = bm.select(X, ["normal", "t"], range(1, 5), seed=1)
+    found = bm.select(X, ["normal", "t"], range(1, 5), priors=bm.Priors(correlation=bm.LKJ(1)), seed=1)
     print(found)
     assert found.table.loc["normal K=3", "log_evidence"] == pytest.approx(-762.4, abs=1)
     assert not (found.n_components_posterior == 0).any()

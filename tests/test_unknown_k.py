@@ -77,7 +77,7 @@ CASES = {
     "sampling weights": ("t", few_rows(8, 1), {}, {"weights": np.linspace(0.3, 1.8, 8)}),
     "labels": ("skew_normal", few_rows(10, 1), {}, {"labels": [0, 0, *[-1] * 7, 1]}),
     "noise": ("normal", few_rows(10, 1), {"noise": True}, {}),
-    **{name: (name, few_rows(6, 2), WIDE, {}) for name in BY_NAME if name not in ("normal", "skew_t")},
+    **{name: (name, few_rows(4, 2), WIDE, {}) for name in BY_NAME if name not in ("normal", "skew_t")},
 }
 QUICK = "normal", "skew_t", "two columns", "frequencies", "labels"
 
