@@ -1,4 +1,4 @@
-"""ADVI against NUTS, the evidence against its sampling, `select`, and censored cells. Caches are warm.
+"""ADVI against NUTS, the evidence against its sampling, and censored cells. Caches are warm.
 
 python inference.py
 """
@@ -10,16 +10,6 @@ from harness import skewed_clusters, timed
 
 import bayesmix as bm
 
-FAMILIES = [
-    "normal",
-    "t",
-    "skew_normal",
-    "skew_t",
-    "unrestricted_skew_normal",
-    "unrestricted_skew_t",
-    "sal",
-    "gh",
-]
 AIS = bm.datasets.load("ais")[["BMI", "LBM", "Bfat"]]
 
 
@@ -56,15 +46,9 @@ def censored():
         )
 
 
-def selection():
-    found, seconds = timed(lambda: bm.select(AIS, FAMILIES, range(1, 5), seed=1))
-    print(f"select over 8 families and K = 1 to 4: {seconds:.1f} s. {found.verdict}")
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bm.ConvergenceWarning)
     bm.Mixture().fit(AIS, seed=0).log_evidence()
     advi()
     evidence()
-    selection()
     censored()
