@@ -242,9 +242,11 @@ class Fit(Predictive):
 
     @property
     def in_use(self) -> Array:
-        """Whether each component (K,) is the likeliest of many rows, or sure of a few."""
+        """Whether each component (K,) is the likeliest of many rows, or a posterior is sure of a few."""
         if self.table.distributed:
             return in_use(np.median(self._own_draws["weight"], axis=0) * self.table.size)
+        if not self.posterior:  # one point is sure of any handful of rows that it fits closely
+            return in_use(self._sizes)
         sure = self._of_fitted_rows[1][:, : self.problem.n_components] >= DOUBTFUL
         return in_use(self._sizes) | (sure.sum(axis=0) >= SURE_ROWS)
 
