@@ -22,9 +22,8 @@ from bayesmix.structures import Covariance, find_structure, plain_covariance
 from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
 
 MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
-TYPICAL_COUNT = (
-    2  # stands for an unknown K in the checks and in the guard, which must be the same for every K
-)
+# It stands for an unknown K in the checks and in the guard, which must be the same for every K.
+TYPICAL_COUNT = 2
 FLAGS = "noise", "equal_weights", "tied_shape"
 
 

@@ -35,9 +35,8 @@ PATHS = 24
 STEPS = 100
 MIN_PATH_OVERLAP = 6
 PATHS_WORK = 3e10
-MAX_LEAP = (
-    10.0  # in logs, above what the proposals show: where they miss the draws, those can be far too high
-)
+# In logs, above what the proposals show: where they miss the draws, those can be far too high.
+MAX_LEAP = 10.0
 MIN_INSIDE = 50  # importance draws inside the region, below which their mean is a guess
 IMPORTANCE_DRAWS = 4000  # for an error of a few hundredths
 # Proposals are independent, so up to three times as many as draws are made if an evaluation is cheap.
@@ -116,13 +115,13 @@ class _Half:
         at_proposals = _log_ratios(self.target, self.law, self.labelling, self.region, proposals)
         return _solved(at_proposals, at_draws.reshape(self.chains, -1), MIN_OVERLAP)
 
-    def annealed(self, steps: int, rng: np.random.Generator) -> LogIntegral:
+    def annealed(self, rng: np.random.Generator) -> LogIntegral:
         proposals = self.law.draw(PATHS, rng)
         inside = self._holds(proposals)
         draws = self.draws[np.linspace(0, len(self.draws) - 1, PATHS).astype(int)]
         at_proposals = np.full(PATHS, -np.inf)
         at_proposals[inside], at_draws = works(
-            self.target, self.law, self._holds, proposals[inside], draws, steps, rng
+            self.target, self.law, self._holds, proposals[inside], draws, STEPS, rng
         )
         return _solved(at_proposals, at_draws[None], MIN_PATH_OVERLAP)
 
@@ -154,7 +153,7 @@ def bridge(target: LogDensity, region: Region, chains: Array, rng: np.random.Gen
     halves = [_Half(target, region, parts[1 - side].reshape(-1, target.size), parts[side]) for side in (0, 1)]
     found = _joined(*(half.direct(rng) for half in halves))
     if found.error > ROUGH and 4 * PATHS * STEPS * target.work < PATHS_WORK:
-        by_paths = _joined(*(half.annealed(STEPS, rng) for half in halves))
+        by_paths = _joined(*(half.annealed(rng) for half in halves))
         found = by_paths if by_paths.error < found.error or not found.reliable else found
     return found._replace(log=found.log + target.symmetry.log_copies)
 

@@ -35,10 +35,8 @@ from bayesmix.selection.compare import BY_POSTERIOR, other_criteria
 from bayesmix.selection.search import Tasks
 from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 
-SHORT_RUN = (
-    64,
-    250,
-)  # iterations of each chain, as the budget allows, which tell a family that is far behind
+# Iterations of each chain, as the budget allows, which tell a family that is far behind.
+SHORT_RUN = 64, 250
 # A contender's probabilities are then good enough to rank by, and the leader's to quote.
 CONTENDER = Goal(0.06, 5e8)
 LEADER = Goal(0.04, 3e9)

@@ -170,7 +170,7 @@ class Chain:
         self.kept = [np.concatenate(self.kept)[np.repeat(chosen[: len(counts)], counts)]]
 
     def thin(self) -> None:
-        """Keep every second set from now on, and of those so far, whose number must be even."""
+        """Keep every second set from now on, and of those so far."""
         self._keep(np.arange(len(self.trace)) % 2 == 0)
         self.thinning *= 2
 

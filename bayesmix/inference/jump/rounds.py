@@ -31,7 +31,7 @@ class Goal(NamedTuple):
         return Goal(self.error / math.sqrt(effort), self.budget * effort)
 
 
-# Five runs then lie within 0.05 of one another, or a posterior that will not settle says so in a minute.
+# Five runs that reach this error lie within about 0.05 of one another. The budget ends those that do not.
 PRECISE = Goal(0.01, 1.5e10)
 
 

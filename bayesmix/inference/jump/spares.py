@@ -77,14 +77,14 @@ def sample_with_spares(
     problem = target.problem
     count = problem.n_components
     budget = PATIENCE * PRECISE.scaled(options).budget
+    wanted = (options.draws or MIN_ROUND) * options.chains
     sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
     starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
     with runtime.bar("Sampling", None, " draws") as bar:
         sampler.warm_up(bar.update, starts)
         add_round(sampler, 1, budget, bar.update)
         while True:
-            wanted = options.draws or MIN_ROUND
-            while (sampler.kept_counts == count).sum() < wanted * options.chains:
+            while (sampler.kept_counts == count).sum() < wanted:
                 sampler.double(bar.update)
             mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
             assert isinstance(mode.diagnostics, SamplerDiagnostics)
