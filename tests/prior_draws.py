@@ -40,13 +40,15 @@ def wishart_root(df, size, p, rng):
 
 def pooled_spreads(law, count, components, p, rng):
     given = parameters(law, (count, 1, 1), rng)
+    shape = given["volume_strength"] * p / 2
+    given["volume"] = rng.gamma(shape, 1 / shape, (count, components, 1))
     df = p - 1 + given["strength"] * np.ones((count, 1, 1))
     shared = np.sqrt(given["variance"] * np.ones(p) / (p + 1))[:, None] * wishart_root(
         p + 1, (count, 1), p, rng
     )
     root = wishart_root(df, (count, components), p, rng) + 1e-7 * np.eye(p)
     half = shared @ np.linalg.inv(root).mT
-    return df[..., None] * half @ half.mT
+    return (df * given["volume"])[..., None] * half @ half.mT
 
 
 def prior_values(priors, components, p, count, rng):

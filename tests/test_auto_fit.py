@@ -120,7 +120,7 @@ def test_gaps_heaps_labels_and_noise_together(tmp_path):
 
 
 def test_chains_that_disagree_are_not_converged(monkeypatch):
-    for move in "GROWTHS", "SPLITS", "BIRTHS":
+    for move in "GROWTHS", "SPLITS", "BIRTHS", "RUNS", "OVERLAPS":
         monkeypatch.setattr(f"bayesmix.inference.jump.chain.{move}", 0)
     with pytest.warns(bm.ConvergenceWarning, match="disagree on the number"):
         fit = bm.Mixture("normal", "auto").fit(blobs([40, 40])[0], seed=0, draws=20)

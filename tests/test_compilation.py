@@ -22,7 +22,10 @@ from bayesmix._utils.sources import PACKAGE, dependencies
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES, t
 from bayesmix.families.base import DF
-from bayesmix.inference.mixture_density import SOURCES
+from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.programs import SOURCES
+from bayesmix.inference.tape import operations
+from bayesmix.kernels import tape
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.special.student import log_t_constant
 from bayesmix.kernels.sweep.component import PREPARE, SCORE, TERMS, call_terms
@@ -32,7 +35,7 @@ from bayesmix.pymc.model import build_model
 
 KEYS = """
 from bayesmix.families import gh_skew_t
-from bayesmix.inference.mixture_density import SOURCE
+from bayesmix.inference.programs import SOURCE
 print(gh_skew_t.prepare._stamp, SOURCE)
 """
 
@@ -114,6 +117,18 @@ def test_another_transform_in_pymc_is_noticed(faithful, monkeypatch):
     )
     with pytest.raises(RuntimeError, match="transforms weight"):
         check_coordinates(build_model(problem), problem)
+
+
+def test_a_graph_that_no_tape_can_play_is_compiled(faithful, monkeypatch):
+    model = bm.Mixture("normal", 2)
+    problem = model.problem(model.table(faithful))
+    played = MixtureDensity(problem)
+    monkeypatch.delitem(operations.PRIMITIVES, "GammaLn")
+    compiled = MixtureDensity(problem)
+    assert played.address == tape.play.address != compiled.address
+    positions = np.random.default_rng(0).normal(size=(20, played.size))
+    for ours, theirs in zip(played(positions), compiled(positions)):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
 
 
 t_terms = t.terms.by_name

@@ -84,6 +84,22 @@ def test_the_priors_do_not_blur_a_tight_cluster(n_components):
     np.testing.assert_allclose(width, tight.std(axis=0), rtol=0.12)
 
 
+@pytest.mark.parametrize(("p", "others", "n_components"), [(2, 2, 3), (8, 2, 3), (5, 3, "auto")])
+def test_a_cluster_a_hundred_times_tighter_stays_sharp(p, others, n_components):
+    rng = np.random.default_rng(0)
+    tight = rng.normal(0, 0.01, (50, p))
+    X = np.vstack([tight, *(rng.normal(8 * rng.normal(size=p), 1, (100, p)) for _ in range(others))])
+    fit = bm.Mixture("normal", n_components).fit(X, seed=0)
+    sd = np.sqrt(fit.params["scale"][fit.labels[0]].diagonal())
+    assert np.mean(sd / tight.std(axis=0, ddof=1)) == pytest.approx(1, abs=0.1)
+
+
+def test_rows_that_were_entered_twice_are_no_clusters():
+    X = np.random.default_rng(0).normal(size=(150, 8))
+    fit = bm.Mixture("normal", "auto").fit(np.vstack([X, X[:3], X[:1]]), seed=0)
+    assert fit.n_components_posterior[1] > 0.9
+
+
 def test_given_priors_are_used_and_compile_nothing(faithful):
     program = (
         "import sys, bayesmix as bm\n"

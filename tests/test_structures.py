@@ -96,7 +96,7 @@ def test_the_sampler_obeys_the_constraint_in_any_chart(covariance, athletes):
     rng, problem = np.random.default_rng(0), problem_of(athletes, covariance, "skew_normal", resolution=1)
     layout = problem.space.prior_layout
     values = layout.unpack(rng.normal(size=(3, layout.size)) / 3)
-    values |= problem.prior.typical_hyperparameters(3)
+    values |= problem.prior.hyperparameters_near(values)
     params = problem.space.to_params(values)
     assert judged(covariance, take(reported(params), 0))[0]
     assert (scale_of(params).diagonal > 1 / 12).all()

@@ -65,6 +65,8 @@ def few_rows(n, p):
 
 # In several columns, draws from the default prior of the spreads seldom come near all the rows.
 WIDE = {"priors": bm.Priors(n_components=UP_TO_FOUR, spread=bm.PooledWishart(bm.LogNormal(2, 0.7), 3))}
+# With most rows tied and no resolution, a weak hierarchy would let the posterior pile up at a spread of 0.
+FIRM = {"priors": bm.Priors(n_components=UP_TO_FOUR, spread=bm.PooledWishart(6, 1))}
 GAPPY = np.where(np.eye(7, 2, dtype=bool), np.nan, few_rows(7, 2))
 CASES = {
     "normal": ("normal", few_rows(12, 1), {}, {}),
@@ -73,7 +75,7 @@ CASES = {
     "three columns": ("skew_normal", few_rows(5, 3), WIDE, {}),
     "missing": ("t", GAPPY, WIDE, {}),
     "censored": ("skew_t", few_rows(7, 2).clip(None, 3), WIDE | {"limits": (None, 3)}, {}),
-    "frequencies": ("normal", few_rows(7, 1), {}, {"weights": [1, 2, 1, 3, 1, 1, 2]}),
+    "frequencies": ("normal", few_rows(7, 1), FIRM, {"weights": [1, 2, 1, 3, 1, 1, 2]}),
     "sampling weights": ("t", few_rows(8, 1), {}, {"weights": np.linspace(0.3, 1.8, 8)}),
     "labels": ("skew_normal", few_rows(10, 1), {}, {"labels": [0, 0, *[-1] * 7, 1]}),
     "noise": ("normal", few_rows(10, 1), {"noise": True}, {}),
@@ -91,7 +93,7 @@ def test_against_averaging_over_the_prior(case):
     fit = model.fit(X, seed=0, **marks)
     rng = np.random.default_rng(0)
     counts = range(max(len(fit.table.classes), 1), 5)
-    agrees(fit, *np.transpose([mean_likelihood(fit, k, 500_000, rng) for k in counts]))
+    agrees(fit, *np.transpose([mean_likelihood(fit, k, 1_000_000, rng) for k in counts]))
 
 
 @slow

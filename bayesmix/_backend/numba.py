@@ -54,6 +54,19 @@ class _Cache(FunctionCache):
         return (*result._reduce()[:-2], links, [])
 
 
+def stored[T](name: str, stamp: str, make: Callable[[], T]) -> T:
+    """Return plain data from the cache of machine code, or else make them and keep them there."""
+    with suppress(Exception):  # as for a `Routine`
+        if (found := _Cache(name, stamp)._cache_file.load(name)) is not None:
+            return cast(T, found)
+    made = make()
+    with suppress(OSError, RuntimeError):
+        store = _Cache(name, stamp)
+        store.flush()
+        store._cache_file.save(name, made)
+    return made
+
+
 def call_pointer(context: Any, builder: Any, pointer: Any, signature: Any, arguments: Iterable[Any]) -> Any:
     """Emit a call in Numba's own convention; an exception passes on to the caller."""
     convention = context.call_conv
@@ -89,6 +102,18 @@ def caller(signature: Any) -> Any:
         return signature.return_type(types.intp, arguments), emit
 
     return call
+
+
+@intrinsic
+def release(_: Any, owner: Any) -> Any:
+    """Give up an array's memory, by the first word of the array as Numba lays it out."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+        context.nrt.decref(builder, types.MemInfoPointer(types.voidptr), pointer)
+        return context.get_dummy_value()
+
+    return types.none(types.intp), emit
 
 
 class Routine:

@@ -10,7 +10,7 @@ from bayesmix.fitting.auto_fit import AutoFit
 from bayesmix.fitting.methods import check_tails, fit_from_jumps
 from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.draws import Jumps
-from bayesmix.inference.jump.rounds import PRECISE, Goal, add_round, settle
+from bayesmix.inference.jump.rounds import FINE, PRECISE, Goal, add_round, settle
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -56,5 +56,5 @@ def fit_unknown_count(model: Statement, problem: Problem, options: NUTSOptions, 
     log_mass = count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known)
     sampler = sampler_of(problem, log_mass, options, runtime.rng)
     with runtime.bar("Sampling", None, " draws") as bar:
-        sampler.warm_up(bar.update)
+        settle(sampler.warm_up(bar.update), FINE.scaled(options), bar.update)
         return AutoFit.of(*finished(model, sampler, PRECISE.scaled(options), runtime, bar.update))

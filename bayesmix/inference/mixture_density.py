@@ -1,49 +1,22 @@
-"""The PyMC model's log density, compiled, over one vector of its free coordinates.
+"""The PyMC model's log density, over one vector of its free coordinates."""
 
-Sizes, data and the priors' values are inputs, so one compilation serves a family, a structure and a
-choice of laws. Once that is cached, PyMC is not even imported.
-"""
-
-import hashlib
-from collections.abc import Callable
+import copy
 from functools import cached_property
-from importlib import import_module
-from importlib.metadata import version
 
 import numpy as np
 
-from bayesmix._backend.numba import Routine
 from bayesmix._utils.arrays import Array, Params
-from bayesmix._utils.sources import PACKAGE, fingerprint
 from bayesmix.data.rows import Rows, RowSource
-from bayesmix.kernels.log_density import DENSITY, evaluate, input_table
-from bayesmix.model.inputs import fixed_inputs, row_inputs
+from bayesmix.inference.programs import Compiled, program
+from bayesmix.inference.tape.recorder import Tape
+from bayesmix.kernels.log_density import evaluate
+from bayesmix.model.inputs import row_inputs
 from bayesmix.model.problem import Problem
 from bayesmix.posterior.density import LogDensity
 from bayesmix.schema.scales import LowRank, Scale, scale_of
 
-# The graph is handed its structure, and so does not import that.
-SOURCES = PACKAGE / "pymc" / "flatten.py", PACKAGE / "structures" / "__init__.py"
-SOURCE = fingerprint(*SOURCES)
 MAX_SD = 2.0  # the coordinates have no units, and no default prior is much wider
 PRIOR_STEP = 1e-4  # of the finite difference that gives the prior's curvature
-_routines: dict[str, Routine] = {}
-
-
-def _compiled(problem: Problem, function: str) -> Routine:
-    """Return the routine that a function of `pymc.flatten` builds, which is imported only if need be."""
-
-    def build() -> Callable[..., float]:
-        return getattr(import_module("bayesmix.pymc.flatten"), function)(problem)
-
-    declarations = [(each.variable, each.kind, each.links) for each in problem.prior.declarations.values()]
-    model = problem.structure, type(problem.gate).__name__, problem.latent, problem.table.rows.limited
-    form = repr((function, model, declarations, list(fixed_inputs(problem))))
-    name = f"posterior.{problem.family.name}.{hashlib.sha256(form.encode()).hexdigest()[:12]}"
-    if name not in _routines:
-        stamp = SOURCE + version("pymc") + version("pytensor")
-        _routines.setdefault(name, Routine(name, DENSITY, build, stamp))
-    return _routines[name]
 
 
 class MixtureDensity(LogDensity):
@@ -59,19 +32,21 @@ class MixtureDensity(LogDensity):
         self.size = self.layout.size
         self.symmetry = problem.symmetry
         self.reorders_axes = problem.space.unordered_axes
-        self.rows = problem.table.every_row if rows is None else rows
-        self.work = problem.likelihood.work(self.rows, problem.n_components)
         self.n_rows = len(problem.table.fitted)
         self.n_observations = problem.table.size
-        self.address = _compiled(problem, "flat_log_density").address
-        here = self.rows if isinstance(self.rows, Rows) else problem.table.fitted[:0]
-        self._of_rows = [np.require(each, requirements="C") for each in row_inputs(problem, here).values()]
-        self._fixed = [np.require(each, requirements="C") for each in fixed_inputs(problem).values()]
-        self.table = self._table(self._of_rows)
+        self._program: Tape | Compiled | None = None
+        self._pullback: Tape | Compiled | None = None
+        self._take(problem.table.every_row if rows is None else rows)
 
-    def _table(self, leading: list[Array]) -> Array:
-        slots = ((slot.start, shape) for slot, shape in self.layout.slots.values())
-        return input_table(slots, [*leading, *self._fixed])
+    def _take(self, rows: RowSource) -> None:
+        problem = self.problem
+        self.rows = rows
+        self.work = problem.likelihood.work(rows, problem.n_components)
+        here = rows if isinstance(rows, Rows) else problem.table.fitted[:0]
+        self._data = [np.require(each, float, "C") for each in row_inputs(problem, here).values()]
+        self._program = self._program or program(problem, "flat_log_density", self._data)
+        self.address = self._program.address
+        self.table = self._program.table(self._data)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         values, gradients = super().__call__(positions)
@@ -82,14 +57,17 @@ class MixtureDensity(LogDensity):
         by_name = self.problem.likelihood.gradient(params, sums)
         flat = np.hstack([by_name[name].reshape(len(positions), -1) for name in sorted(by_name)])
         flat = np.ascontiguousarray(flat)
-        tables = [self._table([row]) for row in flat]
+        self._pullback = self._pullback or program(self.problem, "flat_pullback", [flat[0]])
+        tables = [self._pullback.table([row]) for row in flat]
         addresses = np.array([table.ctypes.data for table in tables], dtype=np.intp)
-        _, pulled = evaluate(_compiled(self.problem, "flat_pullback").address, addresses, positions)
+        _, pulled = evaluate(self._pullback.address, addresses, positions)
         return values + sums.log_likelihood, gradients + pulled
 
     def on_rows(self, rows: Rows) -> "MixtureDensity":
         """Return the same prior with the likelihood of other rows."""
-        return MixtureDensity(self.problem, rows)
+        other = copy.copy(self)
+        other._take(rows)
+        return other
 
     @cached_property
     def prior(self) -> "MixtureDensity":

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-import numba
 from numba import types
 
-from bayesmix._backend.numba import OPTIONS, Routine
+from bayesmix._backend.helpers import linked_only
+from bayesmix._backend.numba import Routine
 from bayesmix._utils.sources import fingerprint
 
 
@@ -28,12 +28,12 @@ def arrays(*ndims: int) -> Any:
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Mark a helper that only compiled code calls."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(F, linked_only(function, inline=True))
 
 
 def helper[F: Callable[..., Any]](function: F) -> F:
     """Do as `inline` does, for a helper that is too long to copy to each place that calls it."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(F, linked_only(function, inline=False))
 
 
 def routine(signature: Any) -> Callable[[Callable[..., Any]], Routine]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, batch_size
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.model.centred import LONGEST_SLANT
 from bayesmix.model.joint_prior import JointPrior
 from bayesmix.model.space import Space
@@ -39,9 +39,8 @@ class Coordinates:
 
     def values_near(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
         """Return variables at or near a batch of parameters, with typical hyperparameters."""
-        return self.prior.typical_hyperparameters(batch_size(params)) | self.space.from_params(
-            params, longest
-        )
+        values = self.space.from_params(params, longest)
+        return self.prior.hyperparameters_near(values) | values
 
     def in_basis(self, values: Params, source: Space, order: Array | None = None) -> Params:
         """Take variables from another's chart to this one's. Component k of set s was ``order[s, k]``."""

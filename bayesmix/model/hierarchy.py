@@ -14,7 +14,7 @@ from bayesmix.model.space import Space
 from bayesmix.schema.laws import CountLaw, Gamma, Geometric, Law, LogNormal, Normal, PooledWishart
 
 # The shared matrix is typically worth a few rows more than the p + 1 that fix one. Two sigmas either way run
-# from one row, which leaves a cluster 100 times tighter than the rest alone, to hundreds, which ties them.
+# from one row, which leaves the components' shapes free, to hundreds, which ties them.
 SPARE_ROWS = 8
 STRENGTH_LOG_SD = 1.25
 SHARE_OF_VARIANCE = 0.5  # of the table's, in the shared matrix: between that of one cluster and of several

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix._utils.arrays import Array, Params, Symbolic, batch_size
 from bayesmix.errors import InputError
 from bayesmix.model.hierarchy import hierarchy
 from bayesmix.model.priors import Priors, default_laws, prior_name
@@ -15,6 +15,7 @@ from bayesmix.schema.laws import LKJ, Law, PooledWishart
 from bayesmix.schema.variables import Layout, Variable
 
 SPREAD = Variable("spread", ("component",), "matrix")
+VOLUME = Variable("spread_volume", ("component",), "positive")
 OF_SPREAD = "variance", "correlation"
 
 
@@ -63,10 +64,9 @@ def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
         return Declaration(variable, "PooledWishart", {}, {})
     shape = layout.shape(variable)
     prior = SPREAD.name if pooled else prior_name(variable)
-    links = {
-        name: Link(f"{prior}_{name}") for name, given in law.parameters.items() if isinstance(given, Law)
-    }
-    numbers: dict[str, Any] = law.parameters | dict.fromkeys(links, 0.0)
+    stated = {name: given for name, given in law.parameters.items() if name != "volume_strength"}
+    links = {name: Link(f"{prior}_{name}") for name, given in stated.items() if isinstance(given, Law)}
+    numbers: dict[str, Any] = stated | dict.fromkeys(links, 0.0)
     for name, value in numbers.items():
         if np.ndim(value) and not (_by_feature(variable) and len(value) == shape[-1]):
             wanted = (
@@ -128,8 +128,16 @@ class JointPrior:
     def hyperpriors(self) -> dict[Variable, Law]:
         found: dict[Variable, Law] = {}
         for variable, law in self._laws.items():
-            found |= _hyperpriors(SPREAD if isinstance(law, PooledWishart) else variable, law)
+            if isinstance(law, PooledWishart):
+                found |= _hyperpriors(SPREAD, law) | {VOLUME: law.volume(self.space.table.p)}
+            else:
+                found |= _hyperpriors(variable, law)
         return found
+
+    @cached_property
+    def shared(self) -> dict[Variable, Law]:
+        """The hyperpriors of all that the components share."""
+        return {variable: law for variable, law in self.hyperpriors.items() if variable != VOLUME}
 
     @cached_property
     def declarations(self) -> dict[str, Declaration]:
@@ -159,12 +167,15 @@ class JointPrior:
             found[variable.name] = np.full(shape, typical["mu"]), np.full(shape, typical["sigma"])
         return found
 
-    def typical_hyperparameters(self, count: int) -> Params:
-        """Return a batch of values for the hyperparameters to start from."""
+    def hyperparameters_near(self, values: Params) -> Params:
+        """Return hyperparameters to start from, for a batch of the other variables."""
         shape = self.space.prior_layout.shape
-        return {
-            each.name: np.full((count, *shape(each)), law.typical) for each, law in self.hyperpriors.items()
-        }
+        count = batch_size(values)
+        found = {each.name: np.full((count, *shape(each)), law.typical) for each, law in self.shared.items()}
+        if VOLUME in self.hyperpriors:
+            size = np.exp(np.log(values["variance"]).mean(axis=-1))
+            found[VOLUME.name] = self.hyperpriors[VOLUME].typical * size / size.mean(axis=-1, keepdims=True)
+        return found
 
     def bounds(self, layout: Layout) -> tuple[Array, Array]:
         """Return the lowest and the highest free coordinates that a search for peaks may try.

@@ -1,7 +1,8 @@
-"""A PyMC model's log density and gradient as one function of pointers, with every size an input."""
+"""Functions of a PyMC model's free variables, with the data and every size as inputs."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -14,8 +15,10 @@ from bayesmix._utils.arrays import Symbolic
 from bayesmix.kernels.log_density import over_pointers
 from bayesmix.model.inputs import fixed_inputs, model_inputs
 from bayesmix.model.problem import Problem
+from bayesmix.pymc.export import exported
 from bayesmix.pymc.model import build_model, declare_parameters
 from bayesmix.pymc.ops import in_double_precision
+from bayesmix.schema.graph import Graph
 
 
 def _standardised(
@@ -53,7 +56,26 @@ def check_coordinates(model: pm.Model, problem: Problem) -> None:
             raise RuntimeError(f"This PyMC transforms {name} in another way than bayesmix expects.")
 
 
-def _over_pointers(model: pm.Model, value: Symbolic, data_names: list[str]) -> Callable[..., float]:
+class Flat(NamedTuple):
+    """A number, as a function of the free variables and the data."""
+
+    free: list[Symbolic]
+    data: list[Symbolic]
+    value: Symbolic
+
+    def graph(self) -> Graph:
+        return exported(self.free + self.data, self.value)
+
+    @in_double_precision
+    def for_numba(self) -> Callable[..., float]:
+        """Return it with its gradient, as a function of the signature `DENSITY`."""
+        inputs = self.free + self.data
+        gradient = pt.grad(self.value, self.free, disconnected_inputs="ignore")
+        function = jitted(inputs, with_positive_digammas([self.value, *gradient]))
+        return over_pointers(function, [variable.ndim for variable in inputs], len(self.free))
+
+
+def _flat(model: pm.Model, value: Symbolic, data_names: list[str]) -> Flat:
     # Not every model uses all the data.
     shared = [model.named_vars.get(name, pt.dvector()) for name in data_names]
     data = {variable: variable.type() for variable in shared}
@@ -64,25 +86,22 @@ def _over_pointers(model: pm.Model, value: Symbolic, data_names: list[str]) -> C
     }
     # The transforms keep every value in its support, and the priors' parameters are checked already.
     value = before_gradient(graph_replace(value, data | lengths, strict=False), checked=False)
-    inputs = [*model.value_vars, *data.values()]
-    gradient = pt.grad(value, model.value_vars, disconnected_inputs="ignore")
-    graph = jitted(inputs, with_positive_digammas([value, *gradient]))
-    return over_pointers(graph, [variable.ndim for variable in inputs], len(model.value_vars))
+    return Flat(model.value_vars, list(data.values()), value)
 
 
 @in_double_precision
-def flat_log_density(problem: Problem) -> Callable[..., float]:
-    """Return the log posterior as a function of the signature `DENSITY`, for Numba to compile."""
+def flat_log_density(problem: Problem) -> Flat:
+    """Return the log posterior."""
     # The shares of point masses are drawn exactly, and so are no business of the sampler's.
     model = build_model(replace(problem, table=problem.table.changed(heaps=())))
     check_coordinates(model, problem)
     (value,), log_jacobian = _standardised(model, problem, [model.logp()])
-    return _over_pointers(model, value + log_jacobian, list(model_inputs(problem)))
+    return _flat(model, value + log_jacobian, list(model_inputs(problem)))
 
 
 @in_double_precision
-def flat_pullback(problem: Problem) -> Callable[..., float]:
-    """Return a function of the same signature, which carries a gradient from the parameters to the position.
+def flat_pullback(problem: Problem) -> Flat:
+    """Return a function whose gradient carries another from the parameters to the position.
 
     Its first datum is that gradient, with the parameters end to end in the order of their names.
     """
@@ -94,4 +113,4 @@ def flat_pullback(problem: Problem) -> Callable[..., float]:
             [pt.concatenate([params[name].ravel() for name in sorted(params)])]
         )
         (value,), _ = _standardised(model, problem, [(pm.Data("gradient", np.zeros(0)) * flat).sum()])
-    return _over_pointers(model, value, ["gradient", *fixed_inputs(problem)])
+    return _flat(model, value, ["gradient", *fixed_inputs(problem)])

@@ -10,7 +10,7 @@ from pymc.logprob.transforms import Transform
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.model import point_masses
 from bayesmix.model.inputs import coords, model_inputs, prior_inputs
-from bayesmix.model.joint_prior import Declaration
+from bayesmix.model.joint_prior import VOLUME, Declaration
 from bayesmix.model.problem import Problem
 from bayesmix.pymc.draws import dense_scale
 from bayesmix.pymc.latent import declare_hierarchy
@@ -50,7 +50,7 @@ def _declare(problem: Problem, declaration: Declaration, known: dict[str, Symbol
     given = {key: known[declaration.data_name(key)] for key in declaration.numbers}
     given |= {key: link.value(given[key], known[link.source]) for key, link in declaration.links.items()}
     if declaration.kind == "PooledWishart":
-        return declare_spreads(**given) if given else {}
+        return declare_spreads(**given, volume=known[VOLUME.name]) if given else {}
     if name in problem.prior.standardised and not declaration.links:
         given["transform"] = Standardised()
     value = getattr(pm, declaration.kind)(name, **given, dims=dims or None)

@@ -66,7 +66,7 @@ class VarianceRV(SymbolicRandomVariable):
 
 
 class VineRV(SymbolicRandomVariable):
-    extended_signature = "(k,p,p),(k,p),(),(k,p)->(k,m)"
+    extended_signature = "(k,p,p),(k,p),(),(k,p),(k)->(k,m)"
     _print_name = VarianceRV._print_name
 
 
@@ -86,11 +86,11 @@ def _declare(name: str, kind: Any, part: Any, dim: str, *inputs: Symbolic) -> Sy
     return pm.modelcontext(None).register_rv(variable, name, dims=("component", dim))
 
 
-def declare_spreads(strength: Symbolic, variance: Symbolic) -> dict[str, Symbolic]:
-    """Add `variance` and `vine` to the model in context, given the law's parameters, each (K, p)."""
-    factors = _draw_factors(strength[0, 0], variance)
+def declare_spreads(strength: Symbolic, variance: Symbolic, volume: Symbolic) -> dict[str, Symbolic]:
+    """Add `variance` and `vine` to the model in context, given parameters (K, p) and the volumes (K,)."""
+    factors = pt.sqrt(volume)[:, None, None] * _draw_factors(strength[0, 0], variance)
     drawn = _declare("variance", VarianceRV, _variance_of, "feature", factors, variance)
-    vine = _declare("vine", VineRV, _vine_of, "pair", factors, drawn, strength[0, 0], variance)
+    vine = _declare("vine", VineRV, _vine_of, "pair", factors, drawn, strength[0, 0], variance, volume)
     return {"variance": drawn, "vine": vine}
 
 
@@ -101,8 +101,9 @@ def _variance_logp(_: VarianceRV, values: tuple[Symbolic], *__: Symbolic, **___:
 
 @register_log_density(VineRV)
 def _vine_logp(_: VineRV, values: tuple[Symbolic], __: Symbolic, *given: Symbolic, **___: Any) -> Symbolic:
-    variance, strength, typical = given
-    return _log_density(variance, values[0], strength, typical)
+    variance, strength, typical, volume = given
+    log_jacobian = -variance.shape[1] * pt.log(volume).sum()
+    return _log_density(variance / volume[:, None], values[0], strength, typical) + log_jacobian
 
 
 @register_support_point(VarianceRV)
@@ -112,7 +113,7 @@ def _typical_variance(_: VarianceRV, __: Symbolic, ___: Symbolic, typical: Symbo
 
 @register_support_point(VineRV)
 def _no_correlation(_: VineRV, __: Symbolic, *inputs: Symbolic) -> Symbolic:
-    count, p = inputs[-1].shape
+    count, p = inputs[1].shape
     return pt.full((count, p * (p - 1) // 2), 0.5, dtype="float64")
 
 

@@ -46,7 +46,7 @@ def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.M
         (k, name, feature) for k in range(problem.n_components) for name, feature, _ in entries
     ]
     columns = [np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))]
-    for name, dims, *_ in problem.prior.hyperpriors if variables else ():
+    for name, dims, *_ in problem.prior.shared if variables else ():
         keys += [(SHARED, name, str(feature)) for feature in (problem.table.columns if dims else [""])]
         columns.append(variables[name].reshape(len(columns[0]), -1))
     return in_given_order(keys, ["component", "parameter", "feature"]), np.hstack(columns)

@@ -146,18 +146,26 @@ class Beta(Law):
 class PooledWishart(Law):
     """Matrices that are inverse Wishart about one unknown matrix S, which they share.
 
-    Each has ``df = p - 1 + strength`` and the scale ``df S``, so S weighs about as much as `df` rows. S is
-    Wishart with ``p + 1`` degrees of freedom, and its mean is the diagonal matrix of `variance`.
+    Each has ``df = p - 1 + strength`` and the scale ``df v S``, so S weighs about as much as `df` rows. S is
+    Wishart with ``p + 1`` degrees of freedom, and its mean is the diagonal matrix of `variance`. Each matrix
+    has its own volume v, so that it may be far smaller than the rest. That is gamma with the mean 1, and its law
+    weighs as much as `volume_strength` rows: so many tied rows are not yet a cluster of their own.
     """
 
     strength: Parameter
     variance: ArrayLike
+    volume_strength: float = 4
     support = "matrix"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.variance, Law) or isinstance(self.strength, tuple):
             raise InputError("PooledWishart takes one number or a law as strength, and numbers as variance.")
+        if not isinstance(self.volume_strength, float):
+            raise InputError("PooledWishart's volume_strength must be one number.")
+
+    def volume(self, p: int) -> Gamma:
+        return Gamma(self.volume_strength * p / 2, self.volume_strength * p / 2)
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ from bayesmix.inference.jump.encoding import Encoding
 from bayesmix.inference.jump.pruning import pruned
 from bayesmix.inference.partitions import k_means, standardised
 from bayesmix.kernels.jump.chain import COUNT, HYPERPARAMETERS, LOG_LIKELIHOOD, Schedule, advance
-from bayesmix.kernels.jump.hamiltonian import CENTRE, NOISE, SHAPES, STEP
+from bayesmix.kernels.jump.state import CENTRE, NOISE, SHAPES, STEP, VISITS
 from bayesmix.model.simulation import conditional_draws
 from bayesmix.structures.correlated import vine
 
@@ -23,18 +23,26 @@ type Progress = Callable[[int], object]
 # changes the effective draws a second by less than they vary from table to table.
 LENGTH = 1.4  # of a trajectory on average, in posterior sds
 MAX_LEAPFROGS = 24
-GROWTHS = 3
+GROWTHS = 4
 SPLITS = 4
-SCANS = 6
+CAREFUL = 1
 BIRTHS = 4
+RUNS = 1
+MAX_COLLAPSED = 1000  # rows; with more, one row hardly moves its component
 ACCEPTANCE = 0.75  # of the Hamiltonian steps, which is near the best in many dimensions
+RUN_ACCEPTANCE = 0.4  # of the collapsed runs, most of whose cost does not depend on their length
+MIN_VISITS = 4
+MAX_VISITS = 2  # to each row in one run
 FIRST_STEP = 0.15
+FIRST_VISITS = 50
 FIRST_INFORMATION = 0.1  # of one row, about a slant, a shape or the noise
 STEP_RANGE = 0.005, 1.0
 INFORMATION_RANGE = 1e-3, 1e3
 BATCH = 10  # iterations between adaptations
-# An iteration's work is counted as that of one sweep, a fixed part, and this many products of matrices.
+# An iteration's work is counted as that of one sweep and a fixed part; and for each component, a part for
+# each shape and some products of matrices.
 OF_ITERATION = 10_000
+OF_SHAPE = 3000
 OF_MATRICES = 4
 CALL_WORK = 3e7  # between two looks for an interrupt
 MAX_CALL = 500  # iterations, whose components need room for the most that there may be
@@ -58,8 +66,9 @@ class Chain:
         self.rng = rng
         self.tuning = np.ones(SHAPES + encoding.shape.shapes)
         self.tuning[STEP] = FIRST_STEP
+        self.tuning[VISITS] = FIRST_VISITS
         self.tuning[NOISE:] = FIRST_INFORMATION
-        self.traces: list[Array] = []
+        self.trace = np.empty((0, HYPERPARAMETERS + encoding.shape.hyperparameters))
         self.kept: list[Array] = []  # the components of every `thinning`-th iteration, end to end
         self.thinning = 1
         self.spent = 0  # operations
@@ -95,18 +104,19 @@ class Chain:
     def work(self) -> int:
         """The operations of one iteration now."""
         count = int(self.position.n_components[0])
-        of_matrices = OF_MATRICES * count * self.rows.p**3
-        return OF_ITERATION + of_matrices + self.encoding.problem.likelihood.work(self.rows, count)
+        of_each = OF_SHAPE * self.encoding.shape.shapes + OF_MATRICES * self.rows.p**3
+        return OF_ITERATION + count * of_each + self.encoding.problem.likelihood.work(self.rows, count)
 
     def _advance(self, iterations: int, thinning: int) -> tuple[Array, Array, Array]:
-        """Return the trace, the components that were kept, and the means that `hamiltonian` records."""
+        """Return the trace, the components that were kept, and the means that the moves record."""
         shape = self.encoding.shape
         record = np.zeros(len(self.tuning))
-        trace = np.empty((iterations, HYPERPARAMETERS + shape.hyperparameters))
+        trace = np.empty((iterations, self.trace.shape[1]))
         kept = np.empty((-(-iterations // thinning) * shape.most, self.encoding.width))
         given = self.encoding.given(self.rows, self.guide)
         leapfrogs = round(min(LENGTH / self.tuning[STEP], MAX_LEAPFROGS))
-        schedule = Schedule(leapfrogs, GROWTHS, SPLITS, SCANS, BIRTHS, thinning)
+        runs = RUNS if len(self.rows) <= MAX_COLLAPSED else 0
+        schedule = Schedule(leapfrogs, runs, GROWTHS, SPLITS, CAREFUL, BIRTHS, thinning)
         used = advance(self.rng, given, self.position, schedule, self.tuning, record, trace, kept)
         self.spent += iterations * self.work
         return trace, kept[:used].copy(), record / iterations
@@ -124,6 +134,8 @@ class Chain:
             rate = min(1, 3 / (1 + batch) ** 0.7)
             step = self.tuning[STEP] * np.exp(rate * (record[STEP] - ACCEPTANCE))
             self.tuning[STEP] = np.clip(step, *STEP_RANGE)
+            visits = self.tuning[VISITS] * np.exp(2 * rate * (record[VISITS] - RUN_ACCEPTANCE))
+            self.tuning[VISITS] = np.clip(visits, MIN_VISITS, MAX_VISITS * len(self.rows))
             ratio = np.nan_to_num(record[CENTRE:], nan=1.0).clip(0.25, 4)
             self.tuning[CENTRE:] = np.clip(self.tuning[CENTRE:] * ratio ** (rate / 2), *INFORMATION_RANGE)
             done(BATCH)
@@ -145,18 +157,16 @@ class Chain:
 
     def extend(self, iterations: int, done: Progress) -> None:
         """Make this many more iterations, which is a multiple of `thinning`."""
+        traces = [self.trace]
         while iterations:
             affordable = int(min(CALL_WORK / self.work, MAX_CALL))
             step = min(max(affordable // self.thinning, 1) * self.thinning, iterations)
             trace, kept, _ = self._advance(step, self.thinning)
-            self.traces.append(trace)
+            traces.append(trace)
             self.kept.append(kept)
             iterations -= step
             done(step)
-
-    @property
-    def trace(self) -> Array:
-        return np.concatenate(self.traces)
+        self.trace = np.concatenate(traces)
 
     def at_count(self, count: int) -> tuple[Array, Array]:
         """Return the kept sets (S, count, width) with this many components, and their rows of the trace."""
@@ -177,4 +187,4 @@ class Chain:
     def forget(self, iterations: int) -> None:
         """Count the first iterations, a multiple of `thinning`, as warm-up."""
         self._keep(np.arange(len(self.trace)) >= iterations // self.thinning)
-        self.traces = [self.trace[iterations:]]
+        self.trace = self.trace[iterations:]

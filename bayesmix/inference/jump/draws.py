@@ -62,7 +62,7 @@ class AtCount(NamedTuple):
         positions = self.positions(target, chosen)
         quantities = target.quantities(positions.reshape(-1, target.size))
         used = counts.in_use(np.median(quantities["weight"], axis=0) * target.n_observations)
-        whole = {"weight", "noise", *(each.name for each in target.problem.prior.hyperpriors)}
+        whole = {"weight", "noise", *(each.name for each in target.problem.prior.shared)}
         judged = {name: value if name in whole else value[:, used] for name, value in quantities.items()}
         statistics = take(self.statistics, chosen)
         figures = diagnose(judged, statistics["diverging"], ACCEPTANCE)

@@ -22,6 +22,7 @@ from bayesmix.kernels.jump.likelihood import SIZES
 from bayesmix.kernels.jump.state import NOISE_LOGIT, PSI, Addresses, Shape, Slots
 from bayesmix.kernels.linalg.matrices import CORRELATE
 from bayesmix.kernels.sweep.mixture import sweep
+from bayesmix.model.joint_prior import VOLUME
 from bayesmix.model.problem import Problem
 from bayesmix.schema.algebra import NUMPY
 from bayesmix.schema.bijections import BIJECTIONS
@@ -64,10 +65,9 @@ class _Numbers:
 
     def __init__(self, problem: Problem) -> None:
         self.values: list[float] = []
-        self.starts: dict[
-            str, tuple[int, bool]
-        ] = {}  # each one's first slot, and whether it has one a column
-        for variable, law in problem.prior.hyperpriors.items():
+        # Each hyperparameter's first slot, and whether it has one for each column.
+        self.starts: dict[str, tuple[int, bool]] = {}
+        for variable, law in problem.prior.shared.items():
             shape = problem.space.prior_layout.shape(variable)
             self.starts[variable.name] = self.add(np.broadcast_to(law.typical, shape)), bool(shape)
 
@@ -76,19 +76,16 @@ class _Numbers:
         self.values += np.ravel(values).tolist()
         return start
 
-    def slots(self, name: str, law: Law, column: int = 0) -> list[int]:
-        """Return where each of a law's parameters is, for one column."""
-        found = []
-        for key, given in law.parameters.items():
-            if isinstance(given, Law):
-                start, by_column = self.starts[f"{name}_{key}"]
-                found.append(start + column if by_column else start)
-            else:
-                found.append(self.add(given[column] if isinstance(given, tuple) else given))
-        return found
+    def slot(self, name: str, law: Law, key: str, column: int = 0) -> int:
+        """Return where one of a law's parameters is, for one column."""
+        given = law.parameters[key]
+        if isinstance(given, Law):
+            start, by_column = self.starts[f"{name}_{key}"]
+            return start + column if by_column else start
+        return self.add(given[column] if isinstance(given, tuple) else given)
 
     def form(self, name: str, law: Law, column: int = 0) -> list[int]:
-        slots = self.slots(name, law, column)
+        slots = [self.slot(name, law, key, column) for key in law.parameters]
         return [KINDS[type(law)], SUPPORTS[law.support], *slots, *slots[: 3 - len(slots)]]
 
 
@@ -113,7 +110,7 @@ class Encoding:
             shifts=min(family.most_shifts, p),
             classes=problem.n_known,
             outside=problem.gate.n_outside,
-            hyperparameters=sum(int(np.prod(layout.shape(each))) for each in problem.prior.hyperpriors),
+            hyperparameters=sum(int(np.prod(layout.shape(each))) for each in problem.prior.shared),
             most=len(self.log_mass) - 1,
         )
 
@@ -123,7 +120,7 @@ class Encoding:
 
     @property
     def width(self) -> int:
-        return self.n_scalars + 1 + self.shape.p**2
+        return self.n_scalars + 2 + self.shape.p**2
 
     @cached_property
     def prior(self) -> tuple[Slots, Array, Array]:
@@ -139,14 +136,16 @@ class Encoding:
             for name, count in counts.items()
             for column in range(count)
         ]
-        for variable, law in problem.prior.hyperpriors.items():
+        for variable, law in problem.prior.shared.items():
             forms += [numbers.form(variable.name, law, j) for j in range(shape.p if variable.dims else 1)]
         spread = priors.get("spread")
         pooled = isinstance(spread, PooledWishart)
+        volume = problem.prior.hyperpriors.get(VOLUME, UNUSED)
         slots = Slots(
-            concentration=numbers.slots("weight", priors["weight"])[0],
-            strength=numbers.slots("spread", priors["spread"])[0] if pooled else -1,
-            eta=-1 if pooled else numbers.slots("correlation", priors["correlation"])[0],
+            concentration=numbers.slot("weight", priors["weight"], "a"),
+            strength=numbers.slot("spread", priors["spread"], "strength") if pooled else -1,
+            volume=numbers.add(list(volume.parameters.values())),
+            eta=-1 if pooled else numbers.slot("correlation", priors["correlation"], "eta"),
             typical=numbers.add(np.broadcast_to(spread.parameters["variance"], shape.p) if spread else []),
             floor=numbers.add(problem.table.floor),
             constants=numbers.add(problem.family.constants),
@@ -175,7 +174,7 @@ class Encoding:
         typical = {"slant": np.zeros(values["centre"].shape), "noise": np.array(START_NOISE)}
         for each in self.problem.family.shapes:
             typical[each.name] = np.full(len(values["weight"]), prior.priors.laws[each.name].typical)
-        every = take(prior.typical_hyperparameters(1), 0) | typical | values
+        every = take(prior.hyperparameters_near(take(values, None)), 0) | typical | values
         return {name: every[name] for name in self.problem.coordinates.layout.names}
 
     def position(self, values: Params) -> Position:
@@ -188,6 +187,7 @@ class Encoding:
             BIJECTIONS[each.prior.support].free(values[each.name]) for each in self.problem.family.shapes
         ]
         columns += [np.log(values["weight"]), np.linalg.cholesky(spread).reshape(count, -1)]
+        columns.append(values.get(VOLUME.name, np.ones(count)))
         components = np.zeros((shape.most + 1, self.width))
         components[:count] = np.column_stack(columns)
         numbers = self.prior[2].copy()
@@ -202,10 +202,12 @@ class Encoding:
         """Return the model's variables, from sets of components (S, K, width) and their rows of a trace."""
         shape = self.shape
         p = shape.p
-        factors = components[..., self.n_scalars + 1 :].reshape(*components.shape[:2], p, p)
+        factors = components[..., self.n_scalars + 1 : -1].reshape(*components.shape[:2], p, p)
         spread = factors @ factors.mT
         values = {"weight": np.exp(components[..., self.n_scalars]), "centre": components[..., :p]}
         values |= {"variance": diagonal(spread), "vine": vine(spread)}
+        if VOLUME in self.problem.prior.hyperpriors:
+            values[VOLUME.name] = components[..., -1]
         if shape.slants:
             values["slant"] = components[..., p : 2 * p]
         for slot, each in enumerate(self.problem.family.shapes, p + shape.slants):

@@ -33,6 +33,8 @@ class Goal(NamedTuple):
 
 # Five runs that reach this error lie within about 0.05 of one another. The budget ends those that do not.
 PRECISE = Goal(0.01, 1.5e10)
+# Where some seconds allow it, every one of many probabilities is also right to 0.02.
+FINE = Goal(0.005, 2.5e9)
 
 
 def add_round(sampler: Sampler, shortfall: float, budget: float, done: Progress) -> bool:

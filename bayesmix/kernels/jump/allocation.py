@@ -9,16 +9,22 @@ model, JCGS 13.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.chart import Members
 from bayesmix.kernels.jump.predictive import add_row, log_chance, side_size, start_side
 from bayesmix.kernels.jump.proposals import ORDER, SIDES, SO_FAR, Room, pick, row_list
-from bayesmix.kernels.jump.state import Model, State
+from bayesmix.kernels.jump.state import Members, Model, State
 
+SCANS = 6  # further visits to the rows
 MAX_SCANNED = 400  # rows; more settle on their sides in one visit
+
+
+class Start(NamedTuple):
+    anchors: tuple[int, int]  # each side's first row
+    volume: float  # of both sides
+    careful: bool  # whether the rows are visited again
 
 
 @inline
@@ -31,13 +37,14 @@ def _shuffle(rng: Any, members: Members, order: Pointer) -> None:
 
 @helper
 def allocate(
-    rng: Any, model: Model, state: State, room: Room, members: Members, anchors: Any, scans: int, draw: bool
+    rng: Any, model: Model, state: State, room: Room, members: Members, start: Start, draw: bool
 ) -> float:
     """Return the log probability that the rows go to their sides, 0 or 1, which are first drawn if `draw`.
 
-    Each side starts from its anchor, and rows of a known class go to the first. The rows are added in a
-    random order, and then visited `scans` more times. Only the last visit counts.
+    Rows of a known class go to the first. The rows are added in a random order, and may then be visited
+    again. Only the last visit counts.
     """
+    anchors, volume, careful = start
     p = model.shape.p
     rows = model.rows
     order = row_list(model, room, ORDER)
@@ -45,21 +52,20 @@ def allocate(
     so_far = row_list(model, room, SO_FAR)
     size = side_size(p)
     for s in range(2):
-        start_side(model, state, after(room.work, s * size), anchors[s])
+        start_side(model, state, after(room.work, s * size), anchors[s], volume)
         sides[anchors[s]] = s
     _shuffle(rng, members, order)
-    scans = scans if members.size <= MAX_SCANNED else 0
+    scans = SCANS if careful and members.size <= MAX_SCANNED else 0
     total = 0.0
     for scan in range(scans + 1):
         for i in range(members.size):
             row = order[i]
             if row == anchors[0] or row == anchors[1]:
                 continue
-            cells = after(rows.guide, row * p)
             weight = rows.weight[row]
             old = so_far[row] if scan else -1
-            log_odds = log_chance(state, p, after(room.work, size), cells, weight if old == 1 else 0.0)
-            log_odds -= log_chance(state, p, room.work, cells, weight if old == 0 else 0.0)
+            log_odds = log_chance(model, state, after(room.work, size), row, old == 1)
+            log_odds -= log_chance(model, state, room.work, row, old == 0)
             new = 0
             if rows.known[row] < 0:
                 odds = math.exp(-abs(log_odds))  # of the less likely side

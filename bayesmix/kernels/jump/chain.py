@@ -8,17 +8,19 @@ from numba import typeof, types
 from bayesmix._backend.lanes import Pointer, after, floats_in, keep_alive
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import array, inline, routine
+from bayesmix.kernels.jump.collapsed import group_size, reassign
 from bayesmix.kernels.jump.growth import grow
 from bayesmix.kernels.jump.hamiltonian import hamiltonian_step
 from bayesmix.kernels.jump.hyperparameters import update_shared
 from bayesmix.kernels.jump.jumps import jump
-from bayesmix.kernels.jump.laws import LAW_SIZE, resolve
+from bayesmix.kernels.jump.laws import LAW_SIZE, log_law, resolve
 from bayesmix.kernels.jump.likelihood import of_each_row
 from bayesmix.kernels.jump.predictive import side_size
 from bayesmix.kernels.jump.proposals import ROW_LISTS, Room
 from bayesmix.kernels.jump.state import (
     NOISE_LOGIT,
     SCRATCH_MATRICES,
+    VISITS,
     Addresses,
     Model,
     Rows,
@@ -65,9 +67,10 @@ class Schedule(NamedTuple):
     """How many moves of each kind an iteration proposes."""
 
     leapfrogs: int
-    growths: int  # of small components
+    runs: int  # of collapsed Gibbs steps
+    growths: int  # births or deaths of small components, with their rows
     splits: int  # or merges
-    scans: int  # further visits to the rows in the first of those, which large clusters that overlap need
+    careful: int  # among those
     births: int  # or deaths, of empty components
     thinning: int  # iterations for each set of components that is kept
 
@@ -113,6 +116,16 @@ def _model(given: Given, excess: Array) -> Model:
 
 
 @inline
+def _set_centres(model: Model, state: State, out: Pointer) -> None:
+    """Set each row's log density under the centres' prior."""
+    p = model.shape.p
+    for i in range(model.rows.n):
+        out[i] = 0.0
+        for j in range(p):
+            out[i] += log_law(state.laws, j, model.rows.guide[i * p + j])[0]
+
+
+@inline
 def _draw_labels(rng: Any, model: Model, state: State, by_row: ByRow, tally: Pointer) -> float:
     """Draw each row's component, count each component's rows, and return the log-likelihood."""
     membership = by_row.membership
@@ -149,7 +162,7 @@ def advance(
 ) -> int:
     """Make one iteration for each row of `trace`, and return how many components were put in `kept`.
 
-    `tuning` and `record` are those of `hamiltonian`.
+    `tuning` and `record` have the slots of `state.py`.
     """
     shape = given.shape
     n, p = given.values.shape
@@ -158,7 +171,8 @@ def advance(
     of_laws = LAW_SIZE * len(given.forms)
     of_scratch = SCRATCH_MATRICES * p * p
     floats = np.zeros(of_laws + of_scratch + position.components.size + 3 * width(shape) + 2 * side_size(p))
-    background = np.empty(n)
+    by_rows = np.empty((2, n))
+    groups = np.empty((shape.most + 1) * group_size(p))
     integers = np.zeros((ROW_LISTS + 1) * n + shape.most + 2, dtype=np.intp)
     laws = floats_in(floats)
     proposal = after(laws, of_laws + of_scratch)
@@ -176,9 +190,19 @@ def advance(
     white = after(proposal, position.components.size)
     tally = after(labels, (ROW_LISTS + 1) * n)
     fresh = after(white, width(shape))
-    room = Room(after(labels, n), tally, white, fresh, after(fresh, width(shape)), floats_in(background))
+    room = Room(
+        after(labels, n),
+        tally,
+        white,
+        fresh,
+        after(fresh, width(shape)),
+        floats_in(by_rows),
+        after(floats_in(by_rows), n),
+        floats_in(groups),
+    )
     for row in range(len(given.forms)):
         resolve(laws, model.forms, state.numbers, row)
+    _set_centres(model, state, room.as_centre)
 
     n_kept = 0
     for iteration in range(len(trace)):
@@ -202,9 +226,11 @@ def advance(
         for _ in range(schedule.growths):
             if grow(rng, model, state, room, by_row):
                 by_row = of_each_row(model, state)
+        for _ in range(schedule.runs):
+            record[VISITS] += reassign(rng, model, state, room, int(tuning[VISITS])) / schedule.runs
         for split in range(schedule.splits):
-            jump(rng, model, state, room, False, 0 if split else schedule.scans)
+            jump(rng, model, state, room, False, split < schedule.careful)
         for _ in range(schedule.births):
-            jump(rng, model, state, room, True, 0)
-    keep_alive((excess, background, floats, integers, given, position, tuning, record, kept))
+            jump(rng, model, state, room, True, False)
+    keep_alive((excess, by_rows, groups, floats, integers, given, position, tuning, record, kept))
     return n_kept

@@ -6,46 +6,61 @@ the normal law misses about it cancels in the acceptance ratio.
 """
 
 import math
-from typing import NamedTuple
 
-from bayesmix._backend.lanes import Pointer, after
+import numpy as np
+
+from bayesmix._backend.lanes import Pointer, after, floats_in, keep_alive
 from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.jump.laws import LOCATION, WIDTH, law_at
-from bayesmix.kernels.jump.likelihood import of_members
+from bayesmix.kernels.jump.likelihood import add_gradient_of_members, of_members
 from bayesmix.kernels.jump.prior import log_prior
-from bayesmix.kernels.jump.state import DF, PSI, Model, State, factor_of, scalars
+from bayesmix.kernels.jump.state import DF, PSI, Members, Model, State, factor_of, scalars, volume_of, width
 from bayesmix.kernels.linalg.loops import copy, invert_factor, invert_lower, lower_times
 from bayesmix.kernels.special.elementary import LOG_2
 
 MIN_DF = 0.5  # of a chi-squared law, whose logarithm is far from normal below
+SCORING_STEPS = 2  # each of which goes about two thirds of the way
+MIN_SCORED = 8  # rows; fewer have no tail
 
 
-class Members(NamedTuple):
-    rows: Pointer  # their numbers, in order
-    size: int
-    weight: float
-
-
-@inline
-def _moments(model: Model, state: State, members: Members, mean: Pointer, whitener: Pointer) -> float:
-    """Set the mean, and the inverse Cholesky factor of Psi plus the scatter. Return its log determinant."""
+@helper
+def scatter(model: Model, state: State, members: Members, mean: Pointer, out: Pointer) -> None:
+    """Set the rows' mean, and the sums (p, p) of their products about it."""
     p = model.shape.p
     gap = state.scratch
     for j in range(p):
         mean[j] = 0.0
     for i in range(members.size):
         row = members.rows[i]
+        share = model.rows.weight[row] / members.weight
         for j in range(p):
-            mean[j] += model.rows.weight[row] / members.weight * model.rows.guide[row * p + j]
-    copy(whitener, after(state.shared, PSI), p * p)
+            mean[j] += share * model.rows.guide[row * p + j]
+    for j in range(p * p):
+        out[j] = 0.0
     for i in range(members.size):
         row = members.rows[i]
         for a in range(p):
             gap[a] = model.rows.guide[row * p + a] - mean[a]
             weighted = model.rows.weight[row] * gap[a]
             for b in range(a + 1):
-                whitener[a * p + b] += weighted * gap[b]
-    return invert_factor(whitener, p)
+                out[a * p + b] += weighted * gap[b]
+    for a in range(p):
+        for b in range(a):
+            out[b * p + a] = out[a * p + b]
+
+
+@helper
+def moments(
+    model: Model, state: State, members: Members, volume: float, mean: Pointer, whitener: Pointer
+) -> float:
+    """Set the mean, and the inverse Cholesky factor of the scatter plus Psi times the volume.
+
+    Returns that inverse's log determinant.
+    """
+    scatter(model, state, members, mean, whitener)
+    for j in range(model.shape.p**2):
+        whitener[j] += volume * state.shared[PSI + j]
+    return invert_factor(whitener, model.shape.p)
 
 
 @inline
@@ -102,6 +117,51 @@ def _map_centre(
 
 
 @helper
+def _score(
+    model: Model, state: State, members: Members, component: Pointer, mean: Pointer, whitener: Pointer
+) -> float:
+    """Do as `moments` does, with the moments that would give a normal law the family's gradient.
+
+    That is a step of Fisher scoring, at the component's slant and shapes. It weighs down the rows in a heavy
+    tail, and allows for the floor and for unseen cells.
+    """
+    shape = model.shape
+    p = shape.p
+    memory = np.zeros(2 * width(shape))
+    trial = floats_in(memory)
+    gradient = after(trial, width(shape))
+    factor = factor_of(shape, trial)
+    copy(trial, component, scalars(shape))
+    copy(trial, mean, p)
+    invert_lower(factor, whitener, p)
+    root = math.sqrt(state.shared[DF] + members.weight)
+    for j in range(p * p):
+        factor[j] /= root
+    add_gradient_of_members(model, state, trial, members, gradient)
+    white = factor_of(shape, gradient)
+    for i in range(p):
+        white[i * p + i] += members.weight
+        pull = 0.0
+        for j in range(i):
+            white[j * p + i] = white[i * p + j]
+        for j in range(i, p):
+            pull += factor[j * p + i] * gradient[j] / members.weight
+        for j in range(i, p):
+            mean[j] += factor[j * p + i] * pull
+    half = state.scratch
+    lower_times(half, factor, white, p)
+    volume = volume_of(shape, component)[0]
+    for i in range(p):
+        for j in range(i + 1):
+            entry = volume * state.shared[PSI + i * p + j]
+            for m in range(j + 1):
+                entry += half[i * p + m] * factor[j * p + m]
+            whitener[i * p + j] = entry
+    keep_alive(memory)
+    return invert_factor(whitener, p)
+
+
+@helper
 def log_joint(
     model: Model,
     state: State,
@@ -110,21 +170,16 @@ def log_joint(
     white: Pointer,
     draw: bool,
     work: Pointer,
+    careful: bool,
 ) -> float:
-    """Return the log density of a component's white coordinates and of its rows.
+    """Return the log density of a component's white coordinates and of its rows, given its volume.
 
     If `draw`, the component is first set from the coordinates, and otherwise they are set from it. `work` is
-    room for one more component.
+    room for one more component. If `careful`, the coordinates allow for the family's tails and skew.
     """
     shape = model.shape
     p = shape.p
-    whitener = factor_of(shape, work)
-    factor = factor_of(shape, component)
-    total = -(p + 1) * _moments(model, state, members, work, whitener)
-    df = state.shared[DF] + max(members.weight - 1, 0.0)
-    total += _map_spread(state, p, df, whitener, factor, factor_of(shape, white), draw)
-    if members.size:
-        total += _map_centre(p, members.weight, work, factor, component, white, draw)
+    total = 0.0
     for j in range(p if members.size else 0, scalars(shape)):
         law = law_at(state.laws, j)
         if draw:
@@ -132,5 +187,15 @@ def log_joint(
         else:
             white[j] = (component[j] - law[LOCATION]) / law[WIDTH]
         total += math.log(law[WIDTH])
-    total += log_prior(model, state, component, work)
-    return total + of_members(model, state, component, members.rows, members.size) if members.size else total
+    whitener = factor_of(shape, work)
+    factor = factor_of(shape, component)
+    log_det = moments(model, state, members, volume_of(shape, component)[0], work, whitener)
+    if careful and scalars(shape) > p and members.size >= MIN_SCORED:
+        for _ in range(SCORING_STEPS):
+            log_det = _score(model, state, members, component, work, whitener)
+    df = state.shared[DF] + max(members.weight - 1, 0.0)
+    total += _map_spread(state, p, df, whitener, factor, factor_of(shape, white), draw) - (p + 1) * log_det
+    if members.size:
+        total += _map_centre(p, members.weight, work, factor, component, white, draw)
+        total += of_members(model, state, component, members)
+    return total + log_prior(model, state, component, work)

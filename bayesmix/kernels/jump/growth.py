@@ -1,8 +1,7 @@
-"""Moves of one small component against the background of all the others, which stay as they are.
+"""Births and deaths of a small component with its rows, against the background of all the others.
 
-In many columns a small component is fitted so closely to its rows that none leaves or joins by itself. Here
-it follows its rows, through its white coordinates. It may also be born with rows from any of the others, and
-give them back when it dies.
+It may take rows from any of the others, and gives them back when it dies. The others stay as they are, so a
+row is weighed against the family's own density, tails and all.
 """
 
 import math
@@ -10,29 +9,39 @@ from typing import Any
 
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.chart import Members, log_joint
+from bayesmix.kernels.jump.chart import log_joint
 from bayesmix.kernels.jump.laws import log_beta, log_expit
 from bayesmix.kernels.jump.predictive import WEIGHT, add_row, log_chance, start_side
 from bayesmix.kernels.jump.proposals import (
     FIRST,
-    SECOND,
     SIDES,
     Room,
+    accept,
     log_normal,
     members_of,
     on_side,
     pick,
+    prepare,
     row_list,
     threshold,
 )
-from bayesmix.kernels.jump.state import NOISE_LOGIT, Model, State, component_at, scalars, width
+from bayesmix.kernels.jump.state import (
+    NOISE_LOGIT,
+    Members,
+    Model,
+    State,
+    component_at,
+    scalars,
+    volume_of,
+    width,
+)
+from bayesmix.kernels.jump.volumes import from_prior
 from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.sweep.arguments import ByRow
 
 MAX_ROWS = 60  # of a small component; a larger one changes the background too much for it to stay
 STRANGENESS = 0.4  # the power of a row's inverse density in its chance to be an anchor; 1 would pick one row
 MAX_LOG_ODDS = 300.0  # so that they stay finite
-REGROUP, BIRTH, DEATH = range(3)
 
 
 @inline
@@ -74,61 +83,53 @@ def _set_background(model: Model, state: State, room: Room, by_row: ByRow, k: in
 
 
 @helper
-def _scan(
-    rng: Any, model: Model, state: State, room: Room, inside: Members, marks: Pointer, anchor: int, kind: int
+def _gather(
+    rng: Any, model: Model, state: State, room: Room, inside: Members, anchor: int, volume: float, draw: bool
 ) -> float:
-    """Visit each row once, and mark those that are then the component's.
+    """Visit each row once, and return the log probability that those marked join the anchor.
 
-    To regroup, the side in `room.work` has the marked rows, and the result is the log of the proposal's
-    probability over its reverse's. Otherwise the side has only the anchor, and the result is the log
-    probability of the marks, which are drawn for a birth and given for a death.
+    The marks are first drawn if `draw`. The result is NaN if the component is not small.
     """
-    p = model.shape.p
     rows = model.rows
+    marks = row_list(model, room, SIDES)
     side = room.work
-    size = room.tally[state.labels[anchor]] if kind == REGROUP else 1
+    start_side(model, state, side, anchor, volume)
+    marks[anchor] = 1
+    size = 1
     at = pick(rng, inside.size)
-    stride = 1 if rng.random() < 0.5 else inside.size - 1  # either way round, so that it can be undone
-    log_ratio = 0.0
     probability = 1.0
     for _ in range(inside.size):
-        at += stride
-        at -= inside.size if at >= inside.size else 0
+        at = at + 1 if at + 1 < inside.size else 0
         row = inside.rows[at]
-        was_in = kind == REGROUP and marks[row] == 1
-        if rows.known[row] >= 0 or (was_in and size == 1) or (kind != REGROUP and row == anchor):
+        if rows.known[row] >= 0 or row == anchor:
             continue
-        cells = after(rows.guide, row * p)
-        if was_in:
-            log_chance(state, p, side, cells, 0.0)
-            add_row(model, state, side, -rows.weight[row])
-            size -= 1
-        log_odds = log_chance(state, p, side, cells, 0.0) - room.background[row] - rows.unseen[row]
+        log_odds = log_chance(model, state, side, row, False) - room.background[row] - rows.unseen[row]
         odds = math.exp(min(log_odds, MAX_LOG_ODDS)) / max(inside.weight - side[WEIGHT], 1.0)
-        if kind != DEATH:
+        if draw:
             marks[row] = rng.random() * (1 + odds) < odds
         probability *= (odds if marks[row] else 1.0) / (1 + odds)
-        if marks[row] != was_in:
-            log_ratio += -math.log(odds) if was_in else math.log(odds)
         if marks[row]:
             add_row(model, state, side, rows.weight[row])
             size += 1
             if size > MAX_ROWS:
                 return math.nan
-    return log_ratio if kind == REGROUP else math.log(probability)
+    return math.log(probability)
 
 
 @helper
-def _of_rows_and_weight(
+def _log_odds_of_birth(
     model: Model, state: State, room: Room, own: Members, inside: Members, others: int, logit: float
 ) -> float:
-    """Return what a component's rows and weight add to a log ratio, beside `log_joint`.
+    """Return what K, the weights, the background and a death's choices add to a birth's log odds.
 
-    `others` counts the other components, and `logit` is the log of its weight over theirs.
+    `others` counts the other components, and `logit` is the log of the newborn's weight over theirs.
     """
     concentration = state.numbers[model.slots.concentration]
+    log_mass = after(state.numbers, model.slots.log_mass)
     rest = inside.weight - own.weight
-    total = log_beta(concentration + own.weight, others * concentration + rest)
+    total = log_mass[others + 1] - log_mass[others] - log_beta(concentration, others * concentration)
+    total += math.log((others + 1 - model.shape.classes) / ((others + 1) * own.size))
+    total += log_beta(concentration + own.weight, others * concentration + rest)
     total += (own.size - own.weight) * log_expit(logit) + (inside.size - own.size - rest) * log_expit(-logit)
     for i in range(own.size):
         total -= room.background[own.rows[i]]
@@ -143,58 +144,6 @@ def _reweigh(model: Model, state: State, k: int, logit: float) -> None:
     for j in range(state.count[0]):
         component_at(shape, state.proposal, j)[scalars(shape)] += shift
     component_at(shape, state.proposal, k)[scalars(shape)] = log_expit(logit)
-
-
-@inline
-def _log_odds_of_birth(model: Model, state: State, others: int, own: Members) -> float:
-    """Return the prior's part of a birth's log odds, and that of choosing the same anchor for its death."""
-    concentration = state.numbers[model.slots.concentration]
-    log_mass = after(state.numbers, model.slots.log_mass)
-    total = log_mass[others + 1] - log_mass[others] - log_beta(concentration, others * concentration)
-    return total + math.log((others + 1 - model.shape.classes) / ((others + 1) * own.size))
-
-
-@inline
-def _relabel(rng: Any, model: Model, state: State, room: Room, by_row: ByRow, k: int, marks: Pointer) -> None:
-    """Give the marked rows to component k. Those that leave it draw one of the others."""
-    count = state.count[0]
-    for i in range(model.rows.n):
-        old = label = state.labels[i]
-        if marks[i]:
-            label = k
-        elif old == k:
-            level = rng.random() * _share_of_others(state, by_row, k, i)
-            for j in range(count):
-                if j != k and level >= 0:
-                    label = j
-                    level -= by_row.membership[0, j, i]
-        if label != old:
-            state.labels[i] = label
-            room.tally[old] -= 1
-            room.tally[label] += 1
-
-
-@inline
-def _remove(model: Model, state: State, room: Room, k: int) -> None:
-    """Give the last component the number of this empty one, which it has in the proposal already."""
-    last = state.count[0] - 1
-    for i in range(model.rows.n):
-        if state.labels[i] == last:
-            state.labels[i] = k
-    room.tally[k] = room.tally[last]
-
-
-@inline
-def _choose(rng: Any, model: Model, state: State, room: Room, kind: int) -> int:
-    """Return the component that is to move, or -1 if none can."""
-    count = state.count[0]
-    log_mass = after(state.numbers, model.slots.log_mass)
-    if kind == BIRTH:
-        return count if log_mass[count + 1] > -math.inf else -1
-    k = pick(rng, count)
-    small = k >= model.shape.classes and 0 < room.tally[k] <= MAX_ROWS
-    possible = count > 1 if kind == REGROUP else log_mass[count - 1] > -math.inf
-    return k if small and possible else -1
 
 
 @inline
@@ -218,82 +167,92 @@ def _anchor(rng: Any, model: Model, room: Room, inside: Members, given: int) -> 
     return row, math.log(_strangeness(model, room, row, least) / total) if row >= 0 else math.nan
 
 
-@helper
-def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> bool:
-    """Propose other rows for a small component, its birth or its death. Tell whether that was accepted."""
+@inline
+def _mark(model: Model, state: State, room: Room, k: int) -> Pointer:
+    marks = row_list(model, room, SIDES)
+    for i in range(model.rows.n):
+        marks[i] = state.labels[i] == k
+    return marks
+
+
+@inline
+def _birth(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> bool:
     shape = model.shape
-    n = model.rows.n
     count = state.count[0]
-    kind = pick(rng, 3)
-    k = _choose(rng, model, state, room, kind)
-    if k < 0:
-        return False
-    inside = _set_background(model, state, room, by_row, k)
-    old = members_of(model, state, k, k, row_list(model, room, FIRST))
-    anchor = -1 if kind == BIRTH else old.rows[pick(rng, old.size)]
-    of_anchor = 0.0
-    if kind != REGROUP:
-        anchor, of_anchor = _anchor(rng, model, room, inside, anchor)
+    inside = _set_background(model, state, room, by_row, count)
+    anchor, of_anchor = _anchor(rng, model, room, inside, -1)
     if anchor < 0 or model.rows.known[anchor] >= 0:
         return False
-    marks = row_list(model, room, SIDES)
-    for i in range(n):
-        marks[i] = state.labels[i] == k or i == anchor
-    others = count if kind == BIRTH else count - 1
-    copy(state.proposal, state.components, count * width(shape))
-    component = component_at(shape, state.proposal, k)
-
-    log_ratio = 0.0
-    if kind == BIRTH:
-        log_ratio -= log_normal(rng, shape, room.white, True)
-    else:
-        logit = component[scalars(shape)] - _log_rest(model, state, k)
-        log_ratio -= log_joint(model, state, old, component, room.white, False, room.work)
-        log_ratio -= _of_rows_and_weight(model, state, room, old, inside, others, logit)
-    needed = 0.0
-    if kind == DEATH:
-        log_ratio += (
-            log_normal(rng, shape, room.white, False)
-            - _log_odds_of_birth(model, state, others, old)
-            + of_anchor
-        )
-        _reweigh(model, state, k, -math.inf)
-        copy(component, component_at(shape, state.proposal, others), width(shape))
-        needed = threshold(rng, model, state, others)
-        if not needed < log_ratio:  # the scan's probability can only make it worse
-            return False
-
-    start_side(model, state, room.work, anchor)
-    for i in range(old.size if kind == REGROUP else 0):
-        if old.rows[i] != anchor:
-            log_chance(state, shape.p, room.work, after(model.rows.guide, old.rows[i] * shape.p), 0.0)
-            add_row(model, state, room.work, model.rows.weight[old.rows[i]])
-    of_scan = _scan(rng, model, state, room, inside, marks, anchor, kind)
-    if math.isnan(of_scan) or (kind == REGROUP and of_scan == 0):  # too large, or unchanged
+    marks = _mark(model, state, room, count)
+    volume = from_prior(rng, model, state)
+    log_odds = -_gather(rng, model, state, room, inside, anchor, volume, True) - of_anchor
+    if math.isnan(log_odds):
         return False
-
-    if kind == DEATH:
-        log_ratio += of_scan
-        for i in range(old.size):
-            marks[old.rows[i]] = 0
-    else:
-        new = on_side(model, inside, marks, 1, row_list(model, room, SECOND))
-        concentration = state.numbers[model.slots.concentration]
-        logit = math.log(rng.standard_gamma(concentration + new.weight))
-        logit -= math.log(rng.standard_gamma(others * concentration + inside.weight - new.weight))
-        log_ratio += log_joint(model, state, new, component, room.white, True, room.work) - of_scan
-        log_ratio += _of_rows_and_weight(model, state, room, new, inside, others, logit)
-        if kind == BIRTH:
-            log_ratio += _log_odds_of_birth(model, state, others, new) - of_anchor
-        _reweigh(model, state, k, logit)
-        needed = threshold(rng, model, state, others + 1)
-    if not needed < log_ratio < math.inf:
+    own = on_side(model, inside, marks, 1, row_list(model, room, FIRST))
+    concentration = state.numbers[model.slots.concentration]
+    logit = math.log(rng.standard_gamma(concentration + own.weight))
+    logit -= math.log(rng.standard_gamma(count * concentration + inside.weight - own.weight))
+    newborn = component_at(shape, state.proposal, count)
+    volume_of(shape, newborn)[0] = volume
+    log_odds -= log_normal(rng, shape, room.white, True)
+    log_odds += log_joint(model, state, own, newborn, room.white, True, room.work, False)
+    log_odds += _log_odds_of_birth(model, state, room, own, inside, count, logit)
+    _reweigh(model, state, count, logit)
+    if not threshold(rng, model, state, count + 1) < log_odds < math.inf:
         return False
-
-    room.tally[count] = 0
-    _relabel(rng, model, state, room, by_row, k, marks)
-    if kind == DEATH:
-        _remove(model, state, room, k)
-    state.count[0] = others if kind == DEATH else others + 1
-    copy(state.components, state.proposal, state.count[0] * width(shape))
+    for i in range(own.size):
+        state.labels[own.rows[i]] = count
+    accept(model, state, room, count + 1)
     return True
+
+
+@inline
+def _other(rng: Any, state: State, by_row: ByRow, k: int, row: int) -> int:
+    """Draw a row's component from among those that are not k."""
+    level = rng.random() * _share_of_others(state, by_row, k, row)
+    label = k
+    for j in range(state.count[0]):
+        if j != k and level >= 0:
+            label = j
+            level -= by_row.membership[0, j, row]
+    return label
+
+
+@inline
+def _death(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> bool:
+    shape = model.shape
+    last = state.count[0] - 1
+    k = pick(rng, last + 1)
+    if k < shape.classes or not 0 < room.tally[k] <= MAX_ROWS:
+        return False
+    inside = _set_background(model, state, room, by_row, k)
+    own = members_of(model, state.labels, k, k, row_list(model, room, FIRST))
+    anchor, of_anchor = _anchor(rng, model, room, inside, own.rows[pick(rng, own.size)])
+    gone = component_at(shape, state.components, k)
+    logit = gone[scalars(shape)] - _log_rest(model, state, k)
+    log_odds = log_joint(model, state, own, gone, room.white, False, room.work, False)
+    log_odds -= log_normal(rng, shape, room.white, False) + of_anchor
+    log_odds += _log_odds_of_birth(model, state, room, own, inside, last, logit)
+    _reweigh(model, state, k, -math.inf)
+    copy(component_at(shape, state.proposal, k), component_at(shape, state.proposal, last), width(shape))
+    level = threshold(rng, model, state, last)
+    if not level < -log_odds:  # the probability of gathering the same rows can only make it worse
+        return False
+    _mark(model, state, room, k)
+    log_odds -= _gather(rng, model, state, room, inside, anchor, volume_of(shape, gone)[0], False)
+    if not level < -log_odds < math.inf:
+        return False
+    for i in range(model.rows.n):
+        label = _other(rng, state, by_row, k, i) if state.labels[i] == k else state.labels[i]
+        state.labels[i] = k if label == last else label
+    accept(model, state, room, last)
+    return True
+
+
+@helper
+def grow(rng: Any, model: Model, state: State, room: Room, by_row: ByRow) -> bool:
+    """Propose the birth or the death of a small component, and tell whether that was accepted."""
+    more = rng.random() < 0.5
+    if not prepare(model, state, more):
+        return False
+    return _birth(rng, model, state, room, by_row) if more else _death(rng, model, state, room, by_row)

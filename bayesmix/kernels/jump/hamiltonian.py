@@ -21,21 +21,26 @@ from bayesmix.kernels.jump.laws import WIDTH, law_at, log_expit, log_law
 from bayesmix.kernels.jump.likelihood import add_gradient
 from bayesmix.kernels.jump.prior import log_prior
 from bayesmix.kernels.jump.state import (
+    CENTRE,
     DF,
+    FACTOR,
+    NOISE,
     NOISE_LOGIT,
+    PSI,
+    SHAPES,
+    SLANT,
+    STEP,
     Model,
     Shape,
     State,
     component_at,
     factor_of,
     scalars,
+    volume_of,
     width,
 )
 from bayesmix.kernels.linalg.loops import copy
 
-# Slots of `tuning`: the step, and then one row's information in each block of coordinates. The same slots of
-# `record` sum the acceptance and the blocks' mean squared gradients over their masses, which should be 1.
-STEP, CENTRE, FACTOR, NOISE, SLANT, SHAPES = range(6)
 # A mass may not depend on the position. So it is set by a blurred copy of the weights, which is held fixed.
 BLUR = 0.3
 MAX_ENERGY_ERROR = 1000.0  # past which a step counts as divergent, as in NUTS
@@ -52,11 +57,15 @@ def _block(shape: Shape, j: int) -> int:
 
 
 @inline
-def _set_inverse_mass(model: Model, state: State, tuning: Pointer, rows: float, inverse: Pointer) -> None:
+def _set_inverse_mass(
+    model: Model, state: State, tuning: Pointer, rows: float, volume: float, inverse: Pointer
+) -> None:
     shape = model.shape
     p = shape.p
     for j in range(scalars(shape)):
-        of_prior = 1.0 if j < p else law_at(state.laws, j)[WIDTH] ** -2
+        of_prior = law_at(state.laws, j)[WIDTH] ** -2
+        if j < p:  # a centre moves in units of the spread
+            of_prior = max(of_prior * volume * state.shared[PSI + j * p + j] / state.shared[DF], 1.0)
         inverse[j] = 1 / (tuning[_block(shape, j)] * rows + of_prior)
     inverse[scalars(shape)] = 1 / (rows + state.numbers[model.slots.concentration] + BLUR**-2)
     of_factor = 1 / (tuning[FACTOR] * rows + state.shared[DF])
@@ -169,7 +178,8 @@ def hamiltonian_step(
     for k in range(count):
         blurred[k] = component_at(shape, state.components, k)[scalars(shape)] + BLUR * rng.standard_normal()
         rows = model.rows.size * math.exp(blurred[k])
-        _set_inverse_mass(model, state, tuning, rows, component_at(shape, inverse, k))
+        volume = volume_of(shape, component_at(shape, state.components, k))[0]
+        _set_inverse_mass(model, state, tuning, rows, volume, component_at(shape, inverse, k))
     inverse[size - 1] = shape.outside / (tuning[NOISE] * model.rows.size + 1)
     logit = state.shared[NOISE_LOGIT]
 

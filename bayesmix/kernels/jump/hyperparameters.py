@@ -18,7 +18,9 @@ from bayesmix.kernels.jump.state import (
     component_at,
     factor_of,
     scalars,
+    volume_of,
 )
+from bayesmix.kernels.jump.volumes import update_volumes
 from bayesmix.kernels.linalg.loops import copy, invert_factor, invert_lower, multiply, times_transpose
 from bayesmix.kernels.linalg.pooling import SHARED_EXCESS
 from bayesmix.kernels.special.elementary import LOG_2
@@ -34,7 +36,10 @@ def _first_hyperprior(model: Model) -> int:
 
 @inline
 def _sum_spreads(model: Model, state: State, precisions: Pointer) -> tuple[float, float]:
-    """Sum the spreads' inverses, and return the sums of their log determinants and of their correlations'."""
+    """Sum the spreads' inverses, and return the sums of their log determinants and of their correlations'.
+
+    Each spread is first divided by its volume.
+    """
     p = model.shape.p
     inverse = state.scratch
     product = after(inverse, p * p)
@@ -42,14 +47,16 @@ def _sum_spreads(model: Model, state: State, precisions: Pointer) -> tuple[float
     for j in range(p * p):
         precisions[j] = 0.0
     for k in range(state.count[0]):
-        factor = factor_of(model.shape, component_at(model.shape, state.components, k))
+        component = component_at(model.shape, state.components, k)
+        factor = factor_of(model.shape, component)
+        volume = volume_of(model.shape, component)[0]
         invert_lower(inverse, factor, p)
         multiply(product, inverse, inverse, p, p, p)
         for j in range(p * p):
-            precisions[j] += product[j]
+            precisions[j] += volume * product[j]
         for j in range(p):
-            log_det += 2 * math.log(factor[j * p + j])
-            of_variances += math.log(variance_of(factor, p, j))
+            log_det += math.log(factor[j * p + j] ** 2 / volume)
+            of_variances += math.log(variance_of(factor, p, j) / volume)
     return log_det, log_det - of_variances
 
 
@@ -162,6 +169,7 @@ def update_shared(rng: Any, model: Model, state: State) -> None:
     pooled = model.slots.strength >= 0
     if pooled:
         _draw_psi(rng, model, state, precisions)
+        update_volumes(rng, model, state)
     else:
         _match_psi(model, state)
     copy(state.scratch, after(state.shared, PSI), p * p)

@@ -13,22 +13,25 @@ from typing import Any
 
 from bayesmix._backend.lanes import after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.allocation import allocate
-from bayesmix.kernels.jump.chart import Members, log_joint
+from bayesmix.kernels.jump.allocation import Start, allocate
+from bayesmix.kernels.jump.chart import log_joint
 from bayesmix.kernels.jump.laws import log_beta
 from bayesmix.kernels.jump.proposals import (
     FIRST,
     SECOND,
     SIDES,
     Room,
+    accept,
     log_normal,
     members_of,
     on_side,
     pick,
+    prepare,
     row_list,
     threshold,
 )
-from bayesmix.kernels.jump.state import Model, Shape, State, component_at, scalars, width
+from bayesmix.kernels.jump.state import Members, Model, Shape, State, component_at, scalars, volume_of, width
+from bayesmix.kernels.jump.volumes import LogNormal, divide_volume, from_prior, given_rows
 from bayesmix.kernels.linalg.loops import copy
 
 
@@ -84,14 +87,10 @@ def _unite(model: Model, state: State, k: int, gone: int, parts: Any) -> float:
 
 
 @helper
-def _accept_more(model: Model, state: State, room: Room, k: int, newborn: Members) -> None:
-    count = state.count[0]
+def _accept_more(model: Model, state: State, room: Room, newborn: Members) -> None:
     for i in range(newborn.size):
-        state.labels[newborn.rows[i]] = count
-    room.tally[k] -= newborn.size
-    room.tally[count] = newborn.size
-    state.count[0] = count + 1
-    copy(state.components, state.proposal, (count + 1) * width(model.shape))
+        state.labels[newborn.rows[i]] = state.count[0]
+    accept(model, state, room, state.count[0] + 1)
 
 
 @helper
@@ -100,10 +99,7 @@ def _accept_fewer(model: Model, state: State, room: Room, k: int, gone: int) -> 
     for i in range(model.rows.n):
         label = k if state.labels[i] == gone else state.labels[i]
         state.labels[i] = gone if label == last else label
-    room.tally[k] += room.tally[gone]
-    room.tally[gone] = room.tally[last]
-    state.count[0] = last
-    copy(state.components, state.proposal, last * width(model.shape))
+    accept(model, state, room, last)
 
 
 @inline
@@ -113,19 +109,29 @@ def _log_odds_of_choice(count: int, whole: Members, parts: Any) -> float:
 
 
 @inline
-def _split(rng: Any, model: Model, state: State, room: Room, scans: int) -> None:
+def _volume_laws(model: Model, state: State, room: Room, of_whole: LogNormal, parts: Any) -> Any:
+    return (
+        of_whole,
+        given_rows(model, state, parts[0], room.work),
+        given_rows(model, state, parts[1], room.work),
+    )
+
+
+@inline
+def _split(rng: Any, model: Model, state: State, room: Room, careful: bool) -> None:
     shape = model.shape
     count = state.count[0]
     k = pick(rng, count)
     if room.tally[k] < 2:
         return
-    whole = members_of(model, state, k, k, room.lists)
+    whole = members_of(model, state.labels, k, k, room.lists)
     first, second = _pick_two(rng, whole.size)
     anchors = whole.rows[first], whole.rows[second]
     if model.rows.known[anchors[1]] >= 0:
         return
     sides = row_list(model, room, SIDES)
-    log_odds = -allocate(rng, model, state, room, whole, anchors, scans, True)
+    law = given_rows(model, state, whole, room.work)
+    log_odds = -allocate(rng, model, state, room, whole, Start(anchors, math.exp(law.mean), careful), True)
     parts = (
         on_side(model, whole, sides, 0, row_list(model, room, FIRST)),
         on_side(model, whole, sides, 1, row_list(model, room, SECOND)),
@@ -134,28 +140,31 @@ def _split(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
         parts = parts[1], parts[0]
     heir = component_at(shape, state.proposal, k)
     newborn = component_at(shape, state.proposal, count)
-    log_odds -= log_joint(model, state, whole, heir, room.white, False, room.work)
-    log_odds += log_joint(model, state, parts[0], heir, room.white, True, room.work)
+    log_odds -= log_joint(model, state, whole, heir, room.white, False, room.work, careful)
+    log_odds += divide_volume(
+        rng, model, state, _volume_laws(model, state, room, law, parts), (heir, newborn), True
+    )
+    log_odds += log_joint(model, state, parts[0], heir, room.white, True, room.work, careful)
     log_odds -= log_normal(rng, shape, room.fresh, True)
-    log_odds += log_joint(model, state, parts[1], newborn, room.fresh, True, room.work)
+    log_odds += log_joint(model, state, parts[1], newborn, room.fresh, True, room.work, careful)
     log_odds += _divide(rng, model, state, k, parts) + _log_odds_of_choice(count, whole, parts)
     if not threshold(rng, model, state, count + 1) < log_odds < math.inf:
         return
-    _accept_more(model, state, room, k, parts[1])
+    _accept_more(model, state, room, parts[1])
 
 
 @inline
-def _merge(rng: Any, model: Model, state: State, room: Room, scans: int) -> None:
+def _merge(rng: Any, model: Model, state: State, room: Room, careful: bool) -> None:
     shape = model.shape
     count = state.count[0] - 1
     k, gone = _pick_two(rng, count + 1)
     second = gone
     if gone < shape.classes or not (room.tally[k] and room.tally[gone]):
         return
-    whole = members_of(model, state, k, gone, room.lists)
+    whole = members_of(model, state.labels, k, gone, room.lists)
     parts = (
-        members_of(model, state, k, k, row_list(model, room, FIRST)),
-        members_of(model, state, gone, gone, row_list(model, room, SECOND)),
+        members_of(model, state.labels, k, k, row_list(model, room, FIRST)),
+        members_of(model, state.labels, gone, gone, row_list(model, room, SECOND)),
     )
     anchors = parts[0].rows[pick(rng, parts[0].size)], parts[1].rows[pick(rng, parts[1].size)]
     if k >= shape.classes and parts[1].size > parts[0].size:
@@ -163,10 +172,14 @@ def _merge(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
         k, gone = gone, k
     heir = component_at(shape, state.proposal, k)
     newborn = component_at(shape, state.proposal, gone)
-    log_odds = log_joint(model, state, parts[1], newborn, room.fresh, False, room.work)
+    log_odds = log_joint(model, state, parts[1], newborn, room.fresh, False, room.work, careful)
     log_odds -= log_normal(rng, shape, room.fresh, False)
-    log_odds += log_joint(model, state, parts[0], heir, room.white, False, room.work)
-    log_odds -= log_joint(model, state, whole, heir, room.white, True, room.work)
+    log_odds += log_joint(model, state, parts[0], heir, room.white, False, room.work, careful)
+    law = given_rows(model, state, whole, room.work)
+    log_odds += divide_volume(
+        rng, model, state, _volume_laws(model, state, room, law, parts), (heir, newborn), False
+    )
+    log_odds -= log_joint(model, state, whole, heir, room.white, True, room.work, careful)
     log_odds += _unite(model, state, k, gone, parts) + _log_odds_of_choice(count, whole, parts)
     level = threshold(rng, model, state, count)
     if not level < -log_odds < math.inf:  # the allocation's probability can only make it worse
@@ -174,7 +187,7 @@ def _merge(rng: Any, model: Model, state: State, room: Room, scans: int) -> None
     sides = row_list(model, room, SIDES)
     for i in range(whole.size):
         sides[whole.rows[i]] = state.labels[whole.rows[i]] == second
-    log_odds -= allocate(rng, model, state, room, whole, anchors, scans, False)
+    log_odds -= allocate(rng, model, state, room, whole, Start(anchors, math.exp(law.mean), careful), False)
     if not level < -log_odds:
         return
     _accept_fewer(model, state, room, k, gone)
@@ -194,13 +207,14 @@ def _birth(rng: Any, model: Model, state: State, room: Room) -> None:
     shape = model.shape
     count = state.count[0]
     k = pick(rng, count)
-    parts = members_of(model, state, k, k, room.lists), Members(room.lists, 0, 0.0)
+    parts = members_of(model, state.labels, k, k, room.lists), Members(room.lists, 0, 0.0)
     newborn = component_at(shape, state.proposal, count)
+    volume_of(shape, newborn)[0] = from_prior(rng, model, state)
     log_odds = _divide(rng, model, state, k, parts) - math.log(_empty(shape, state, room) + 1)
     log_odds -= log_normal(rng, shape, room.fresh, True)
-    log_odds += log_joint(model, state, parts[1], newborn, room.fresh, True, room.work)
+    log_odds += log_joint(model, state, parts[1], newborn, room.fresh, True, room.work, False)
     if threshold(rng, model, state, count + 1) < log_odds < math.inf:
-        _accept_more(model, state, room, k, parts[1])
+        _accept_more(model, state, room, parts[1])
 
 
 @inline
@@ -216,9 +230,9 @@ def _death(rng: Any, model: Model, state: State, room: Room) -> None:
         while room.tally[gone]:
             gone += 1
     k = (gone + 1 + pick(rng, count - 1)) % count
-    parts = members_of(model, state, k, k, room.lists), Members(room.lists, 0, 0.0)
+    parts = members_of(model, state.labels, k, k, room.lists), Members(room.lists, 0, 0.0)
     newborn = component_at(shape, state.proposal, gone)
-    log_odds = log_joint(model, state, parts[1], newborn, room.fresh, False, room.work)
+    log_odds = log_joint(model, state, parts[1], newborn, room.fresh, False, room.work, False)
     log_odds -= log_normal(rng, shape, room.fresh, False) + math.log(empty)
     log_odds += _unite(model, state, k, gone, parts)
     if threshold(rng, model, state, count - 1) < -log_odds:
@@ -226,18 +240,19 @@ def _death(rng: Any, model: Model, state: State, room: Room) -> None:
 
 
 @helper
-def jump(rng: Any, model: Model, state: State, room: Room, of_empty: bool, scans: int) -> None:
-    """Propose one component more or one fewer: an empty one if `of_empty`, and else by a split or a merge."""
-    count = state.count[0]
+def jump(rng: Any, model: Model, state: State, room: Room, of_empty: bool, careful: bool) -> None:
+    """Propose one component more or one fewer: an empty one if `of_empty`, and else by a split or a merge.
+
+    A `careful` one takes longer over its proposal, as large clusters need where they overlap.
+    """
     more = rng.random() < 0.5
-    if state.numbers[model.slots.log_mass + (count + 1 if more else count - 1)] == -math.inf:
+    if not prepare(model, state, more):
         return
-    copy(state.proposal, state.components, count * width(model.shape))
     if of_empty and more:
         _birth(rng, model, state, room)
     elif of_empty:
         _death(rng, model, state, room)
     elif more:
-        _split(rng, model, state, room, scans)
+        _split(rng, model, state, room, careful)
     else:
-        _merge(rng, model, state, room, scans)
+        _merge(rng, model, state, room, careful)

@@ -14,7 +14,7 @@ from bayesmix._backend.numba import caller
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.jump.laws import bound, log_expit
-from bayesmix.kernels.jump.state import NOISE_LOGIT, Model, State, component_at, factor_of, scalars
+from bayesmix.kernels.jump.state import NOISE_LOGIT, Members, Model, State, component_at, factor_of, scalars
 from bayesmix.kernels.linalg.loops import copy, multiply, times_transpose
 from bayesmix.kernels.linalg.maps import split_skew, split_skew_pullback
 from bayesmix.kernels.sweep.arguments import ByRow, Data, Parameters, Sums
@@ -225,15 +225,35 @@ def of_excess_weight(model: Model, state: State, components: Pointer, count: int
 
 
 @helper
-def of_members(model: Model, state: State, component: Pointer, members: Pointer, count: int) -> float:
-    """Return the log density under one component of one copy of each of these rows."""
+def _alone(
+    model: Model, state: State, component: Pointer, members: Members, weighted: bool
+) -> tuple[Data, Composed]:
+    """Return some rows, with their weights or without, and one component as their whole mixture."""
     p = model.shape.p
-    values = np.empty((count, p))
-    for i in range(count):
-        for j in range(p):
-            values[i, j] = model.rows.values[members[i] * p + j]
+    values = np.empty((members.size, p))
+    row_weight = np.empty(members.size if weighted else 0)
+    for i in range(members.size):
+        copy(after(floats_in(values), i * p), after(model.rows.values, members.rows[i] * p), p)
+        if weighted:
+            row_weight[i] = model.rows.weight[members.rows[i]]
     weight = np.empty((1, 1))
     put(floats_in(weight), (1.0,))
-    data = _data(model, values, carray(model.rows.weight, 0), carray(model.rows.weight, (0, 0)))
-    parameters = _compose(model, state, component, 1, weight).parameters
-    return _sweep(model, data, parameters, False, _nothing_by_row(model)).log_likelihood[0]
+    data = _data(model, values, row_weight, carray(model.rows.weight, (0, 0)))
+    return data, _compose(model, state, component, 1, weight)
+
+
+@helper
+def of_members(model: Model, state: State, component: Pointer, members: Members) -> float:
+    """Return the log density under one component of one copy of each of these rows."""
+    data, composed = _alone(model, state, component, members, False)
+    return _sweep(model, data, composed.parameters, False, _nothing_by_row(model)).log_likelihood[0]
+
+
+@helper
+def add_gradient_of_members(
+    model: Model, state: State, component: Pointer, members: Members, gradient: Pointer
+) -> None:
+    """Do as `add_gradient` does, for one component and its rows."""
+    data, composed = _alone(model, state, component, members, model.rows.weighted)
+    sums = _sweep(model, data, composed.parameters, True, _nothing_by_row(model))
+    _pull_back(model, state, component, composed, sums, gradient)

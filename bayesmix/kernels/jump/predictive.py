@@ -4,8 +4,9 @@ import math
 
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.state import DF, LOG_DET_PSI, PSI, Model, State
-from bayesmix.kernels.linalg.loops import copy
+from bayesmix.kernels.jump.chart import moments
+from bayesmix.kernels.jump.state import DF, LOG_DET_PSI, PSI, Members, Model, State
+from bayesmix.kernels.linalg.loops import copy, multiply
 from bayesmix.kernels.special.elementary import LOG_2PI
 
 # A side's figures: then come its mean, a row's gap from it, that times the precision, and the precision.
@@ -19,49 +20,81 @@ def side_size(p: int) -> int:
 
 
 @inline
-def _set_level(model: Model, state: State, side: Pointer) -> None:
-    """Work out the part of the log of a row's chance that does not depend on the row."""
+def _level(model: Model, state: State, weight: float, log_det: float) -> float:
+    """Return the part of the log of a row's chance that does not depend on the row."""
     p = model.shape.p
-    weight = side[WEIGHT]
     sharpness = (state.shared[DF] + weight - p / 2) * weight / (weight + 1)
-    side[LEVEL] = p / 2 * (math.log(sharpness) - LOG_2PI) - side[LOG_DET] / 2
-    side[LEVEL] += math.log(weight + state.numbers[model.slots.concentration])
+    level = p / 2 * (math.log(sharpness) - LOG_2PI) - log_det / 2
+    return level + math.log(weight + state.numbers[model.slots.concentration])
 
 
 @inline
-def start_side(model: Model, state: State, side: Pointer, row: int) -> None:
+def _set_level(model: Model, state: State, side: Pointer) -> None:
+    side[LEVEL] = _level(model, state, side[WEIGHT], side[LOG_DET])
+
+
+@helper
+def start_side(model: Model, state: State, side: Pointer, row: int, volume: float) -> None:
+    """Make a side of one row."""
     p = model.shape.p
     side[WEIGHT] = model.rows.weight[row]
-    side[LOG_DET] = state.shared[LOG_DET_PSI]
+    side[LOG_DET] = state.shared[LOG_DET_PSI] + p * math.log(volume)
     copy(after(side, MEAN), after(model.rows.guide, row * p), p)
-    copy(after(side, MEAN + 3 * p), after(state.shared, PSI + p * p), p * p)
+    for j in range(p * p):
+        side[MEAN + 3 * p + j] = state.shared[PSI + p * p + j] / volume
+    _set_level(model, state, side)
+
+
+@helper
+def fill_side(model: Model, state: State, side: Pointer, members: Members, volume: float) -> None:
+    """Make a side of these rows."""
+    p = model.shape.p
+    whitener = after(state.scratch, p * p)
+    side[WEIGHT] = members.weight
+    side[LOG_DET] = -2 * moments(model, state, members, volume, after(side, MEAN), whitener)
+    multiply(after(side, MEAN + 3 * p), whitener, whitener, p, p, p)
     _set_level(model, state, side)
 
 
 @inline
-def log_chance(state: State, p: int, side: Pointer, row: Pointer, held: float) -> float:
+def log_chance(model: Model, state: State, side: Pointer, row: int, held: bool) -> float:
     """Return the log of a row's predictive density times the side's weight.
 
-    If the side has `held` of its weight from this row, the result is roughly that without it.
+    If the row is `held` by the side, both are those of the side without it.
     """
+    p = model.shape.p
+    cells = after(model.rows.guide, row * p)
     gap = after(side, MEAN + p)
     pulled = after(gap, p)
     precision = after(pulled, p)
     for j in range(p):
-        gap[j] = row[j] - side[MEAN + j]
+        gap[j] = cells[j] - side[MEAN + j]
     distance = 0.0
-    for i in range(p):
-        entry = 0.0
+    for i in range(0, p - 1, 2):  # two sums at a time, which do not wait for each other
+        first = second = 0.0
         for j in range(p):
-            entry += precision[i * p + j] * gap[j]
-        pulled[i] = entry
-        distance += entry * gap[i]
+            first += precision[i * p + j] * gap[j]
+            second += precision[i * p + p + j] * gap[j]
+        pulled[i] = first
+        pulled[i + 1] = second
+        distance += first * gap[i] + second * gap[i + 1]
+    if p % 2:
+        last = 0.0
+        for j in range(p):
+            last += precision[(p - 1) * p + j] * gap[j]
+        pulled[p - 1] = last
+        distance += last * gap[p - 1]
     side[DISTANCE] = distance
     weight = side[WEIGHT]
+    level = side[LEVEL]
     if held:
-        shrinkage = max(1 - distance * weight * held / (weight - held), MIN_SHRINKAGE)
-        return side[LEVEL] + (state.shared[DF] + weight - held - 1) / (2 * held) * math.log(shrinkage)
-    return side[LEVEL] - (state.shared[DF] + weight) / 2 * math.log(1 + distance * weight / (weight + 1))
+        own = model.rows.weight[row]
+        stretch = weight / (weight - own)
+        shrinkage = max(1 - own * stretch * distance, MIN_SHRINKAGE)
+        weight -= own
+        distance *= stretch**2 / shrinkage
+        level = _level(model, state, weight, side[LOG_DET] + math.log(shrinkage))
+    return level - (state.shared[DF] + weight) / 2 * math.log(1 + distance * weight / (weight + 1))
 
 
 @helper

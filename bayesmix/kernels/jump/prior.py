@@ -8,7 +8,7 @@ import math
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.jump.laws import log_beta, log_law
-from bayesmix.kernels.jump.state import DF, LOG_CONSTANT, PSI, Model, State, factor_of, scalars
+from bayesmix.kernels.jump.state import DF, LOG_CONSTANT, PSI, Model, State, factor_of, scalars, volume_of
 from bayesmix.kernels.linalg.loops import invert_lower, lower_times
 from bayesmix.kernels.special.elementary import LOG_2
 
@@ -39,19 +39,19 @@ def variance_of(factor: Pointer, p: int, j: int) -> float:
 
 
 @inline
-def _inverse_wishart(state: State, p: int, factor: Pointer, gradient: Pointer) -> float:
+def _inverse_wishart(state: State, p: int, factor: Pointer, volume: float, gradient: Pointer) -> float:
     inverse = state.scratch
     half = after(inverse, p * p)
     invert_lower(inverse, factor, p)
     lower_times(half, inverse, after(state.shared, PSI), p)
     power = state.shared[DF] + p + 1
-    total = 0.0
+    total = state.shared[DF] * p / 2 * math.log(volume)
     for i in range(p):
         for j in range(i + 1):
             entry = 0.0
             for m in range(j + 1):
                 entry += half[i * p + m] * inverse[j * p + m]
-            gradient[i * p + j] = entry
+            gradient[i * p + j] = volume * entry
         total -= gradient[i * p + i] / 2 + power * math.log(factor[i * p + i])
         gradient[i * p + i] -= power
     return total
@@ -77,7 +77,7 @@ def _variances_and_lkj(model: Model, state: State, factor: Pointer, gradient: Po
 
 @helper
 def log_prior(model: Model, state: State, component: Pointer, gradient: Pointer) -> float:
-    """Return the log density of the scalars and the spread, and set the gradient.
+    """Return the log density of the scalars and the spread, given the volume, and set the gradient.
 
     The gradient in the centre is the plain one, which `hamiltonian` turns once the likelihood's is added.
     """
@@ -88,5 +88,6 @@ def log_prior(model: Model, state: State, component: Pointer, gradient: Pointer)
         total += value
     factor = factor_of(shape, component)
     if model.slots.strength >= 0:
-        return total + _inverse_wishart(state, shape.p, factor, factor_of(shape, gradient))
+        volume = volume_of(shape, component)[0]
+        return total + _inverse_wishart(state, shape.p, factor, volume, factor_of(shape, gradient))
     return total + _variances_and_lkj(model, state, factor, factor_of(shape, gradient))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.chart import Members
 from bayesmix.kernels.jump.likelihood import of_excess_weight
-from bayesmix.kernels.jump.state import Model, Shape, State, factor_of, scalars
+from bayesmix.kernels.jump.state import Members, Model, Shape, State, factor_of, scalars, width
+from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.special.elementary import LOG_2PI
 
-# Lists with an integer for each row: the numbers of all the rows in a move, and of its two parts; the order
-# in which they are visited; the side that each is proposed for, and the side that it has so far.
-WHOLE, FIRST, SECOND, ORDER, SIDES, SO_FAR, ROW_LISTS = range(7)
+# Lists with an integer for each row. The first has the numbers of all the rows in a move. Then come those of
+# its two parts; the order in which they are visited; the side that each is proposed for, and its side so far.
+FIRST, SECOND, ORDER, SIDES, SO_FAR, ROW_LISTS = range(1, 7)
 
 
 class Room(NamedTuple):
@@ -24,6 +24,8 @@ class Room(NamedTuple):
     fresh: Pointer  # the newborn's
     work: Pointer  # a component, or the figures of both sides
     background: Pointer  # a number for each row
+    as_centre: Pointer  # the log density of each row under the centres' prior
+    groups: Pointer  # a record for each component, as `collapsed.py` lays it out
 
 
 @inline
@@ -37,12 +39,12 @@ def pick(rng: Any, count: int) -> int:
 
 
 @helper
-def members_of(model: Model, state: State, first: int, second: int, out: Pointer) -> Members:
+def members_of(model: Model, labels: Pointer, first: int, second: int, out: Pointer) -> Members:
     """List the rows of one or both of two components."""
     count = 0
     weight = 0.0
     for i in range(model.rows.n):
-        if state.labels[i] == first or state.labels[i] == second:
+        if labels[i] == first or labels[i] == second:
             out[count] = i
             count += 1
             weight += model.rows.weight[i]
@@ -88,3 +90,23 @@ def threshold(rng: Any, model: Model, state: State, count: int) -> float:
         level += of_excess_weight(model, state, state.components, state.count[0])
         level -= of_excess_weight(model, state, state.proposal, count)
     return level
+
+
+@helper
+def prepare(model: Model, state: State, more: bool) -> bool:
+    """Start the proposal as a copy, and tell whether the prior allows one component more, or else fewer."""
+    count = state.count[0]
+    copy(state.proposal, state.components, count * width(model.shape))
+    return state.numbers[model.slots.log_mass + (count + 1 if more else count - 1)] > -math.inf
+
+
+@helper
+def accept(model: Model, state: State, room: Room, count: int) -> None:
+    """Take up the proposal's components. The rows have their new labels already."""
+    state.count[0] = count
+    copy(state.components, state.proposal, count * width(model.shape))
+    for k in range(count):
+        room.tally[k] = 0
+    for i in range(model.rows.n):
+        if state.labels[i] >= 0:
+            room.tally[state.labels[i]] += 1

@@ -1,8 +1,8 @@
 """What the moves of a chain read and change.
 
 A component is one row of numbers: its *scalars*, which are the centre, the slant and the shapes' free
-coordinates; its log weight; and the lower Cholesky factor (p, p) of its spread. The moves see memory through
-pointers, since arrays would be reference-counted at every call.
+coordinates; its log weight; the lower Cholesky factor (p, p) of its spread; and its volume, which multiplies
+Psi. The moves see memory through pointers, since arrays would be reference-counted at every call.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,10 @@ from bayesmix.kernels.sweep.arguments import Routines
 
 # Slots of `State.shared`: then come the matrix Psi of the spreads' inverse Wishart law, and its inverse.
 NOISE_LOGIT, DF, LOG_CONSTANT, LOG_DET_PSI, PSI = range(5)
+# Slots of a chain's `tuning`: the Hamiltonian step, the visits of a collapsed run, and then one row's
+# information in each block of coordinates. The same slots of its `record` sum the two moves' acceptance, and
+# the blocks' mean squared gradients over their masses, which should be 1.
+STEP, VISITS, CENTRE, FACTOR, NOISE, SLANT, SHAPES = range(7)
 
 
 class Shape(NamedTuple):
@@ -34,6 +38,7 @@ class Slots(NamedTuple):
 
     concentration: int  # of the weights' Dirichlet law
     strength: int  # of a `PooledWishart`, or -1 if variances and correlations have their own laws
+    volume: int  # (2,) the shape and the rate of its volumes' gamma law
     eta: int  # of the LKJ law, or -1
     typical: int  # (p,) the `PooledWishart`'s variance
     floor: int  # (p,)
@@ -85,6 +90,14 @@ class State(NamedTuple):
     scratch: Pointer  # room for `SCRATCH_MATRICES`, which any call may overwrite
 
 
+class Members(NamedTuple):
+    """Some of the rows."""
+
+    rows: Pointer  # their numbers, in order
+    size: int
+    weight: float
+
+
 SCRATCH_MATRICES = 3
 
 
@@ -96,7 +109,7 @@ def scalars(shape: Shape) -> int:
 
 @inline
 def width(shape: Shape) -> int:
-    return scalars(shape) + 1 + shape.p * shape.p
+    return scalars(shape) + 2 + shape.p * shape.p
 
 
 @inline
@@ -107,3 +120,8 @@ def component_at(shape: Shape, components: Pointer, k: int) -> Pointer:
 @inline
 def factor_of(shape: Shape, component: Pointer) -> Pointer:
     return after(component, scalars(shape) + 1)
+
+
+@inline
+def volume_of(shape: Shape, component: Pointer) -> Pointer:
+    return after(component, width(shape) - 1)

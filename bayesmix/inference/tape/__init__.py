@@ -1,0 +1,1 @@
+"""From a model's graph to the tape that `kernels.tape` plays."""
