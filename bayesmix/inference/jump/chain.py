@@ -21,10 +21,11 @@ type Progress = Callable[[int], object]
 
 # An iteration spends about as long on its jumps as on its trajectory. Halving or doubling any of these
 # changes the effective draws a second by less than they vary from table to table.
-LENGTH = 1.4  # of a trajectory on average, in posterior sds
+LENGTH = 2.0  # of a trajectory on average, in posterior sds
 MAX_LEAPFROGS = 24
-GROWTHS = 4
-SPLITS = 4
+OVERLAPS = 4
+GROWTHS = 3
+SPLITS = 3
 CAREFUL = 1
 BIRTHS = 4
 RUNS = 1
@@ -116,7 +117,7 @@ class Chain:
         given = self.encoding.given(self.rows, self.guide)
         leapfrogs = round(min(LENGTH / self.tuning[STEP], MAX_LEAPFROGS))
         runs = RUNS if len(self.rows) <= MAX_COLLAPSED else 0
-        schedule = Schedule(leapfrogs, runs, GROWTHS, SPLITS, CAREFUL, BIRTHS, thinning)
+        schedule = Schedule(leapfrogs, OVERLAPS, runs, GROWTHS, SPLITS, CAREFUL, BIRTHS, thinning)
         used = advance(self.rng, given, self.position, schedule, self.tuning, record, trace, kept)
         self.spent += iterations * self.work
         return trace, kept[:used].copy(), record / iterations
@@ -174,6 +175,11 @@ class Chain:
         counts = trace[:, COUNT].astype(int)
         components = np.concatenate(self.kept)[np.repeat(counts == count, counts)]
         return components.reshape(-1, count, self.encoding.width), trace[counts == count]
+
+    def reweigh(self, change: Array) -> None:
+        """Add to the log prior of each number of components. No draw is then good for the odds of K."""
+        start = self.encoding.prior[0].log_mass
+        self.position.numbers[start : start + len(change)] += change
 
     def _keep(self, chosen: Array) -> None:
         counts = self.trace[:: self.thinning, COUNT].astype(int)

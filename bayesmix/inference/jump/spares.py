@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, take
 from bayesmix.inference.em.screening import rough_starts, screening_fit
+from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, add_round
 from bayesmix.inference.jump.sampler import KEPT, Sampler
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE
@@ -25,6 +26,8 @@ from bayesmix.posterior.modes import Mode
 
 VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 35 rows
 WEIGHT_DRAWS = 200
+SHARES = np.array([0.15, 0.7, 0.15])  # of the iterations, with one component fewer, with K, and with one more
+MIN_SHARE = 0.05  # that a number counts as having had, so that one round cannot overshoot far
 PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R-hat and ESS are stricter here
 LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
 
@@ -55,19 +58,24 @@ def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
     return _bic(rival, find_peaks(rival, take(rough.candidates, slice(1)))[0]) < _bic(target, peak)
 
 
-def _with_one_fewer(problem: Problem) -> Array:
-    """Return a prior under which the chains spend some of their time with one component fewer.
+def _about(problem: Problem) -> Array:
+    """Return a prior that also allows one component fewer and one more.
 
-    That is how a spare component gives up one handful of rows and takes another. The draws that have all the
-    components are from the fixed-K posterior, whatever this prior is.
+    That is how a component gives up one set of rows and takes another. The draws that have K components are
+    from the fixed-K posterior, whatever this prior is.
     """
-    count = problem.n_components
-    concentration = float(problem.prior.priors.laws["weight"].typical_parameters["a"])
-    log_mass = np.full(count + 1, -np.inf)
-    for k in range(max(count - 1, problem.n_known, 1), count + 1):  # an empty component then costs nothing
-        log_mass[k] = math.lgamma(k * concentration + problem.table.size) - math.lgamma(k * concentration)
-    log_mass[count] -= math.log(count) / 2
-    return log_mass
+    counts = np.arange(problem.n_components + 2)
+    return np.where(counts >= max(problem.n_components - 1, problem.n_known, 1), 0.0, -np.inf)
+
+
+def _balance(sampler: Sampler, since: int) -> None:
+    """Move the prior of K towards one under which the chains spend `SHARES` of their time at each number."""
+    counts = sampler.counts[:, since:]
+    found = np.bincount(counts.ravel(), minlength=len(sampler.encoding.log_mass)) / counts.size
+    change = np.zeros(len(found))
+    change[-len(SHARES) :] = np.log(SHARES / np.maximum(found[-len(SHARES) :], MIN_SHARE))
+    for chain in sampler.chains:
+        chain.reweigh(change)
 
 
 def sample_with_spares(
@@ -78,16 +86,21 @@ def sample_with_spares(
     count = problem.n_components
     budget = PATIENCE * PRECISE.scaled(options).budget
     wanted = (options.draws or MIN_ROUND) * options.chains
-    sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
+    sampler = Sampler(problem, _about(problem), options, runtime.rng)
     starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
     with runtime.bar("Sampling", None, " draws") as bar:
-        sampler.warm_up(bar.update, starts)
-        add_round(sampler, 1, budget, bar.update)
+        sampler.warm_up(bar.update, starts).extend(MIN_ROUND, bar.update)
+        since = 0
+        shortfall = math.inf
         while True:
-            while (sampler.kept_counts == count).sum() < wanted:
+            _balance(sampler, since)
+            since = sampler.length
+            spent = not add_round(sampler, shortfall, budget, bar.update)
+            if (sampler.kept_counts == count).sum() < wanted:
                 sampler.double(bar.update)
+                continue
             mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
             assert isinstance(mode.diagnostics, SamplerDiagnostics)
-            shortfall = max(MIN_ESS / mode.diagnostics.ess_bulk, LEAST_SHORTFALL)
-            if mode.diagnostics.ok or not add_round(sampler, shortfall, budget, bar.update):
+            if mode.diagnostics.ok or spent:
                 return mode
+            shortfall = max(MIN_ESS / mode.diagnostics.ess_bulk, LEAST_SHORTFALL)

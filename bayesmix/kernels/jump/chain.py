@@ -15,6 +15,7 @@ from bayesmix.kernels.jump.hyperparameters import update_shared
 from bayesmix.kernels.jump.jumps import jump
 from bayesmix.kernels.jump.laws import LAW_SIZE, log_law, resolve
 from bayesmix.kernels.jump.likelihood import of_each_row
+from bayesmix.kernels.jump.overlaps import overlap
 from bayesmix.kernels.jump.predictive import side_size
 from bayesmix.kernels.jump.proposals import ROW_LISTS, Room
 from bayesmix.kernels.jump.state import (
@@ -67,6 +68,7 @@ class Schedule(NamedTuple):
     """How many moves of each kind an iteration proposes."""
 
     leapfrogs: int
+    overlaps: int  # splits or merges without labels
     runs: int  # of collapsed Gibbs steps
     growths: int  # births or deaths of small components, with their rows
     splits: int  # or merges
@@ -210,6 +212,7 @@ def advance(
         trace[iteration, DIVERGING] = hamiltonian_step(
             rng, model, state, schedule.leapfrogs, floats_in(tuning), floats_in(record)
         )
+        overlap(rng, model, state, room, schedule.overlaps)
         by_row = of_each_row(model, state)
         trace[iteration, LOG_LIKELIHOOD] = _draw_labels(rng, model, state, by_row, tally)
         count = state.count[0]

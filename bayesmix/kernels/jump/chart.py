@@ -71,7 +71,7 @@ def _log_chi(df: float) -> tuple[float, float]:
 
 
 @inline
-def _map_spread(
+def map_spread(
     state: State, p: int, df: float, whitener: Pointer, factor: Pointer, white: Pointer, draw: bool
 ) -> float:
     """The factor's inverse is ``B whitener``, for the lower triangular B of Bartlett's decomposition."""
@@ -98,7 +98,7 @@ def _map_spread(
 
 
 @inline
-def _map_centre(
+def map_centre(
     p: int, weight: float, mean: Pointer, factor: Pointer, centre: Pointer, white: Pointer, draw: bool
 ) -> float:
     log_jacobian = 0.0
@@ -113,6 +113,22 @@ def _map_centre(
         else:
             white[i] = (centre[i] - expected) / sd
         log_jacobian += math.log(sd)
+    return log_jacobian
+
+
+@inline
+def map_by_prior(
+    model: Model, state: State, first: int, component: Pointer, white: Pointer, draw: bool
+) -> float:
+    """Map the scalars from the `first` on. Like the other maps, it returns its log Jacobian."""
+    log_jacobian = 0.0
+    for j in range(first, scalars(model.shape)):
+        law = law_at(state.laws, j)
+        if draw:
+            component[j] = law[LOCATION] + law[WIDTH] * white[j]
+        else:
+            white[j] = (component[j] - law[LOCATION]) / law[WIDTH]
+        log_jacobian += math.log(law[WIDTH])
     return log_jacobian
 
 
@@ -179,14 +195,7 @@ def log_joint(
     """
     shape = model.shape
     p = shape.p
-    total = 0.0
-    for j in range(p if members.size else 0, scalars(shape)):
-        law = law_at(state.laws, j)
-        if draw:
-            component[j] = law[LOCATION] + law[WIDTH] * white[j]
-        else:
-            white[j] = (component[j] - law[LOCATION]) / law[WIDTH]
-        total += math.log(law[WIDTH])
+    total = map_by_prior(model, state, p if members.size else 0, component, white, draw)
     whitener = factor_of(shape, work)
     factor = factor_of(shape, component)
     log_det = moments(model, state, members, volume_of(shape, component)[0], work, whitener)
@@ -194,8 +203,8 @@ def log_joint(
         for _ in range(SCORING_STEPS):
             log_det = _score(model, state, members, component, work, whitener)
     df = state.shared[DF] + max(members.weight - 1, 0.0)
-    total += _map_spread(state, p, df, whitener, factor, factor_of(shape, white), draw) - (p + 1) * log_det
+    total += map_spread(state, p, df, whitener, factor, factor_of(shape, white), draw) - (p + 1) * log_det
     if members.size:
-        total += _map_centre(p, members.weight, work, factor, component, white, draw)
+        total += map_centre(p, members.weight, work, factor, component, white, draw)
         total += of_members(model, state, component, members)
     return total + log_prior(model, state, component, work)

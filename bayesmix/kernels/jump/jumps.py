@@ -26,6 +26,7 @@ from bayesmix.kernels.jump.proposals import (
     members_of,
     on_side,
     pick,
+    pick_two,
     prepare,
     row_list,
     threshold,
@@ -33,12 +34,6 @@ from bayesmix.kernels.jump.proposals import (
 from bayesmix.kernels.jump.state import Members, Model, Shape, State, component_at, scalars, volume_of, width
 from bayesmix.kernels.jump.volumes import LogNormal, divide_volume, from_prior, given_rows
 from bayesmix.kernels.linalg.loops import copy
-
-
-@inline
-def _pick_two(rng: Any, count: int) -> tuple[int, int]:
-    first = pick(rng, count)
-    return first, (first + 1 + pick(rng, count - 1)) % count
 
 
 @helper
@@ -125,7 +120,7 @@ def _split(rng: Any, model: Model, state: State, room: Room, careful: bool) -> N
     if room.tally[k] < 2:
         return
     whole = members_of(model, state.labels, k, k, room.lists)
-    first, second = _pick_two(rng, whole.size)
+    first, second = pick_two(rng, whole.size)
     anchors = whole.rows[first], whole.rows[second]
     if model.rows.known[anchors[1]] >= 0:
         return
@@ -157,7 +152,7 @@ def _split(rng: Any, model: Model, state: State, room: Room, careful: bool) -> N
 def _merge(rng: Any, model: Model, state: State, room: Room, careful: bool) -> None:
     shape = model.shape
     count = state.count[0] - 1
-    k, gone = _pick_two(rng, count + 1)
+    k, gone = pick_two(rng, count + 1)
     second = gone
     if gone < shape.classes or not (room.tally[k] and room.tally[gone]):
         return

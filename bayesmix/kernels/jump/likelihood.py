@@ -218,9 +218,9 @@ def of_each_row(model: Model, state: State) -> ByRow:
 
 
 @helper
-def of_excess_weight(model: Model, state: State, components: Pointer, count: int) -> float:
-    """Return what the rows' weights add to the log-likelihood, beyond the one copy that has a label."""
-    data, composed = _mixture(model, state, components, count, model.rows.excess)
+def of_mixture(model: Model, state: State, components: Pointer, count: int, row_weight: Pointer) -> float:
+    """Return the log-likelihood, with these weights if the rows have any."""
+    data, composed = _mixture(model, state, components, count, row_weight)
     return _sweep(model, data, composed.parameters, False, _nothing_by_row(model)).log_likelihood[0]
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bayesmix._backend.lanes import Pointer, after
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.jump.likelihood import of_excess_weight
+from bayesmix.kernels.jump.likelihood import of_mixture
 from bayesmix.kernels.jump.state import Members, Model, Shape, State, factor_of, scalars, width
 from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.special.elementary import LOG_2PI
@@ -36,6 +36,12 @@ def row_list(model: Model, room: Room, which: int) -> Pointer:
 @inline
 def pick(rng: Any, count: int) -> int:
     return int(rng.random() * count)
+
+
+@inline
+def pick_two(rng: Any, count: int) -> tuple[int, int]:
+    first = pick(rng, count)
+    return first, (first + 1 + pick(rng, count - 1)) % count
 
 
 @helper
@@ -86,9 +92,9 @@ def log_normal(rng: Any, shape: Shape, white: Pointer, draw: bool) -> float:
 def threshold(rng: Any, model: Model, state: State, count: int) -> float:
     """Draw the log odds above which the proposal, of `count` components, is accepted."""
     level = math.log(rng.random())
-    if model.rows.weighted:
-        level += of_excess_weight(model, state, state.components, state.count[0])
-        level -= of_excess_weight(model, state, state.proposal, count)
+    if model.rows.weighted:  # only one copy of each row has a label
+        level += of_mixture(model, state, state.components, state.count[0], model.rows.excess)
+        level -= of_mixture(model, state, state.proposal, count, model.rows.excess)
     return level
 
 
