@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Seed
 from bayesmix._utils.interrupts import interruptible
+from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
@@ -125,6 +126,7 @@ class Mixture(Statement):
             check_suits_auto(method, settings)
 
         @interruptible
+        @shown("Fitting", runtime.progress)
         def work() -> Fit:
             problem = self.checked(
                 self.table(X, Supervision(weights, labels, label_weight, sampling_weights))

@@ -97,6 +97,16 @@ def test_against_averaging_over_the_prior(case):
 
 
 @slow
+@pytest.mark.parametrize("move", ["OVERLAPS", "RUNS", "GROWTHS", "SPLITS"])
+def test_each_kind_of_jump_is_right_by_itself(move, monkeypatch):
+    for other in {"OVERLAPS", "RUNS", "GROWTHS", "SPLITS"} - {move}:
+        monkeypatch.setattr(f"bayesmix.inference.jump.chain.{other}", 0)
+    fit = bm.Mixture("skew_t", "auto", resolution=False, **WIDE).fit(few_rows(7, 2), seed=0)
+    rng = np.random.default_rng(0)
+    agrees(fit, *np.transpose([mean_likelihood(fit, k, 1_000_000, rng) for k in range(1, 5)]))
+
+
+@slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 @pytest.mark.parametrize("family", ["normal", "skew_t"])
 def test_the_ranks_of_k_are_uniform(family):

@@ -21,7 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from bayesmix._utils import interrupts
+from bayesmix._utils import interrupts, progress
 
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -148,6 +148,7 @@ class Routine:
                 store.save_overload(self.signature, result)
             return result
 
+    @progress.doing("Compiling, which is done only once")
     def _compile(self) -> Any:
         from_c = any(isinstance(kind, types.CPointer) for kind in self.signature.args)
         options = OPTIONS | {"nogil": True, "no_cpython_wrapper": from_c, "no_cfunc_wrapper": not from_c}

@@ -10,6 +10,7 @@ from bayesmix.data.table import Table, quote
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median
+CHECKED_ROWS = 2048  # at a time, for a linear relation; the first lot usually rules it out
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z](Id|ID)")
 
 
@@ -55,12 +56,15 @@ def check_fittable(table: Table) -> None:
 
 def _dependent_columns(table: Table) -> np.ndarray:
     """Return a mask of the columns in a linear relation that holds for every row."""
-    gram = np.zeros((table.p + 1, table.p + 1))
     values = table.values[table.scored]
     complete = 0
     dependent = np.zeros(table.p, dtype=bool)
-    for start in range(0, len(values), 2**16):
-        rows = (values[start : start + 2**16] - table.origin) / table.unit
+    if len(values) <= table.p:
+        return dependent
+    gram = np.zeros((table.p + 1, table.p + 1))
+    step = max(CHECKED_ROWS, 5 * table.p)
+    for start in range(0, len(values), step):
+        rows = (values[start : start + step] - table.origin) / table.unit
         rows = rows[~np.isnan(rows).any(axis=1)]
         complete += len(rows)
         rows = np.column_stack([rows, np.ones(len(rows))])

@@ -1,5 +1,6 @@
 """What one column's values say about it: its centre, width, resolution and pile-ups."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ LONE_CODE = 10  # the same for a rare run of nines, or in a column of few levels
 
 def is_nines(value: float) -> bool:
     """Tell whether this is one of the usual codes for a missing value: -9, 99, -999, 999.9 and so on."""
+    size = abs(value)
+    if size < 9 or math.ceil(math.log10(size)) - math.log10(size) > 0.05:  # most values, and far quicker
+        return False
     return bool(re.fullmatch(r"-9|-?99+(\.9+)?", f"{value:.7g}"))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Array, Params, Seed, take
 from bayesmix._utils.interrupts import interruptible
+from bayesmix._utils.progress import shown
 from bayesmix.data.table import quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE, sample_with_diagonal_metric
@@ -212,6 +213,7 @@ def from_pymc(
     runtime = Runtime.of(seed, cores, progress)
 
     @interruptible
+    @shown("Fitting", runtime.progress)
     def work() -> PyMCFit:
         with parallel.using(runtime.cores):
             target = ModelDensity(read(model))

@@ -17,8 +17,8 @@ from bayesmix.inference.em.screening import screening_fit
 from bayesmix.inference.em.search import Maximum, maximise
 from bayesmix.inference.em.starts import relaxed
 from bayesmix.inference.jump.draws import Jumps
+from bayesmix.inference.jump.fixed_count import has_dear_cells, may_have_spares, sample_by_jumps
 from bayesmix.inference.jump.sampler import KEPT
-from bayesmix.inference.jump.spares import may_have_spares, sample_with_spares
 from bayesmix.inference.mcmc.latent import sample_with_latents
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.modes.from_em import find_peaks
@@ -165,8 +165,9 @@ def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     if options.latent:
         joint, mode = sample_with_latents(target, peaks[0].position, options, runtime)
         return _with_draws(start, "nuts", joint, [mode], runtime.rng)
-    if start.fit.model.can_jump and options.suit_jumps and may_have_spares(target, peaks[0]):
-        modes = [sample_with_spares(target, peaks, options, runtime)]
+    can_jump = start.fit.model.can_jump and options.suit_jumps
+    if can_jump and (has_dear_cells(target) or may_have_spares(target, peaks[0])):
+        modes = [sample_by_jumps(target, peaks, options, runtime)]
     else:
         modes = sample_modes(target, peaks, options, runtime)
     return _with_draws(start, "nuts", target, modes, runtime.rng)

@@ -16,6 +16,7 @@ import numpy as np
 
 from bayesmix._backend.arviz import pareto_k
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.progress import doing
 from bayesmix.errors import FitError
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.modes.peaks import Peak
@@ -108,6 +109,7 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
     return logs[np.isfinite(logs)]
 
 
+@doing("Checking the approximation")
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
     """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets all draws."""
     logs = _log_ratios(target, law, draws[:JUDGED])

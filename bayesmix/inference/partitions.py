@@ -15,6 +15,9 @@ from bayesmix.kernels.linalg.dense import whitener
 CLIP = 6.0  # units from the origin, so that an outlier cannot take a seed or drag a mean
 UNSEEN_SD = 0.3  # of the values given to missing and censored cells, which would else be clusters of no width
 RIDGE = 1e-6  # lets nearly dependent columns be sphered
+MAX_WHOLE = 128  # columns, past which no start writes out a matrix that its structure can do without
+PROJECTED = 16  # axes that stand for more columns than that
+OVERSHOOT = 3  # times K seeds, which then all but surely reach every cluster that stands apart
 LLOYD_STEPS = 4  # more would lead most starts to the same few partitions
 
 
@@ -28,9 +31,24 @@ def standardised(table: Table, rows: Rows, rng: np.random.Generator) -> Array:
     return values
 
 
+def _projections(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return wide rows (count, n, `PROJECTED`) along random axes that lean towards the principal ones."""
+    centred = rows - rows.mean(axis=0)
+    weight = np.where(np.arange(count)[:, None] % 2, rng.exponential(size=(count, rows.shape[1])), 1)
+    views = np.empty((count, len(rows), PROJECTED))
+    for view, own in zip(views, weight):
+        axes, _ = np.linalg.qr(
+            own[:, None] * (centred.T @ (centred @ rng.normal(size=(len(own), PROJECTED))))
+        )
+        view[:] = centred @ (own[:, None] * axes)
+    return views
+
+
 def _views(rows: Array, count: int, rng: np.random.Generator) -> Array:
     """Return the rows (count, n, p) in as many geometries: as they are, sphered, or randomly weighted."""
     p = rows.shape[1]
+    if p > MAX_WHOLE:
+        return _projections(rows, count, rng)
     sphering = whitener(np.cov(rows.T).reshape(p, p) + RIDGE * np.eye(p)).T
     kind = (np.arange(count) % 4)[:, None, None]
     reweighted = rng.exponential(size=(count, 1, p)) * np.eye(p)
@@ -68,3 +86,70 @@ def k_means(rows: Array, label: Array, clusters: Array, count: int, rng: np.rand
         member = (closeness == closeness.max(axis=1, keepdims=True)).astype(float)
         centres = member @ views / np.maximum(member.sum(axis=2, keepdims=True), 1)
     return member
+
+
+def _nearest(rows: Array, centres: Array) -> Array:
+    """Return memberships (K, n) of 0 or 1."""
+    closest = (rows @ centres.T - np.vecdot(centres, centres) / 2).argmax(axis=1)
+    return (closest == np.arange(len(centres))[:, None]).astype(float)
+
+
+def _centres(rows: Array, member: Array) -> Array:
+    return member @ rows / np.maximum(member.sum(axis=1, keepdims=True), 1)
+
+
+def _seeds(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    squares = np.vecdot(rows, rows)
+    nearest = np.full(len(rows), 1e30)
+    chosen = []
+    for level in rng.random(count):
+        odds = np.cumsum(nearest + 1e-12)
+        chosen.append(at := np.searchsorted(odds, level * odds[-1]))
+        nearest = np.minimum(nearest, np.abs(squares - 2 * rows @ rows[at] + squares[at]))
+    return rows[chosen]
+
+
+def _cheapest_merge(centres: Array, sizes: Array) -> tuple[int, int, float]:
+    """Find the two parts whose union adds least to the sum of squares, and what it adds."""
+    squares = np.vecdot(centres, centres)
+    cost = (squares[:, None] + squares - 2 * centres @ centres.T) / (1 / sizes[:, None] + 1 / sizes)
+    np.fill_diagonal(cost, np.inf)
+    first, second = np.unravel_index(cost.argmin(), cost.shape)
+    return int(first), int(second), float(cost.min())
+
+
+def by_ward(rows: Array, count: int, rng: np.random.Generator) -> tuple[Array, float]:
+    """Return one partition (K, n), by merging too many parts as Ward (1963) does, and how distinct it is.
+
+    That is the cost of one more merge over the cost of the last.
+    """
+    centres = _seeds(rows, OVERSHOOT * count, rng)
+    for _ in range(2):
+        member = _nearest(rows, centres)
+        centres = _centres(rows, member)
+    sizes = member.sum(axis=1) + 1e-9
+    while len(centres) > count:
+        kept, gone, last = _cheapest_merge(centres, sizes)
+        sizes[kept] += sizes[gone]
+        centres[kept] += sizes[gone] / sizes[kept] * (centres[gone] - centres[kept])
+        centres = np.delete(centres, gone, axis=0)
+        sizes = np.delete(sizes, gone)
+    distinctness = _cheapest_merge(centres, sizes)[2] / max(last, 1e-300)
+    for _ in range(LLOYD_STEPS):
+        member = _nearest(rows, centres)
+        centres = _centres(rows, member)
+    return member, distinctness
+
+
+def filled_from_parts(
+    rows: Array, missing: Array, member: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Give each missing cell a value from its own part, and move the rows to their nearest parts again."""
+    for _ in range(LLOYD_STEPS if missing.any() else 0):
+        counts = np.maximum(member @ ~missing, 1)
+        centres = member @ (rows * ~missing) / counts
+        expected = member.T @ centres
+        sd = np.sqrt(member @ ((rows - expected) ** 2 * ~missing) / counts)
+        rows = np.where(missing, expected + member.T @ sd * rng.normal(size=rows.shape), rows)
+        member = _nearest(rows, centres)
+    return rows, member

@@ -17,6 +17,7 @@ import numpy as np
 
 from bayesmix._backend.numba import Routine, stored
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.progress import doing
 from bayesmix._utils.sources import PACKAGE, fingerprint
 from bayesmix.inference.tape.operations import record
 from bayesmix.inference.tape.recorder import Tape
@@ -58,6 +59,7 @@ def _name(problem: Problem, function: str) -> str:
     return f"{problem.family.name}.{hashlib.sha256(form.encode()).hexdigest()[:12]}"
 
 
+@doing("Stating the model in PyMC, which is done only once")
 def _flat(problem: Problem, function: str) -> Any:
     return getattr(import_module("bayesmix.pymc.flatten"), function)(problem)
 

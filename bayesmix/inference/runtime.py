@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix._utils import parallel
+from bayesmix._utils import parallel, progress
 from bayesmix._utils.arguments import check_integer
 from bayesmix._utils.arrays import Seed
 from bayesmix.errors import InputError
@@ -36,10 +36,5 @@ class Runtime:
         return cls(generator(seed), cores, progress)
 
     def bar(self, description: str, total: int | None, unit: str) -> Any:
-        """Return a bar of plain text, which works in a terminal and in every notebook without widgets."""
-        from tqdm import tqdm
-
-        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-        return tqdm(
-            desc=description, total=total, unit=unit, disable=not self.progress, leave=False, file=stream
-        )
+        """Return a context that gives a tqdm bar."""
+        return progress.bar(description, total, unit, self.progress)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload
 
-from bayesmix._backend.lanes import Pointer, after, float_pointer, floats_in
+from bayesmix._backend.lanes import Pointer, after, float_pointer, floats_in, get
 from bayesmix._backend.numba import caller
 from bayesmix._backend.nutpie import NOT_FINITE
 from bayesmix._utils.arrays import Array
@@ -87,6 +87,29 @@ def whitened_density(size: int, white: Pointer, grad_white: Pointer, value: Poin
         for i in range(size):
             grad_white[i] += gradient[j] * transposed[j * size + i]
     return 0 if math.isfinite(check) else NOT_FINITE
+
+
+@routine(DENSITY)
+def plus_quadratic(table: int, position: Pointer, gradient: Pointer) -> float:
+    """Return another density plus a quadratic.
+
+    `table` holds that density's address and table, the size, and the addresses of the quadratic's centre, its
+    slope there and its symmetric matrix of second derivatives.
+    """
+    density, own_table, size, centre, slope, curvature = get(integers_at(table), 6)
+    value = call_density(density, (own_table, position, gradient))
+    gap = np.empty(size)
+    pull = np.zeros(size)
+    for i in range(size):
+        gap[i] = position[i] - floats_at(centre)[i]
+    for i in range(size):
+        row = after(floats_at(curvature), i * size)
+        for j in range(size):
+            pull[j] += gap[i] * row[j]
+    for i in range(size):
+        value += gap[i] * (floats_at(slope)[i] + pull[i] / 2)
+        gradient[i] += floats_at(slope)[i] + pull[i]
+    return value
 
 
 @routine(types.int64(types.intp, types.intp, float_pointer, float_pointer, integer_pointer))

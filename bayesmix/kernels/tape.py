@@ -22,7 +22,7 @@ from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.log_density import DENSITY, floats_at, integers_at
 from bayesmix.kernels.special.elementary import digamma
 
-# A step has four integers: its kind, the first cell and the last but one that it covers, and one more.
+# A step has four integers: its kind, the start and the stop of the cells that it covers, and one more.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM, LESS, EQUAL, IF, UNLESS = range(10)
 LOG, LOG1P, EXP, SIGMOID, SOFTPLUS, LOG_GAMMA, SINH, ARCSINH = range(10, 18)
 LOAD = 18  # copies the datum in a slot of the table
@@ -63,7 +63,7 @@ class Memory(NamedTuple):
     adjoints: Pointer
     partials: Pointer  # (n_cells, 2)
     words: Pointer
-    addresses: tuple[int, int]  # of the values and of the adjoints
+    addresses: tuple[np.intp, np.intp]  # of the values and of the adjoints
     table: Pointer
 
 

@@ -22,6 +22,7 @@ from bayesmix.schema.scales import LowRank, scale_of
 # Rows are summed in blocks that depend on the job alone, so that no sum depends on the threads.
 BLOCK_WORK = 1e7  # operations, which repay a thread
 MIN_BLOCK_ROWS = 256  # so that preparing the components is a small part of a block's work
+BLOCK_ROWS_EACH = 10  # the same, for each column
 MAX_BLOCKS = 32
 # Results for each row come in pieces that fit in a cache, and that an interrupt need not wait long for.
 PIECE_CELLS = 2**19
@@ -73,7 +74,8 @@ class Likelihood:
     def sums(self, rows: RowSource, params: Params) -> Sums:
         """Return the log-likelihood, its gradient and EM's sums, for each set in the batch."""
         work = self.work(rows, params["weight"].shape[1])
-        blocks = max(int(min(work / BLOCK_WORK, len(rows) / MIN_BLOCK_ROWS, MAX_BLOCKS)) // 2 * 2, 1)
+        least = max(MIN_BLOCK_ROWS, BLOCK_ROWS_EACH * rows.p)
+        blocks = max(int(min(work / BLOCK_WORK, len(rows) / least, MAX_BLOCKS)) // 2 * 2, 1)
         results = rows.each(partial(self._of_block, params=params, work=work / blocks), blocks)
         return Sums(*(results[0] if len(results) == 1 else (np.sum(part, axis=0) for part in zip(*results))))
 

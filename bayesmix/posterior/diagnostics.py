@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmix._backend import arviz
 from bayesmix._utils.arrays import Params
+from bayesmix._utils.progress import doing
 
 # The limits of Vehtari et al. (2021) for R-hat and ESS, and of Vehtari et al. (2024) for Pareto k.
 MAX_R_HAT = 1.01
@@ -189,6 +190,7 @@ def convergence(draws: np.ndarray) -> Params:
     return dict(zip(("r_hat", "ess_bulk", "ess_tail"), figures))
 
 
+@doing("Checking convergence")
 def diagnose(quantities: Params, diverging: np.ndarray, target_accept: float) -> SamplerDiagnostics:
     """Diagnose relabelled draws by name, whose first axis runs over chains and then draws."""
     chains, draws = diverging.shape

@@ -19,6 +19,7 @@ import numpy as np
 
 from bayesmix._backend.arviz import effective_size, pareto_k
 from bayesmix._utils.arrays import Array, log_sum_exp
+from bayesmix._utils.progress import doing
 from bayesmix.errors import FitError
 from bayesmix.posterior.annealing import works
 from bayesmix.posterior.density import LogDensity
@@ -144,6 +145,7 @@ def enough_to_bridge(target: LogDensity, chains: Array) -> bool:
 
 
 @np.errstate(all="ignore")
+@doing("Finding the evidence")
 def bridge(target: LogDensity, region: Region, chains: Array, rng: np.random.Generator) -> LogIntegral:
     """Integrate from draws (chains, draws, size) in the region. Each half fits the proposal for the other."""
     if not enough_to_bridge(target, chains):

@@ -148,8 +148,8 @@ class PooledWishart(Law):
 
     Each has ``df = p - 1 + strength`` and the scale ``df v S``, so S weighs about as much as `df` rows. S is
     Wishart with ``p + 1`` degrees of freedom, and its mean is the diagonal matrix of `variance`. Each matrix
-    has its own volume v, so that it may be far smaller than the rest. That is gamma with the mean 1, and its law
-    weighs as much as `volume_strength` rows: so many tied rows are not yet a cluster of their own.
+    has its own volume v, so that it may be far smaller than the rest. That is gamma with the mean 1, and its
+    law weighs as much as `volume_strength` rows: so many tied rows are not yet a cluster of their own.
     """
 
     strength: Parameter

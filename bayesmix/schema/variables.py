@@ -79,6 +79,17 @@ class Layout:
         """Return one vector, with this number for the coordinates of each variable that is not given."""
         return self.join({name: np.asarray(given.get(name, default))[None] for name in self.names})[0]
 
+    @cached_property
+    def owners(self) -> Array:
+        """Each coordinate's component, from 1; or 0 where it is a weight, or is shared."""
+        own = np.arange(1, self.sizes["component"] + 1)
+        given = {
+            variable.name: own.reshape(-1, *[1] * (len(shape) - 1))
+            for variable, (_, shape) in self.slots.items()
+            if variable.dims[:1] == ("component",) and shape[0] == len(own)
+        }
+        return self.filled(0, given).astype(np.int64)
+
     def pack(self, values: Params) -> Array:
         return self.join(
             {name: BIJECTIONS[support].free(values[name]) for name, _, support, _ in self.variables}

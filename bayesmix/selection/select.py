@@ -11,6 +11,7 @@ from bayesmix._utils import parallel
 from bayesmix._utils.arguments import MAX_COMPONENTS
 from bayesmix._utils.arrays import Seed
 from bayesmix._utils.interrupts import interruptible
+from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
@@ -171,6 +172,7 @@ def select(
     marks = Supervision(weights, labels, label_weight, sampling_weights)
 
     @interruptible
+    @shown("Selecting", runtime.progress)
     def work() -> Selection:
         table = next(iter(grid.values())).table(X, marks)
         with parallel.using(runtime.cores):

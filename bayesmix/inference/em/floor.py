@@ -17,12 +17,13 @@ def floored(problem: Problem, params: Params) -> Params:
     if not narrow.any():
         return params
     sd = np.sqrt(np.maximum(problem.table.floor, (1e-9 * problem.table.unit) ** 2))
-    scale = params["scale"].copy()
     units = np.outer(sd, sd)
-    for s, k in zip(*np.nonzero(narrow)):
-        one = {name: value[s, k] for name, value in params.items() if value.ndim > 1}
-        if np.isfinite(spread := problem.family.spread(one).matrix / units).all():
-            scale[s, k] += _deficit(spread) * units / problem.family.size_arrays(one)[2]
+    spread = problem.family.spread(params).matrix / units
+    narrow &= np.isfinite(spread).all(axis=(-2, -1))
+    scale = params["scale"].copy()
+    scale[narrow] += (
+        _deficit(spread[narrow]) * units / problem.family.size_arrays(params)[2][narrow, None, None]
+    )
     return params | {"scale": scale}
 
 
@@ -38,8 +39,8 @@ def widened(problem: Problem, params: Params, moments: Moments, narrow: Array) -
     )
 
 
-def _deficit(matrix: Array) -> Array:
+def _deficit(matrices: Array) -> Array:
     """Return what must be added to make every eigenvalue at least 1. The inverse resolves the small ones."""
-    white = np.nan_to_num(whitener(matrix + 0.5 * np.eye(len(matrix))), posinf=0, neginf=0)
-    inverses, directions = np.linalg.eigh(white.T @ white)
-    return directions * (1.5 - 1 / np.maximum(inverses, 1 / 1.5)) @ directions.T
+    white = np.nan_to_num(whitener(matrices + 0.5 * np.eye(matrices.shape[-1])), posinf=0, neginf=0)
+    inverses, directions = np.linalg.eigh(white.mT @ white)
+    return directions * (1.5 - 1 / np.maximum(inverses, 1 / 1.5))[..., None, :] @ directions.mT

@@ -61,6 +61,7 @@ class EMObjective:
     rows: RowSource
     trim: float = 0.0
     repulsion: Repulsion | None = None
+    apart: bool = False  # whether the components hardly overlap, so that each has its own curvature
 
     @cached_property
     def layout(self) -> Layout:
@@ -178,9 +179,9 @@ class EMObjective:
         reach = self.layout.filled(
             REACH, {"loc": unit, "location": unit, "skew": unit, "axes": REACH_OF_AXES}
         )
-        return LBFGS(
-            lambda positions, _: self(positions), position, reach, self.problem.degeneracy.bounds(self.layout)
-        )
+        bounds = self.problem.degeneracy.bounds(self.layout)
+        blocks = self.layout.owners if self.apart else None
+        return LBFGS(lambda positions, _: self(positions), position, reach, bounds, blocks)
 
     def _heaviness(self, params: Params) -> Array | float:
         """Find how many times heavier than usual each component's sampling weights are, or else 1.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, concatenate, take
+from bayesmix._utils.progress import doing
 from bayesmix.data.canonical import as_given, canonical, in_units
 from bayesmix.errors import FitError
-from bayesmix.inference.em import starts
+from bayesmix.inference.em import evident, stand_in, starts
 from bayesmix.inference.em.halving import HALVING_TOLERANCE, Optima, successive_halving, tolerance_on
 from bayesmix.inference.em.objective import EMObjective
 from bayesmix.inference.em.rare import rare_starts
@@ -28,7 +29,10 @@ GENERATIONS = 8  # at most; two or three are usual
 BEST_PARENT = 0.6  # the chance that a variation is of the best fit; the next ones' chances fall geometrically
 APPROACH_SIZE = 150_000  # rows, from which the curvature is learnt on a sample, of at most this many
 APPROACH_SHARE = 4  # and at most this many times fewer than all
+DEAR_SWEEP = 2e8  # operations, from which only the best fit is finished, by way of a stand-in
 WORTHWHILE = 10  # times the tolerance: a gain in log-likelihood that earns another generation
+EXACT_STARTS = 6  # in each round on a density so dear that the search has a stand-in
+ROUGH_EVALUATIONS = 30  # for the fit that draws the stand-in's cells
 FINALISTS = 3  # that go on to the full tolerance, since the search's is too loose to rank near ties
 RIVALS = 10  # other clusterings that are run to their end
 WITHIN_REACH = 12  # in log-likelihood: what a start that was cut short may yet gain
@@ -117,6 +121,35 @@ def _search(
     return objective.params(pool.position), pool
 
 
+def _search_by_stand_in(
+    problem: Problem, rng: np.random.Generator, options: EMOptions, n_starts: int, hints: Params | None
+) -> tuple[Params, Optima]:
+    """Do as `_search` does, with the exact density only for a rough fit and for the best of what follows."""
+    simpler = stand_in.restricted(problem)
+    few = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
+    rough = EMObjective(simpler, few, options.trim)
+    first = starts.fresh(simpler, few, EXACT_STARTS, rng)
+    best = successive_halving([rough] * 2, first, ROUGH_EVALUATIONS, -np.inf).merged()
+    if not len(best.position):
+        raise FitError("No start had a finite likelihood.")
+    rough_fit = rough.params(best.position[:1])
+    cheap = stand_in.completed(simpler, rough_fit, rng)
+    found, _ = _search(cheap, rng, options, n_starts, rough_fit)
+    given = stand_in.as_starts(problem, cheap, take(found, slice(EXACT_STARTS)), rng)
+    objective = EMObjective(problem, problem.table.fitted, options.trim)
+    objectives = [objective if few is objective.rows else EMObjective(problem, few, options.trim), objective]
+    pool = successive_halving(objectives, given, options.max_iter, -np.inf).merged()
+    if hints:
+        pool = pool.merged(successive_halving(objectives, hints, options.max_iter, pool.to_beat))
+    if simpler is not problem and len(pool.position):  # which has its own ways to lean
+        variations = starts.varied(problem, objective.params(pool.position[[0] * EXACT_STARTS]), rng)
+        pool = pool.merged(successive_halving(objectives, variations, options.max_iter, pool.to_beat))
+    if not len(pool.position):
+        raise FitError("No start had a finite likelihood.")
+    return objective.params(pool.position), pool
+
+
+@doing("EM: converging")
 def _finish(objective: EMObjective, optimiser: LBFGS, max_iter: int, tol: float) -> Optima:
     """Run the finalists to the end, repelled from the rows if the best needs it. The best comes first."""
     problem = objective.problem
@@ -139,15 +172,23 @@ def _finish(objective: EMObjective, optimiser: LBFGS, max_iter: int, tol: float)
     return final
 
 
+def _is_dear(objective: EMObjective) -> bool:
+    """Tell whether a sweep takes long because of the density, however few the rows are."""
+    work = objective.problem.likelihood.work(objective.rows, objective.problem.n_components)
+    return work > DEAR_SWEEP and stand_in.saves_time(objective.problem)
+
+
 def _approach(objective: EMObjective, finalists: Params, rng: np.random.Generator, max_iter: int) -> LBFGS:
-    """Begin an ascent of all the rows. On a large table it has learnt the way and the curvature on fewer."""
+    """Begin an ascent of all the rows. Where that is dear, it has learnt the way and the curvature first."""
     problem = objective.problem
     position = objective.position(finalists)
-    if len(objective.rows) < APPROACH_SIZE:
+    if len(objective.rows) >= APPROACH_SIZE:
+        size = min(APPROACH_SIZE, len(objective.rows) // APPROACH_SHARE)
+        rows = subsample(problem.table.fitted, size, problem, rng)
+    elif _is_dear(objective) and stand_in.restricted(problem) is problem:
+        rows = stand_in.completed(problem, take(finalists, slice(1)), rng).table.fitted
+    else:
         return objective.optimiser(position)
-    rows = subsample(
-        problem.table.fitted, min(APPROACH_SIZE, len(objective.rows) // APPROACH_SHARE), problem, rng
-    )
     part = replace(objective, rows=rows)
     optimiser = part.optimiser(position)
     every = np.arange(len(position))
@@ -188,6 +229,15 @@ def default_starts(problem: Problem) -> int:
     return next((count for most, count in STARTS_BY_WORK if work <= most), STARTS)
 
 
+def _from_one_start(problem: Problem, start: Params, rng: np.random.Generator, options: EMOptions) -> Maximum:
+    objective = EMObjective(problem, problem.table.every_row, apart=True)
+    optimiser = _approach(objective, starts.relaxed(problem, start), rng, options.max_iter)
+    final = _with_rare_clusters(
+        objective, _finish(objective, optimiser, options.max_iter, options.tol), rng, options
+    )
+    return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)
+
+
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
 def maximise(
     problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None = None
@@ -208,6 +258,17 @@ def maximise(
     ----------
     Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm, JRSS B 39.
     """
+    if not (options.n_starts or options.trim or hints) and evident.worth_a_look(problem):
+        hints, is_evident = evident.first_look(problem, rng)
+        if is_evident and not (found := _from_one_start(problem, hints, rng, options)).degenerate:
+            return found
+    return _by_search(problem, rng, options, hints)
+
+
+@doing("EM: searching")
+def _by_search(
+    problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None
+) -> Maximum:
     n_starts = options.n_starts or default_starts(problem)
     rows = subsample(problem.table.fitted, affordable(problem), problem, rng)
     sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
@@ -216,7 +277,7 @@ def maximise(
     blunt = problem.family.with_guard(
         max(problem.family.guard or 0, problem.table.p * problem.n_components / sample.size)
     )
-    found, pool = _search(
+    found, pool = (_search_by_stand_in if n_starts > 1 and stand_in.saves_time(searched) else _search)(
         replace(searched, family=blunt),
         rng,
         options,
@@ -229,16 +290,18 @@ def maximise(
         origin = np.zeros_like(origin)
         unit = np.ones_like(unit)
     objective = EMObjective(searched, searched.table.every_row, options.trim)
-    finalists = take(found, slice(FINALISTS))
+    n_finalists = 1 if _is_dear(objective) else FINALISTS
+    finalists = take(found, slice(n_finalists))
     if searched is problem:  # an edge that fits the sample would trap the ascent on the other rows
+        objective = replace(objective, apart=evident.stand_apart(problem, take(finalists, slice(1))))
         optimiser = _approach(objective, starts.relaxed(problem, finalists), rng, options.max_iter)
     else:
         optimiser = objective.optimiser(objective.position(finalists))
     final = _finish(objective, optimiser, options.max_iter, options.tol)
     final = _with_rare_clusters(objective, final, rng, options)
-    candidates = concatenate([objective.params(final.position), take(found, slice(FINALISTS, None))])
+    candidates = concatenate([objective.params(final.position), take(found, slice(n_finalists, None))])
     # How far a fit is behind on a sample says little of all the rows.
-    others = np.where(searched is problem, np.inf, pool.behind[FINALISTS:])
+    others = np.where(searched is problem, np.inf, pool.behind[n_finalists:])
     return Maximum.of(
         problem,
         in_units(candidates, origin, unit),

@@ -5,21 +5,22 @@ Each is made in the centred form, where any values are valid, and returned as pa
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, diagonal, outer
+from bayesmix._utils.arrays import Array, Params, outer
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.inference import partitions
-from bayesmix.kernels.linalg.dense import cholesky
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.model.problem import Problem
+from bayesmix.schema.algebra import orthonormal
 from bayesmix.schema.parameters import by_component
-from bayesmix.schema.scales import Dense, LowRank, dense, scale_of, with_scale
+from bayesmix.schema.scales import Dense, LowRank, Scale, dense, scale_of, with_scale
 
 MIN_RESAMPLED = 500  # rows that stand for weighted ones, so that a light cluster is still among them
 # The share of a component's width that a long slant takes: nearly all, since EM leaves a slant of 0 slowly.
 FRESH_STRENGTH = 0.85
 TURNED_STRENGTH = 0.9
 SPLIT_STRENGTH = 0.7  # less, since the halves are narrower along the slant already
+POWER_STEPS = 3  # towards the principal axes of wide rows
 LONG_SLANT = 0.4  # the whitened length of a direction from which it counts as long
 CHANCE = 0.05, 0.5, 2  # in sds: the random part of a slant, from next to nothing to more than the skewness
 SPLIT_SHARE = 0.5  # of a skewed family's variations; the others only turn a slant
@@ -30,69 +31,105 @@ RESTORED_WIDTH = 0.05
 RESTORED_UNIQUENESS = 1e-3  # of a column's variance, which takes a Heywood case off its boundary
 
 
-def _moments(rows: Array, member: Array) -> tuple[Array, Array, Array, Array]:
-    """Return each part's count, mean, covariance and skewness by column."""
+def _is_wide(problem: Problem) -> bool:
+    """Tell whether starts keep to the low-rank form, so that their memory is linear in p."""
+    return problem.structure.low_rank and problem.table.p > partitions.MAX_WHOLE
+
+
+def _leading_axes(gaps: Array, rank: int, rng: np.random.Generator) -> Array:
+    """Return roughly the loadings (p, rank) of the principal components of `gaps` (p, n)."""
+    scores = rng.normal(size=(gaps.shape[1], rank))
+    for _ in range(POWER_STEPS):
+        scores = orthonormal(gaps.T @ (gaps @ scores))
+    return np.nan_to_num(gaps @ scores) if gaps.shape[1] > rank else np.zeros((len(gaps), rank))
+
+
+def _moments(
+    problem: Problem, rows: Array, member: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Scale, Array]:
+    """Return each part's count, mean, covariance and skewness by column, for partitions (S, K, n)."""
     p = rows.shape[1]
+    wide = _is_wide(problem)
+    rank = problem.space.prior_layout.sizes.get("factor", 0)
     count = member.sum(axis=2) + 1e-3
     mean = member @ rows / count[..., None]
-    covariance = np.empty((*mean.shape, p))
-    third = np.empty(mean.shape)
-    for k in range(member.shape[1]):
-        centred = rows.T - mean[:, k, :, None]
-        weighted = centred * member[:, k, None]
-        covariance[:, k] = weighted @ centred.mT
-        third[:, k] = np.vecdot(weighted * centred, centred)
+    products = np.empty((*mean.shape, rank if wide else p))
+    squares = np.empty(mean.shape)
+    cubes = np.empty(mean.shape)
+    for s, k in np.ndindex(count.shape):
+        gaps = (rows[member[s, k] > 0] - mean[s, k]).T
+        products[s, k] = _leading_axes(gaps, rank, rng) if wide else gaps @ gaps.T
+        squares[s, k] = np.vecdot(gaps, gaps)
+        cubes[s, k] = np.vecdot(gaps * gaps, gaps)
+    scatter = LowRank(squares - np.vecdot(products, products), products) if wide else Dense(products)
     # A few rows' worth of the pooled variances keeps a small part's matrix regular.
-    pooled = (diagonal(covariance).sum(axis=1) / len(rows) + 1e-8)[:, None, None] * np.eye(p)
-    covariance = (covariance + pooled) / (count + 1)[..., None, None]
-    return count, mean, covariance, third / count[..., None] / diagonal(covariance) ** 1.5
+    covariance = scatter.raised(squares.sum(axis=1, keepdims=True) / len(rows) + 1e-8).scaled(1 / (count + 1))
+    return count, mean, covariance, cubes / count[..., None] / covariance.diagonal**1.5
 
 
-def _slant(family: Family, spread: Array, direction: Array, strength: float) -> Array:
+def _slant(family: Family, spread: Scale, direction: Array, strength: float) -> Array:
     """Return a slant along `direction`, in the data's units. A long one takes this share of the width."""
     if not family.shift:
         return direction
-    _, slant = family.shift.slant_of(False, spread, direction, np.inf)
+    if isinstance(spread, LowRank):
+        slant = np.arcsinh(direction / np.sqrt(spread.diagonal))
+    else:
+        _, slant = family.shift.slant_of(False, spread.matrix, direction, np.inf)
     length = np.linalg.norm(slant, axis=-1, keepdims=True) / np.sqrt(min(family.most_shifts, slant.shape[-1]))
     return slant * np.arctanh(strength) / np.hypot(LONG_SLANT, length)
 
 
-def _random_direction(matrix: Array, rng: np.random.Generator) -> Array:
-    return np.matvec(cholesky(matrix), rng.normal(size=matrix.shape[:-1]))
+def unweighted(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Return rows that stand for weighted ones in `partitions`, which reads no weights."""
+    if not len(rows.weight):
+        return rows
+    return rows[rng.choice(len(rows), max(len(rows), MIN_RESAMPLED), p=rows.weight / rows.weight.sum())]
 
 
-def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -> Params:
-    """Make a batch of starts from partitions of the rows."""
+def of_partitions(
+    problem: Problem,
+    rows: Array,
+    member: Array,
+    rng: np.random.Generator,
+    chances: tuple[float, ...] = CHANCE,
+) -> Params:
+    """Make a start from each partition (S, K, n) of standardised rows."""
     family = problem.family
     table = problem.table
-    components = problem.n_components
-    if len(given.weight):
-        given = given[
-            rng.choice(len(given), max(len(given), MIN_RESAMPLED), p=given.weight / given.weight.sum())
-        ]
-    rows = partitions.standardised(table, given, rng)
-    member = partitions.k_means(rows, given.label, problem.gate.clusters(components)[:components], count, rng)
-    sizes, mean, covariance, skewness = _moments(rows, member)
-    spread = covariance * np.outer(table.unit, table.unit) + 2 * np.diag(table.floor)
+    count, components, _ = member.shape
+    sizes, mean, covariance, skewness = _moments(problem, rows, member, rng)
+    spread = covariance.in_units(table.unit).raised(2 * table.floor)
     # The sample's skewness points the way in some starts, and chance in the others.
-    chance = _random_direction(spread, rng) * rng.choice(CHANCE, size=(count, 1, 1))
+    chance = spread.noise(rng) * rng.choice(chances, size=(count, 1, 1))
     start = {
         shape.name: rng.choice(shape.starts, size=(count, 1)) * np.ones(components) for shape in family.shapes
     }
     start |= problem.gate.start(sizes, rng)
     start["centre"] = table.origin + table.unit * mean
     start["slant"] = _slant(
-        family, spread, np.cbrt(skewness) * np.sqrt(diagonal(spread)) + chance, FRESH_STRENGTH
+        family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH
     )
-    return assemble(family, True, start, Dense(spread))
+    return assemble(family, True, start, spread)
 
 
-def _relaxed_form(family: Family, params: Params) -> tuple[Params, Array]:
-    copied = {name: value.copy() for name, value in dense(params).items()}
+def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -> Params:
+    """Make a batch of starts from partitions of the rows by k-means."""
+    given = unweighted(given, rng)
+    rows = partitions.standardised(problem.table, given, rng)
+    clusters = problem.gate.clusters(problem.n_components)[: problem.n_components]
+    return of_partitions(problem, rows, partitions.k_means(rows, given.label, clusters, count, rng), rng)
+
+
+def _relaxed_form(family: Family, params: Params) -> tuple[Params, Scale]:
+    copied = {name: value.copy() for name, value in params.items()}
     values, spread = centred_form(family, True, copied, LONGEST_SLANT)
     for shape in family.shapes:
         values[shape.name] = np.clip(values[shape.name], min(shape.starts), max(shape.starts))
-    return values, spread.matrix
+    return values, spread
+
+
+def _of_components(spread: Scale, index: tuple[Array, Array]) -> Scale:
+    return type(spread)(*(part[index] for part in spread))
 
 
 def relaxed(problem: Problem, params: Params) -> Params:
@@ -103,8 +140,7 @@ def relaxed(problem: Problem, params: Params) -> Params:
     params = with_scale(params, scale.raised(collapsed[..., None] * (RESTORED_WIDTH * unit) ** 2))
     if isinstance(scale, LowRank):
         return params | {"uniqueness": params["uniqueness"] + RESTORED_UNIQUENESS * scale.diagonal}
-    values, spread = _relaxed_form(problem.family, params)
-    return assemble(problem.family, True, values, Dense(spread))
+    return assemble(problem.family, True, *_relaxed_form(problem.family, params))
 
 
 def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Params:
@@ -112,14 +148,13 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     family = problem.family
     span = problem.gate.n_subcomponents
     pinned = problem.n_known
-    start, spread = _relaxed_form(family, parents)
+    start, spread = _relaxed_form(family, parents if _is_wide(problem) else dense(parents))
     start.setdefault("slant", np.zeros_like(start["centre"]))
     count, components = start["weight"].shape
     every = np.arange(count)
     kept = np.asarray(rng.integers(components, size=count))
-    start["slant"][every, kept] = _slant(
-        family, spread[every, kept], 2 * _random_direction(spread[every, kept], rng), TURNED_STRENGTH
-    )
+    turned = _of_components(spread, (every, kept))
+    start["slant"][every, kept] = _slant(family, turned, 2 * turned.noise(rng), TURNED_STRENGTH)
 
     split = every[((rng.random(count) < SPLIT_SHARE) | (not family.skewed)) & (components > 1)]
     kept = kept[split]
@@ -128,18 +163,20 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
         part[(lost >= pinned) | (lost // span == kept // span)] for part in (split, kept, lost)
     )
     # A random axis, drawn towards the one along which the component is widest in the table's units.
-    relative = cholesky(spread[split, kept]) / problem.table.unit[:, None]
-    axis = np.matvec(relative.mT @ relative, rng.normal(size=relative.shape[:-1]))
-    offset = np.matvec(
-        cholesky(spread[split, kept]), SPLIT_OFFSET * axis / np.linalg.norm(axis, axis=1, keepdims=True)
-    )
+    halved = _of_components(spread, (split, kept))
+    axis = halved.noise(rng) / problem.table.unit**2
+    offset = halved.times(axis[..., None])[..., 0]
+    offset *= SPLIT_OFFSET / np.sqrt(np.vecdot(axis, offset))[:, None]
     start["weight"][split, kept] /= 2
-    spread[split, kept] -= outer(offset, offset)
-    start["slant"][split, kept] = _slant(family, spread[split, kept], offset, SPLIT_STRENGTH)
-    for value in (*by_component(start).values(), spread):
+    if isinstance(spread, Dense):
+        spread.scale[split, kept] -= outer(offset, offset)
+    start["slant"][split, kept] = _slant(
+        family, _of_components(spread, (split, kept)), offset, SPLIT_STRENGTH
+    )
+    for value in (*by_component(start).values(), *spread):
         value[split, lost] = value[split, kept]
     start["centre"][split, kept] += offset
     start["centre"][split, lost] -= offset
     start["slant"][split, lost] *= -1
     start["weight"] /= start["weight"].sum(axis=1, keepdims=True)
-    return assemble(family, True, start, Dense(spread))
+    return assemble(family, True, start, spread)

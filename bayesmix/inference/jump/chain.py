@@ -91,22 +91,25 @@ class Chain:
         return located | {"variance": diagonal(spread), "vine": vine(spread)}
 
     def _fill_in(self) -> None:
-        """Give each unseen cell a value that the present components might have, for the proposals."""
+        """Give each unseen cell a value that the present components might have."""
         rows = self.rows
-        self.guide = np.array(rows.values)
+        guide = np.array(rows.values, order="C")
         incomplete = (np.isnan(rows.values) | (rows.side != 0)).any(axis=1)
         if incomplete.any():
             problem = replace(self.encoding.problem, n_components=len(self.values["weight"]))
             params = problem.space.to_params(take(self.values, None))
             (drawn,) = conditional_draws(problem, params, rows[incomplete], self.rng, completed=True)["rows"]
-            self.guide[incomplete] = np.where(np.isfinite(drawn), drawn, problem.table.origin)
+            seen = np.where(np.isnan(guide[incomplete]), problem.table.origin, guide[incomplete])
+            guide[incomplete] = np.where(np.isfinite(drawn), drawn, seen)
+        self.given = self.encoding.given(rows, guide)
+        self.swept = Rows(guide) if len(self.given.bounds) else rows
 
     @property
     def work(self) -> int:
         """The operations of one iteration now."""
         count = int(self.position.n_components[0])
         of_each = OF_SHAPE * self.encoding.shape.shapes + OF_MATRICES * self.rows.p**3
-        return OF_ITERATION + count * of_each + self.encoding.problem.likelihood.work(self.rows, count)
+        return OF_ITERATION + count * of_each + self.encoding.problem.likelihood.work(self.swept, count)
 
     def _advance(self, iterations: int, thinning: int) -> tuple[Array, Array, Array]:
         """Return the trace, the components that were kept, and the means that the moves record."""
@@ -114,11 +117,10 @@ class Chain:
         record = np.zeros(len(self.tuning))
         trace = np.empty((iterations, self.trace.shape[1]))
         kept = np.empty((-(-iterations // thinning) * shape.most, self.encoding.width))
-        given = self.encoding.given(self.rows, self.guide)
         leapfrogs = round(min(LENGTH / self.tuning[STEP], MAX_LEAPFROGS))
         runs = RUNS if len(self.rows) <= MAX_COLLAPSED else 0
         schedule = Schedule(leapfrogs, OVERLAPS, runs, GROWTHS, SPLITS, CAREFUL, BIRTHS, thinning)
-        used = advance(self.rng, given, self.position, schedule, self.tuning, record, trace, kept)
+        used = advance(self.rng, self.given, self.position, schedule, self.tuning, record, trace, kept)
         self.spent += iterations * self.work
         return trace, kept[:used].copy(), record / iterations
 

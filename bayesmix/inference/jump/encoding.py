@@ -38,6 +38,7 @@ KINDS = {
     Beta: laws.BETA,
 }
 SUPPORTS = {"real": laws.REAL, "positive": laws.POSITIVE, "unit": laws.UNIT}
+DRAWN_FROM = 4  # times the work of plain rows; drawn cells cost three sweeps, and slow the mixing
 START_NOISE = 0.05
 UNUSED = Normal(0, 1)  # holds the place of a law that a model lacks
 
@@ -58,6 +59,13 @@ def _sizes(name: str) -> Routine:
 
     stamp = fingerprint(PACKAGE / "families" / "__init__.py", Path(inspect.getfile(_Numbers)))
     return Routine(f"sizes.{name}", SIZES, build, stamp)
+
+
+def draws_unseen(problem: Problem, rows: Rows) -> bool:
+    """Tell whether chains draw these rows' missing and censored cells, and do not integrate them out."""
+    work = partial(problem.likelihood.work, n_components=1)
+    plain = not (len(rows.weight) or problem.gate.n_outside)
+    return plain and work(rows) > DRAWN_FROM * work(Rows(rows.values))
 
 
 class _Numbers:
@@ -154,15 +162,22 @@ class Encoding:
         return slots, np.array(forms, dtype=np.intp), np.array(numbers.values)
 
     def given(self, rows: Rows, guide: Array) -> Given:
-        """Return what a chain on these rows reads. `guide` has a moderate value for each of their cells."""
+        """Return what a chain on these rows reads. `guide` has a likely value for each of their cells."""
         family = self.problem.family
+        bounds = np.empty((0, 0, 0))
+        if draws_unseen(self.problem, rows):
+            limit = np.select([rows.side > 0, rows.side < 0], list(rows.limits), np.inf)
+            bounds = np.stack([rows.side + np.isnan(rows.values), limit], axis=-1)
+            rows = Rows(guide, label=rows.label)
         maps = [each.address for each in family.shift.split_skew] if family.shift else [0, 0]
         addresses = Addresses(sweep.address, maps[0], maps[1], _sizes(family.name).address)
         outside = [law.log_density(rows) for law in self.problem.gate.outside(rows.box)]
         floats = {"values": rows.values, "limits": rows.limits, "guide": guide, "weight": rows.frequency}
         floats["outside"] = np.zeros(len(rows)) + sum(outside)
         floats["unseen"] = np.zeros(len(rows)) + self.problem.table.unseen_log_density(rows)
-        arrays = {name: np.array(each, dtype=float, order="C") for name, each in floats.items()}
+        arrays = {
+            name: np.require(each, float, ["C", "W"]) for name, each in (floats | {"bounds": bounds}).items()
+        }
         known = rows.label.astype(np.intp) if len(rows.label) else np.full(len(rows), -1, dtype=np.intp)
         slots, forms, _ = self.prior
         routines = family.kernel(rows.limited, False)

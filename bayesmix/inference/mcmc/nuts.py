@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, concatenate, take
 from bayesmix.inference.mcmc.chains import Draws, Run
+from bayesmix.inference.mcmc.surrogate import Surrogate
 from bayesmix.inference.mcmc.warm_up import depth, dispersed, lengths, pilot, refined, relabelled
 from bayesmix.inference.options import MAX_STORED, MIN_CHAIN_DRAWS, NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -22,6 +23,7 @@ LATENT_BUDGET = 4000  # the same for the latent model, whose draws take hundreds
 STEP_BUDGET = 400_000  # leapfrog steps, after which no round is begun
 MAX_ROUNDS = 4  # of a stated number of draws, whatever the budget: one for each of `ACCEPTANCE`
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
+NEARLY_NORMAL = 0.75  # the acceptance to try first where a surrogate has shown the posterior to be so
 LARGEST_DENSE = 1000  # coordinates; above it a dense metric costs more than the sweep, and it is diagonal
 ROUND = 500  # draws, in multiples of which chains are extended; four such chains usually reach the least ESS
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and one `ROUND` is tried first, not two
@@ -46,13 +48,16 @@ class Chains:
         pilot: Draws,
         options: NUTSOptions,
         runtime: Runtime,
+        surrogate: Surrogate | None = None,
     ) -> None:
         self.target = target
+        self.surrogate = surrogate
         self.metric = metric
         self.region = region
         self.options = options
         self.runtime = runtime
-        self.acceptance = list(ACCEPTANCE) if options.target_accept is None else [options.target_accept]
+        ladder = [NEARLY_NORMAL, *ACCEPTANCE] if surrogate else list(ACCEPTANCE)
+        self.acceptance = ladder if options.target_accept is None else [options.target_accept]
         self.latest = pilot
         self.spent = 0
         self.steps = 0.0
@@ -86,16 +91,13 @@ class Chains:
             starts[stuck] = starts[level.argmax()]
             inside[stuck] = False
         seen = self.kept.positions if self.kept else recent[inside]
-        metric = (
-            refined(self.target, self.metric, seen)
-            if seen.size > MIN_SEEN * self.target.size
-            else self.metric
-        )
+        swept = self.surrogate.density if self.surrogate else self.target
+        metric = refined(swept, self.metric, seen) if seen.size > MIN_SEEN * self.target.size else self.metric
         run = Run(
-            self.target,
+            swept,
             metric,
             lengths(metric, self.options)[2],
-            self.count,
+            self.count * (self.surrogate.thinning if self.surrogate else 1),
             self.acceptance[0],
             depth(metric),
         )
@@ -116,7 +118,7 @@ class Chains:
             can_repeat = smaller_step and self._room >= self.count
             if usable or not can_repeat:
                 break
-        self.rounds.append(draws)
+        self.rounds.append(self.surrogate.corrected(draws, self.runtime) if self.surrogate else draws)
         self._collect()
 
     def widen(self, other: Region) -> None:
@@ -159,12 +161,16 @@ class Chains:
 
 
 def sample_alone(
-    target: LogDensity, metric: Gaussian, starts: Array, options: NUTSOptions, runtime: Runtime
+    target: LogDensity,
+    metric: Gaussian,
+    starts: Array,
+    options: NUTSOptions,
+    runtime: Runtime,
+    surrogate: Surrogate | None = None,
 ) -> Mode:
     """Sample from these starts (chains, size), with no search for other modes."""
-    chains = Chains(
-        target, metric, Region(), pilot(target, metric, starts, options, runtime), options, runtime
-    )
+    first = pilot(surrogate.density if surrogate else target, metric, starts, options, runtime)
+    chains = Chains(target, metric, Region(), first, options, runtime, surrogate)
     chains.finish()
     assert chains.kept and chains.diagnostics
     return Mode(*chains.kept, chains.diagnostics)

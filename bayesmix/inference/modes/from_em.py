@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
+from bayesmix._utils.progress import doing
 from bayesmix.errors import FitError
 from bayesmix.inference.em import starts
 from bayesmix.inference.mixture_density import MixtureDensity
@@ -85,6 +86,7 @@ def find_peaks(
 
 
 @np.errstate(all="ignore")
+@doing("Climbing to the posterior's peaks")
 def _peaks_above(
     target: MixtureDensity, positions: Array, max_iter: int = MAPOptions.max_iter, tol: float = MAPOptions.tol
 ) -> list[Peak]:

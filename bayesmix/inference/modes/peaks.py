@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.progress import doing
 from bayesmix.posterior.density import LogDensity
 from bayesmix.posterior.diagnostics import OptimiserDiagnostics
 from bayesmix.posterior.gaussian import Gaussian
@@ -21,6 +22,7 @@ class Peak(NamedTuple):
         return self.diagnostics.degenerate, -self.log_density
 
 
+@doing("Measuring the curvature")
 def laplace_law(target: LogDensity, position: Array) -> Gaussian:
     """Return the normal law that has the density's curvature at a peak, by differences of the gradient."""
     sd = target.rough_sd(position)

@@ -1,12 +1,14 @@
 """A posterior as weighted modes over disjoint regions: finding them, sampling each, and weighing them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from bayesmix.errors import FitError
 from bayesmix.inference.mcmc import nuts, warm_up
 from bayesmix.inference.mcmc.chains import Draws
+from bayesmix.inference.mcmc.surrogate import Unfaithful, surrogate_of
 from bayesmix.inference.modes.peaks import Peak, laplace_law
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -140,5 +142,11 @@ def sample_modes(
     """
     if target.size > nuts.LARGEST_DENSE:
         return [nuts.sample_with_diagonal_metric(target, peaks[0].position, options, runtime)]
-    runs = list(_first_rounds(target, find_basins(target, peaks)[:MAX_BASINS], options, runtime))
+    basins = find_basins(target, peaks)[:MAX_BASINS]
+    law = basins[0].law
+    if len(basins) == 1 and (surrogate := surrogate_of(target, law, runtime.rng)):
+        starts = warm_up.dispersed(target, law, options.chains, runtime.rng)
+        with suppress(Unfaithful):
+            return [nuts.sample_alone(target, law, starts, options, runtime, surrogate)]
+    runs = list(_first_rounds(target, basins, options, runtime))
     return weighed(target, _finished(target, runs))

@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
+from bayesmix._backend.lanes import WIDTH, after, fill, floats_in, load, total
 from bayesmix._utils.arrays import Array
-from bayesmix.kernels.compiler import array, reads, routine
+from bayesmix.kernels.compiler import array, inline, reads, routine
 
 # Steps that are remembered: about a model's size, since an evaluation costs far more than they do.
 MAX_MEMORY = 120
@@ -41,22 +42,54 @@ class Point(NamedTuple):
     dead_end: Array  # (S,), true where the ascent should be given up
 
 
+@inline
+def _products(out: Array, left: Array, right: Array, runs: Array) -> None:
+    """Set each block's inner product. A run of coordinates has its start, its stop and its block."""
+    for block in range(len(out)):
+        out[block] = 0.0
+    for start, stop, block in runs:
+        whole = stop - (stop - start) % WIDTH
+        lanes = fill(0.0)
+        for i in range(start, whole, WIDTH):
+            lanes += load(left[i:]) * load(right[i:])
+        entry = total(lanes)
+        for i in range(whole, stop):
+            entry += left[i] * right[i]
+        out[block] += entry
+
+
+@inline
+def _add_multiples(out: Array, multiples: Array, vector: Array, runs: Array) -> None:
+    for start, stop, block in runs:
+        own = after(floats_in(out), start)
+        added = after(floats_in(vector), start)
+        multiple = multiples[block]
+        for i in range(stop - start):
+            own[i] += multiple * added[i]
+
+
 @routine(
-    array(2)(
-        reads(4), reads(1, types.int64), reads(1, types.int64), reads(1, types.int64), reads(2), reads(2)
-    )
+    array(2)(array(4), array(3), *[reads(1, types.int64)] * 3, reads(2), reads(2), reads(2, types.int64))
 )
 def _directions(
-    history: Array, active: Array, stored: Array, forgotten: Array, gradient: Array, base_step: Array
+    history: Array,
+    inverse_curvature: Array,
+    active: Array,
+    stored: Array,
+    forgotten: Array,
+    gradient: Array,
+    base_step: Array,
+    runs: Array,
 ) -> Array:
-    """Run the two-loop recursion.
+    """Run the two-loop recursion in each block.
 
     `history` holds changes in position, and falls in gradient and base step.
     """
     _, memory, _, size = history.shape
+    blocks = inverse_curvature.shape[2]
     directions = np.empty((len(active), size))
     rest = np.empty(size)
-    pairs = np.empty((memory, 2))
+    multiples = np.empty((memory + 1, blocks))
     for row, s in enumerate(active):
         direction = directions[row]
         oldest = max(forgotten[s], stored[s] - memory)
@@ -64,24 +97,19 @@ def _directions(
             rest[i] = gradient[s, i]
             direction[i] = base_step[s, i]
         for age in range(stored[s] - 1, oldest - 1, -1):
-            pair = history[s, age % memory]
-            along = 0.0
-            curvature = 0.0
-            for i in range(size):
-                along += pair[0, i] * rest[i]
-                curvature += pair[0, i] * pair[1, i]
-            pairs[age % memory, 0] = along
-            pairs[age % memory, 1] = curvature
-            for i in range(size):
-                rest[i] -= along / curvature * pair[1, i]
-                direction[i] -= along / curvature * pair[2, i]
+            at = age % memory
+            _products(multiples[at], history[s, at, 0], rest, runs)
+            for block in range(blocks):
+                multiples[at, block] *= -inverse_curvature[s, at, block]
+            _add_multiples(rest, multiples[at], history[s, at, 1], runs)
+            _add_multiples(direction, multiples[at], history[s, at, 2], runs)
         for age in range(oldest, stored[s]):
-            pair = history[s, age % memory]
-            along = pairs[age % memory, 0]
-            for i in range(size):
-                along -= pair[1, i] * direction[i]
-            for i in range(size):
-                direction[i] += along / pairs[age % memory, 1] * pair[0, i]
+            at = age % memory
+            back = multiples[memory]
+            _products(back, history[s, at, 1], direction, runs)
+            for block in range(blocks):
+                back[block] = -multiples[at, block] - back[block] * inverse_curvature[s, at, block]
+            _add_multiples(direction, back, history[s, at, 0], runs)
     return directions
 
 
@@ -96,6 +124,9 @@ class LBFGS:
         The longest move of each coordinate in one accelerated step.
     bounds
         The lowest and the highest value of each coordinate.
+    blocks
+        A number from 0 for each coordinate, where the objective is nearly a sum over such blocks. Each then
+        learns its own curvature, so that many take no more steps than one (Griewank and Toint 1982).
     """
 
     def __init__(
@@ -104,6 +135,7 @@ class LBFGS:
         position: Array,
         reach: Array,
         bounds: tuple[Array, Array],
+        blocks: Array | None = None,
     ) -> None:
         self._objective = objective
         self.reach = reach
@@ -113,6 +145,10 @@ class LBFGS:
         sets, size = position.shape
         memory = int(np.clip(HISTORY_SIZE // (3 * sets * size), MIN_MEMORY, MAX_MEMORY))
         self.history = np.empty((sets, memory, 3, size))
+        self.blocks = np.zeros(size, dtype=np.int64) if blocks is None else blocks
+        edges = np.flatnonzero(np.diff(self.blocks, prepend=-1, append=-1))
+        self.runs = np.column_stack([edges[:-1], edges[1:], self.blocks[edges[:-1]]])
+        self.inverse_curvature = np.empty((sets, memory, self.blocks.max() + 1))
         self.stored, self.forgotten, self.steps, self.evaluations = np.zeros((4, sets), dtype=np.int64)
         self.length = np.ones(sets)
         self.recent = np.full((sets, WINDOW), -np.inf)
@@ -121,6 +157,7 @@ class LBFGS:
     def with_curvature_of(self, other: "LBFGS", chosen: Array, ratio: float) -> "LBFGS":
         """Take the curvature that another's starts have learnt, on an objective `ratio` times smaller."""
         self.history = other.history[chosen] * np.array([[1], [ratio], [1]])
+        self.inverse_curvature = other.inverse_curvature[chosen] / ratio
         self.stored = other.stored[chosen]
         self.forgotten = other.forgotten[chosen]
         self.steps += PLAIN_STEPS
@@ -157,9 +194,34 @@ class LBFGS:
                 return
             self._step(chosen, tolerance)
 
+    def _by_block(self, combine: np.ufunc, values: Array) -> Array:
+        """Combine values (S, size), which are not negative if `combine` is the maximum, in each block."""
+        combined = np.zeros((len(values), self.inverse_curvature.shape[2]))
+        combine.at(combined.T, self.runs[:, 2], combine.reduceat(values, self.runs[:, 0], axis=1).T)
+        return combined
+
+    def _tamed(self, direction: Array, active: Array) -> Array:
+        """Keep one block whose direction is downhill, or far too long, from holding back the others."""
+        downhill = ~(self._by_block(np.add, direction * self.point.gradient[active]) > 0)
+        excess = np.maximum(self._by_block(np.maximum, np.abs(direction) / self.reach), 1)
+        return np.where(
+            downhill[:, self.blocks], self.point.base_step[active], direction / excess[:, self.blocks]
+        )
+
     def _step(self, active: Array, tolerance: float) -> None:
         value, gradient, base_step, _ = self.point
-        direction = _directions(self.history, active, self.stored, self.forgotten, gradient, base_step)
+        direction = _directions(
+            self.history,
+            self.inverse_curvature,
+            active,
+            self.stored,
+            self.forgotten,
+            gradient,
+            base_step,
+            self.runs,
+        )
+        if len(self.runs) > 1:
+            direction = self._tamed(direction, active)
         lost = ~(np.vecdot(direction, gradient[active]) > 0)
         direction[lost] = base_step[active[lost]]
         self.forgotten[active[lost]] = self.stored[active[lost]]
@@ -189,11 +251,18 @@ class LBFGS:
 
     def _advance(self, moved: Array, position: Array, point: Point, length: Array) -> None:
         change = position - self.position[moved]
-        fall = self.point.gradient[moved] - point.gradient
-        curvature = np.vecdot(change, fall) / np.vecdot(change, self.point.gradient[moved])
+        before = self.point.gradient[moved]
+        fall = before - point.gradient
+        curvature = np.vecdot(change, fall) / np.vecdot(change, before)
         keep = (curvature > MIN_CURVATURE) & (self.steps[moved] >= PLAIN_STEPS)
         pairs = np.stack([change, fall, self.point.base_step[moved] - point.base_step], axis=1)
-        self.history[moved[keep], self.stored[moved[keep]] % self.history.shape[1]] = pairs[keep]
+        place = moved[keep], self.stored[moved[keep]] % self.history.shape[1]
+        self.history[place] = pairs[keep]
+        of_blocks, slopes = (self._by_block(np.add, change[keep] * each[keep]) for each in (fall, before))
+        inverse = np.divide(
+            1, of_blocks, out=np.zeros_like(slopes), where=of_blocks > MIN_CURVATURE * np.abs(slopes)
+        )
+        self.inverse_curvature[place] = inverse
         self.stored[moved[keep]] += 1
         # Where the slope is not falling there is no curvature to learn, so stride further.
         self.length[moved] = np.where(curvature > MIN_CURVATURE, 1, 2 * length)

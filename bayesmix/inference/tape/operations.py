@@ -84,7 +84,7 @@ def _entrywise(recorder: Recorder, name: str, *values: Value) -> Value:
         return again("Mul", values[0], values[0])
     if name in ("If", "Unless") and _constant(values[0]):
         chosen = np.not_equal(values[0], 0) == (name == "If")
-        return recorder.moved(partial(np.where, chosen), values[1], ZERO)
+        return recorder.moved(lambda value, zero: np.where(chosen, value, zero), values[1], ZERO)
     if name in NEUTRAL:
         for own, other in (values, values[::-1]):
             if _is(other, NEUTRAL[name]):

@@ -30,6 +30,7 @@ from bayesmix.kernels.jump.state import (
     State,
     width,
 )
+from bayesmix.kernels.jump.unseen import update_unseen
 from bayesmix.kernels.linalg.loops import copy
 from bayesmix.kernels.log_density import integers_at
 from bayesmix.kernels.sweep.arguments import ROUTINES, ByRow, Routines
@@ -53,6 +54,7 @@ class Given(NamedTuple):
     outside: Array
     unseen: Array
     forms: Array
+    bounds: Array  # empty, or for `update_unseen`, which then changes `values` and `guide`, one array
 
 
 class Position(NamedTuple):
@@ -82,7 +84,7 @@ def _integers(kind: Any) -> Any:
 
 
 _INTEGERS = _integers(Shape), _integers(Slots), _integers(Addresses), ROUTINES
-_ARRAYS = *map(array, (2, 2, 2, 1)), array(1, types.intp), array(1), array(1), array(2, types.intp)
+_ARRAYS = *map(array, (2, 2, 2, 1)), array(1, types.intp), array(1), array(1), array(2, types.intp), array(3)
 GIVEN = types.NamedTuple([*_INTEGERS, *_ARRAYS], Given)
 POSITION = types.NamedTuple([array(1, types.intp), array(2), array(1), array(1)], Position)
 
@@ -204,7 +206,6 @@ def advance(
     )
     for row in range(len(given.forms)):
         resolve(laws, model.forms, state.numbers, row)
-    _set_centres(model, state, room.as_centre)
 
     n_kept = 0
     for iteration in range(len(trace)):
@@ -229,11 +230,15 @@ def advance(
         for _ in range(schedule.growths):
             if grow(rng, model, state, room, by_row):
                 by_row = of_each_row(model, state)
+        if schedule.runs and (len(given.bounds) or not iteration):
+            _set_centres(model, state, room.as_centre)
         for _ in range(schedule.runs):
             record[VISITS] += reassign(rng, model, state, room, int(tuning[VISITS])) / schedule.runs
         for split in range(schedule.splits):
             jump(rng, model, state, room, False, split < schedule.careful)
         for _ in range(schedule.births):
             jump(rng, model, state, room, True, False)
+        if len(given.bounds):
+            update_unseen(rng, model, state, given.bounds)
     keep_alive((excess, by_rows, groups, floats, integers, given, position, tuning, record, kept))
     return n_kept

@@ -15,23 +15,28 @@ from statistics import NormalDist
 import numpy as np
 
 from bayesmix._backend.lanes import (
+    WIDTH,
     Lanes,
     Pointer,
     after,
     any_lane,
     fill,
+    floats_in,
+    get,
     maximum,
     minimum,
     sqrt,
     stack_lanes,
 )
 from bayesmix.kernels.compiler import helper, inline
-from bayesmix.kernels.orthant import pivoting
+from bayesmix.kernels.orthant import pivoting, sharing
 from bayesmix.kernels.special.elementary import LOG_2PI, exp, log, log1p
 from bayesmix.kernels.special.student import log_normal_cdf, normal_quantile
 
 MOST = 16  # dimensions
 SQUARE = MOST * MOST
+LOADED = 4 + MOST  # figures of a point
+NO_WEIGHT = -1e300  # in logs
 # The usual lattice and the finer one. The generators were chosen one after another, each to minimise
 # the worst-case error in a Korobov space whose weights fall as 1/dimension.
 SIZES = np.array([127, 4093])
@@ -126,7 +131,7 @@ def _chi_point(z: float, order: float) -> tuple[float, float, float, float]:
 
 
 @inline
-def _forward(point: int, s: Lanes, problem: tuple, path: tuple) -> Lanes:
+def _forward(log_levels: Pointer, s: Lanes, problem: tuple, path: tuple) -> Lanes:
     """Return one point's log weight. Records each Z, its hazard, and its derivative in its limit."""
     q, unit, limit, mean = problem
     z, hazard, sensitivity = path
@@ -139,7 +144,7 @@ def _forward(point: int, s: Lanes, problem: tuple, path: tuple) -> Lanes:
         log_cdf, hazard[i] = log_normal_cdf(room)
         log_weight += log_cdf
         if i < q - 1:
-            log_level = log_cdf + POINTS[point, 1 + i]
+            log_level = log_cdf + log_levels[i]
             drawn = normal_quantile(log_level)
             sensitivity[i] = hazard[i] * exp(log_level + 0.5 * (drawn * drawn + LOG_2PI))
             z[i] = drawn + tilt
@@ -171,9 +176,48 @@ def _backward(weight: Lanes, s: Lanes, problem: tuple, path: tuple, grad: tuple,
     return grad_s
 
 
+@inline
+def _load_points(
+    points: tuple[int, int], rows: int, q: int, order: float, out: Pointer
+) -> tuple[float, float]:
+    """Give each `rows` lanes the next point: the four figures of `_chi_point`, and then its log levels.
+
+    Returns the points' total weight, and its derivative in the order.
+    """
+    mass = grad_order = 0.0
+    for turn in range(WIDTH // rows):
+        point = min(points[0] + turn, points[1] - 1)
+        chi = 0.0, 0.0, NO_WEIGHT, 0.0
+        # Where the cube would be negative, the weight has fallen to 0.
+        positive = POINTS[point, 0] * math.sqrt(2 / (9 * order)) - 2 / (9 * order) > -0.999
+        if positive and point == points[0] + turn:
+            chi = _chi_point(POINTS[point, 0], order)
+            mass += math.exp(chi[2])
+            grad_order += math.exp(chi[2]) * chi[3]
+        for i in range(len(chi) + q - 1):
+            value = chi[i] if i < len(chi) else POINTS[point, i + 1 - len(chi)]
+            if rows == WIDTH:
+                out[i] = fill(value)
+            else:
+                for lane in range(turn * rows, (turn + 1) * rows):
+                    floats_in(after(out, i))[lane] = value
+    return mass, grad_order
+
+
+@inline
+def _join_lanes(sums: Pointer, grad: tuple, q: int, rows: int) -> None:
+    """Add up each row's lanes. `sums` has the log of the unit that all are in, and then three more sums."""
+    own_unit = sums[0]
+    sharing.combine(sums, 1, rows, True)
+    shrink = exp(own_unit - sums[0])
+    for values, count in ((after(sums, 1), 3), (grad[0], q), (grad[1], q), (grad[2], q * q)):
+        _rescale(values, count, shrink)
+        sharing.combine(values, count, rows, False)
+
+
 @helper
 def _integrate(
-    problem: tuple, order: float, depth: Lanes, rule: int, grad: tuple
+    problem: tuple, order: float, depth: Lanes, rule: int, rows: int, grad: tuple
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return the log of the mean weight, and its derivatives in the order and in `depth`; the others go to
     `grad`.
@@ -183,6 +227,7 @@ def _integrate(
     q = problem[0]
     path = (stack_lanes(MOST), stack_lanes(MOST), stack_lanes(MOST))
     grad_z = stack_lanes(MOST)
+    loaded = stack_lanes(LOADED)
     per_total = 1.0 / (order + q + depth)
     # s^2 is scaled by 1 - lost
     lost = depth * per_total
@@ -194,14 +239,13 @@ def _integrate(
     chi_mass = 0.0
     chi_by_order = 0.0
     first = SIZES[0] * rule
-    for point in range(first, first + SIZES[rule]):
-        if POINTS[point, 0] * math.sqrt(2 / (9 * order)) - 2 / (9 * order) <= -0.999:
-            continue  # the cube would be negative; the weight has fallen to 0 by then
-        excess, excess_slope, log_chi, log_chi_slope = _chi_point(POINTS[point, 0], order)
-        chi_mass = chi_mass + math.exp(log_chi)
-        chi_by_order = chi_by_order + math.exp(log_chi) * log_chi_slope
+    for point in range(first, first + SIZES[rule], WIDTH // rows):
+        added_mass, added_slope = _load_points((point, first + SIZES[rule]), rows, q, order, loaded)
+        chi_mass += added_mass
+        chi_by_order += added_slope
+        excess, excess_slope, log_chi, log_chi_slope = get(loaded, 4)
         s = sqrt((1 + excess) * (order + q) * per_total)
-        log_weight = _forward(point, s, problem, path) + log_chi + order / 2 * (1 + excess) * lost
+        log_weight = _forward(after(loaded, 4), s, problem, path) + log_chi + order / 2 * (1 + excess) * lost
         if any_lane(log_weight > log_unit + 200.0):  # the first point, or one that would overflow
             shrink = exp(minimum(log_unit - log_weight, 0.0))
             log_unit = maximum(log_unit, log_weight)
@@ -217,6 +261,10 @@ def _integrate(
         grad_growth += (
             weight * (order / 2 * excess * (order + q) * per_total - order / 2 * lost) - grad_log_square
         )
+    if rows < WIDTH:
+        loaded[0], loaded[1], loaded[2], loaded[3] = log_unit, mass, grad_order, grad_growth
+        _join_lanes(loaded, grad, q, rows)
+        log_unit, mass, grad_order, grad_growth = get(loaded, 4)
     per_mass = 1.0 / mass
     _rescale_all(grad, q, per_mass)
     grad_growth *= per_mass
@@ -284,6 +332,8 @@ def lattice_cdf(
         limit[i] = x[i]
         for j in range(q):
             factor[i * q + j] = fill(matrix[i * q + j])
+    rows = sharing.distinct_rows(limit, q)
+    sharing.share_out(limit, q, rows)
     pivoting.factorise(factor, limit, q, pivots, mean)
     pivoting.invert(factor, q, whitener)
     for i in range(q):
@@ -300,7 +350,7 @@ def lattice_cdf(
             mean[j] -= unit[i * q + j] * hazard[i]
     problem = (q, unit, limit, mean)
     grad = (grad_x, grad_mean, grad_unit)
-    log_probability, grad_order, grad_depth = _integrate(problem, order, depth, rule, grad)
+    log_probability, grad_order, grad_depth = _integrate(problem, order, depth, rule, rows, grad)
     _through_tilt(problem, hazard, slope, grad_depth, grad)
 
     for i in range(q):  # undo the division by the diagonal; `grad_unit` becomes the derivative in the factor
@@ -317,7 +367,11 @@ def lattice_cdf(
             grad_matrix[i * q + j] = grad_matrix[j * q + i] = 0.5 * entry
     sandwich(grad_matrix, whitener, q)
     pivoting.restore_order(grad_x, grad_matrix, q, pivots)
-    return log_probability, grad_order
+    limit[0] = log_probability
+    limit[1] = grad_order
+    for values, count in ((limit, 2), (grad_x, q), (grad_matrix, q * q)):
+        sharing.take_back(values, count, rows)
+    return limit[0], limit[1]
 
 
 @helper

@@ -1,7 +1,7 @@
-"""A fixed K that may be too large: how to tell, and how to sample it.
+"""A fixed K that jumps sample better than NUTS does: how to tell, and how to sample it.
 
 A spare component's posterior is many small pieces, one for each handful of rows that it might hold. NUTS
-crawls between those, and jumps do not.
+crawls between those, and jumps do not. They can also draw the unseen cells that NUTS must integrate out.
 """
 
 import math
@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix._utils.arrays import Array, take
+from bayesmix.data.rows import Rows
 from bayesmix.inference.em.screening import rough_starts, screening_fit
-from bayesmix.inference.jump.chain import Progress
+from bayesmix.inference.jump.encoding import draws_unseen
 from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, add_round
 from bayesmix.inference.jump.sampler import KEPT, Sampler
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE
@@ -26,6 +27,8 @@ from bayesmix.posterior.modes import Mode
 
 VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 35 rows
 WEIGHT_DRAWS = 200
+DEAR_WORK = 1e7  # operations in a sweep, from which NUTS takes minutes
+DEAR_RATIO = 20  # to the work of plain rows, which makes up for slower mixing
 SHARES = np.array([0.15, 0.7, 0.15])  # of the iterations, with one component fewer, with K, and with one more
 MIN_SHARE = 0.05  # that a number counts as having had, so that one round cannot overshoot far
 PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R-hat and ESS are stricter here
@@ -58,6 +61,14 @@ def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
     return _bic(rival, find_peaks(rival, take(rough.candidates, slice(1)))[0]) < _bic(target, peak)
 
 
+def has_dear_cells(target: MixtureDensity) -> bool:
+    """Tell whether missing or censored cells take so much of a long sweep that they are better drawn."""
+    problem = target.problem
+    rows = problem.table.fitted
+    plain = problem.likelihood.work(Rows(rows.values), problem.n_components)
+    return target.work > max(DEAR_WORK, DEAR_RATIO * plain) and draws_unseen(problem, rows)
+
+
 def _about(problem: Problem) -> Array:
     """Return a prior that also allows one component fewer and one more.
 
@@ -78,10 +89,10 @@ def _balance(sampler: Sampler, since: int) -> None:
         chain.reweigh(change)
 
 
-def sample_with_spares(
+def sample_by_jumps(
     target: MixtureDensity, peaks: list[Peak], options: NUTSOptions, runtime: Runtime
 ) -> Mode:
-    """Sample a posterior of fixed K, some of whose components the rows may not need."""
+    """Sample a posterior of fixed K, with chains that also visit the numbers beside it."""
     problem = target.problem
     count = problem.n_components
     budget = PATIENCE * PRECISE.scaled(options).budget

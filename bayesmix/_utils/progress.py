@@ -1,0 +1,106 @@
+"""One line that says what a long call is doing, and that moves even while nothing can be counted."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+QUIET = 2.0  # seconds before the line appears, so that a quick call shows none
+BEAT = 0.5  # seconds between its moves
+
+
+def _tqdm(**settings: Any) -> Any:
+    """Return a bar of plain text, which works in a terminal and in every notebook without widgets."""
+    from tqdm import tqdm
+
+    return tqdm(leave=False, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, **settings)
+
+
+class _Display:
+    """The open bars and activities of one call. An activity shows beside a bar, or else by itself."""
+
+    def __init__(self) -> None:
+        self.bars: list[Any] = []
+        self.activities: list[str] = []
+        self.line: Any = None
+        self.lock = threading.Lock()
+
+    def clear(self) -> None:
+        if self.line is not None:
+            self.line.close()
+        self.line = None
+
+    def beat(self) -> None:
+        with self.lock:
+            if self.bars:
+                bar, depth = self.bars[-1]
+                bar.set_postfix_str("".join(self.activities[depth:][-1:]))
+                return
+            if self.line is None:
+                self.line = _tqdm(bar_format="{desc} [{elapsed}]", desc=self.activities[-1])
+            self.line.set_description_str(self.activities[-1])
+
+
+_display: ContextVar[_Display | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def doing(activity: str) -> Iterator[None]:
+    """Name what is being done, for the line. It may also decorate a function."""
+    display = _display.get() or _Display()
+    with display.lock:
+        display.activities.append(activity)
+    try:
+        yield
+    finally:
+        with display.lock:
+            display.activities.remove(activity)
+
+
+@contextmanager
+def bar(description: str, total: int | None, unit: str, visible: bool) -> Iterator[Any]:
+    display = (_display.get() if visible else None) or _Display()
+    with display.lock:
+        display.clear()
+        display.bars.append(
+            entry := (
+                _tqdm(desc=description, total=total, unit=unit, disable=not visible),
+                len(display.activities),
+            )
+        )
+    try:
+        yield entry[0]
+    finally:
+        with display.lock:
+            display.bars = [each for each in display.bars if each is not entry]
+            entry[0].close()
+
+
+@contextmanager
+def shown(activity: str, visible: bool) -> Iterator[None]:
+    """Keep the line moving while the block runs. `activity` is what it says when it knows no better."""
+    if not visible:
+        yield
+        return
+    display = _Display()
+    display.activities.append(activity)
+    finished = threading.Event()
+
+    def keep_beating() -> None:
+        pause = QUIET
+        while not finished.wait(pause):
+            display.beat()
+            pause = BEAT
+
+    heart = threading.Thread(target=keep_beating, name="bayesmix progress")
+    token = _display.set(display)
+    heart.start()
+    try:
+        yield
+    finally:
+        _display.reset(token)
+        finished.set()
+        heart.join()
+        display.clear()

@@ -1,0 +1,56 @@
+"""Clusters that stand so far apart that no search is needed to find them."""
+
+import numpy as np
+
+from bayesmix._utils.arrays import Params
+from bayesmix.inference import partitions
+from bayesmix.inference.em import starts
+from bayesmix.inference.em.halving import Optima
+from bayesmix.inference.em.objective import EMObjective
+from bayesmix.inference.em.subsamples import SAMPLE_SIZES, subsample
+from bayesmix.model.problem import Problem
+
+MIN_WORK = 3e6  # of a sweep of the first sample, times K; below it the whole search takes about a second
+MIN_DISTINCTNESS = 2  # where clusters merge, or one is cut in two, `by_ward` gives little over 1
+MAX_DOUBT = 0.02  # the share of the rows that the fit expects to have mislabelled
+EVALUATIONS = 12  # after which the memberships have settled
+TOLERANCE = 1.0  # in log-likelihood
+MIN_ROWS_EACH = 2  # times those that fix a component; with fewer, any partition is crisp
+
+
+def worth_a_look(problem: Problem) -> bool:
+    """Tell whether the search is dear, and the model one whose clusters k-means might find."""
+    rows = problem.table.fitted
+    work = problem.likelihood.work(rows, problem.n_components) * min(SAMPLE_SIZES[0] / len(rows), 1)
+    plain = not problem.n_known and problem.gate.n_subcomponents == 1 and not problem.structure.ties_loc
+    return plain and problem.n_components > 1 and work * problem.n_components > MIN_WORK
+
+
+def stand_apart(problem: Problem, params: Params) -> bool:
+    """Tell whether one fit, a batch of one, doubts the cluster of hardly a row."""
+    rows = problem.table.fitted[:: len(problem.table.fitted) // SAMPLE_SIZES[0] + 1]
+    (membership,) = problem.likelihood.by_row(rows, params)[1]
+    return bool(1 - np.average(membership.max(axis=0), weights=rows.frequency) < MAX_DOUBT)
+
+
+def first_look(problem: Problem, rng: np.random.Generator) -> tuple[Params, bool]:
+    """Return one careful start, and whether its clusters are evident.
+
+    They are if K is a natural number of groups for k-means, and the model then doubts hardly a row.
+    """
+    few = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
+    given = starts.unweighted(few, rng)
+    rows = partitions.standardised(problem.table, given, rng)
+    member, distinctness = partitions.by_ward(rows, problem.n_components, rng)
+    rows, member = partitions.filled_from_parts(rows, np.isnan(given.values), member, rng)
+    start = starts.of_partitions(problem, rows, member[None], rng, starts.CHANCE[:1])
+    enough = member.sum(axis=1).min() >= MIN_ROWS_EACH * problem.degeneracy.rows_each
+    if not (enough and distinctness > MIN_DISTINCTNESS):
+        return start, False
+    objective = EMObjective(problem, few)
+    optimiser = objective.optimiser(objective.position(start))
+    optimiser.run(np.arange(1), EVALUATIONS, TOLERANCE)
+    found = objective.params(optimiser.position)
+    return found, stand_apart(problem, found) and not Optima.of(
+        objective, optimiser, np.arange(1)
+    ).degenerate[0]

@@ -1,0 +1,55 @@
+"""A cheap problem with the same clusters, for the search to work on where the density is a dear integral.
+
+Its unseen cells are drawn once, and its family has one shift. Only starts come of it, so it biases no fit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix._utils.arrays import Params
+from bayesmix.data.rows import Rows
+from bayesmix.families import FAMILIES
+from bayesmix.inference import partitions
+from bayesmix.inference.em import starts
+from bayesmix.model.problem import Problem
+from bayesmix.model.simulation import conditional_draws
+
+MIN_WORK = 5e6  # of an exact sweep, below which the whole search takes a few seconds
+MIN_SAVING = 5  # times; a rough fit and a last round on the exact density take the rest
+
+
+def restricted(problem: Problem) -> Problem:
+    name = problem.family.name
+    return (
+        replace(problem, family=FAMILIES[name.removeprefix("unrestricted_")])
+        if problem.family.most_shifts > 1
+        else problem
+    )
+
+
+def saves_time(problem: Problem) -> bool:
+    rows = problem.table.fitted
+    exact = problem.likelihood.work(rows, problem.n_components)
+    plain = restricted(problem).likelihood.work(Rows(rows.values), problem.n_components)
+    return exact > max(MIN_WORK, MIN_SAVING * plain)
+
+
+def completed(problem: Problem, params: Params, rng: np.random.Generator) -> Problem:
+    """Return the problem with each unseen cell drawn under one fit, a batch of one."""
+    table = problem.table
+    if not len(table.rows.limits):
+        return problem
+    (values,) = conditional_draws(problem, params, table.rows, rng, completed=True)["rows"]
+    values = np.where(np.isfinite(values), values, table.origin)
+    return replace(problem, table=replace(table, values=values, limits=None))
+
+
+def as_starts(problem: Problem, stand_in: Problem, found: Params, rng: np.random.Generator) -> Params:
+    """Turn the stand-in's fits into starts. Another family takes only their clusters."""
+    if stand_in.family.name == problem.family.name:
+        return starts.relaxed(problem, found)
+    rows = stand_in.table.fitted
+    membership = stand_in.likelihood.by_row(rows, found)[1]
+    member = membership.argmax(axis=1)[:, None] == np.arange(problem.n_components)[:, None]
+    return starts.of_partitions(problem, partitions.standardised(problem.table, rows, rng), member * 1.0, rng)
