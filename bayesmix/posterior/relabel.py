@@ -5,6 +5,8 @@ References
 Stephens (2000), Dealing with label switching in mixture models, JRSS B 62, 795-809.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from bayesmix._utils.arrays import Array
@@ -18,6 +20,7 @@ MIN_MEMBERSHIP = 1e-6  # so that one row cannot outvote the rest
 INERTIA = 1e-9  # the gain that a change of label needs, so that empty components are left in peace
 MAX_PASSES = 10  # two are usual; the limit only ends a cycle between equally good labellings
 DRAWS_AT_ONCE = 256
+MAX_KEPT = 20_000_000  # memberships, from one pass to the next
 ALIGNING_DRAWS = 50  # enough for a mean membership, since all of a mode's draws have one labelling
 
 
@@ -41,6 +44,11 @@ def relabel(target: LogDensity, positions: Array, pivot: Array) -> Array:
         return target.permuted(positions, order)
     rows, consensus = _reference_rows(target, pivot)
     inertia = INERTIA * np.eye(symmetry.n_components)
+
+    @lru_cache(maxsize=MAX_KEPT // (DRAWS_AT_ONCE * consensus.size))
+    def memberships(start: int) -> Array:
+        return target.memberships(positions[start : start + DRAWS_AT_ONCE], rows)
+
     for _ in range(MAX_PASSES):
         previous = order.copy()
         log_consensus = np.log(consensus + MIN_MEMBERSHIP)
@@ -48,7 +56,7 @@ def relabel(target: LogDensity, positions: Array, pivot: Array) -> Array:
         consensus = np.zeros_like(consensus)
         for start in range(0, len(positions), DRAWS_AT_ONCE):
             chosen = slice(start, start + DRAWS_AT_ONCE)
-            membership = target.memberships(positions[chosen], rows)
+            membership = memberships(start)
             order[chosen] = best_orders(log_consensus @ membership.mT + inertia, symmetry.kinds)
             consensus += membership[np.arange(len(membership))[:, None], order[chosen]].sum(axis=0) / len(
                 order

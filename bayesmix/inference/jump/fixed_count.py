@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, take
+from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows
 from bayesmix.inference.em.screening import rough_starts, screening_fit
+from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.encoding import draws_unseen
 from bayesmix.inference.jump.rounds import MIN_ROUND, PRECISE, add_round
 from bayesmix.inference.jump.sampler import KEPT, Sampler
@@ -21,6 +22,7 @@ from bayesmix.inference.modes.from_em import find_peaks
 from bayesmix.inference.modes.peaks import Peak, laplace_law
 from bayesmix.inference.options import EMOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
+from bayesmix.model.hierarchy import DEFAULT_COUNT, count_prior
 from bayesmix.model.problem import Problem
 from bayesmix.posterior.diagnostics import MIN_ESS, SamplerDiagnostics
 from bayesmix.posterior.modes import Mode
@@ -29,7 +31,8 @@ VAGUE_WEIGHT = 0.17  # the sd of a log weight that is known no better than from 
 WEIGHT_DRAWS = 200
 DEAR_WORK = 1e7  # operations in a sweep, from which NUTS takes minutes
 DEAR_RATIO = 20  # to the work of plain rows, which makes up for slower mixing
-SHARES = np.array([0.15, 0.7, 0.15])  # of the iterations, with one component fewer, with K, and with one more
+SCOUTED_EXTRA = 3  # components
+FEWER = 0.2
 MIN_SHARE = 0.05  # that a number counts as having had, so that one round cannot overshoot far
 PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R-hat and ESS are stricter here
 LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
@@ -69,22 +72,38 @@ def has_dear_cells(target: MixtureDensity) -> bool:
     return target.work > max(DEAR_WORK, DEAR_RATIO * plain) and draws_unseen(problem, rows)
 
 
-def _about(problem: Problem) -> Array:
-    """Return a prior that also allows one component fewer and one more.
+def _with_one_fewer(problem: Problem) -> Array:
+    """Return a prior under which the chains spend some of their time with one component fewer.
 
-    That is how a component gives up one set of rows and takes another. The draws that have K components are
-    from the fixed-K posterior, whatever this prior is.
+    That is how a spare component gives up one handful of rows and takes another. The draws that have all the
+    components are from the fixed-K posterior, whatever this prior is.
     """
-    counts = np.arange(problem.n_components + 2)
-    return np.where(counts >= max(problem.n_components - 1, problem.n_known, 1), 0.0, -np.inf)
+    count = problem.n_components
+    concentration = float(problem.prior.priors.laws["weight"].typical_parameters["a"])
+    log_mass = np.full(count + 1, -np.inf)
+    for k in range(max(count - 1, problem.n_known, 1), count + 1):  # an empty component then costs nothing
+        log_mass[k] = math.lgamma(k * concentration + problem.table.size) - math.lgamma(k * concentration)
+    log_mass[count] -= math.log(count) / 2
+    return log_mass
+
+
+def _scouted(problem: Problem, options: NUTSOptions, runtime: Runtime, done: Progress) -> list[Params]:
+    """Return the states of chains that were free to choose K, if most chose this one.
+
+    Where components have few rows for their parameters, EM's fits are worse starts than those.
+    """
+    log_mass = count_prior(DEFAULT_COUNT, problem.n_known, problem.n_components + SCOUTED_EXTRA)
+    scouts = Sampler(problem, log_mass, options, runtime.rng).warm_up(done).chains
+    found = [chain.values for chain in scouts if len(chain.values["weight"]) == problem.n_components]
+    return found if 2 * len(found) >= len(scouts) else []
 
 
 def _balance(sampler: Sampler, since: int) -> None:
-    """Move the prior of K towards one under which the chains spend `SHARES` of their time at each number."""
-    counts = sampler.counts[:, since:]
-    found = np.bincount(counts.ravel(), minlength=len(sampler.encoding.log_mass)) / counts.size
-    change = np.zeros(len(found))
-    change[-len(SHARES) :] = np.log(SHARES / np.maximum(found[-len(SHARES) :], MIN_SHARE))
+    """Move the prior towards one under which chains have a component fewer for `FEWER` of their time."""
+    log_mass = sampler.encoding.log_mass
+    share = np.clip(np.mean(sampler.counts[:, since:] < len(log_mass) - 1), MIN_SHARE, 1 - MIN_SHARE)
+    change = np.zeros(len(log_mass))
+    change[-2] = math.log(FEWER / (1 - FEWER) * (1 - share) / share)
     for chain in sampler.chains:
         chain.reweigh(change)
 
@@ -92,14 +111,16 @@ def _balance(sampler: Sampler, since: int) -> None:
 def sample_by_jumps(
     target: MixtureDensity, peaks: list[Peak], options: NUTSOptions, runtime: Runtime
 ) -> Mode:
-    """Sample a posterior of fixed K, with chains that also visit the numbers beside it."""
+    """Sample a posterior of fixed K, with chains that may also have one component fewer."""
     problem = target.problem
     count = problem.n_components
     budget = PATIENCE * PRECISE.scaled(options).budget
     wanted = (options.draws or MIN_ROUND) * options.chains
-    sampler = Sampler(problem, _about(problem), options, runtime.rng)
+    sampler = Sampler(problem, _with_one_fewer(problem), options, runtime.rng)
     starts = [take(target.values(peak.position[None]), 0) for peak in peaks[: options.chains]]
     with runtime.bar("Sampling", None, " draws") as bar:
+        if has_dear_cells(target):
+            starts = _scouted(problem, options, runtime, bar.update) or starts
         sampler.warm_up(bar.update, starts).extend(MIN_ROUND, bar.update)
         since = 0
         shortfall = math.inf
