@@ -15,6 +15,7 @@ SCRIPTS = {
     "inference": [],
     "unknown_k": [],
     "from_pymc": [],
+    "hard": [],
     "wide": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],
 }

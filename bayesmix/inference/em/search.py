@@ -104,10 +104,13 @@ def _search(
     pool = first.merged(
         *([successive_halving([objective] * 2, hints, max_iter, first.to_beat)] if hints else [])
     )
-    # Where several fresh starts did not agree on the best fit, the search has more patience.
-    patience = left = 1 if (first.log_likelihood > pool.to_beat - worthwhile).sum() >= AGREEING else 2
     if not len(pool.position):
         raise FitError("No start had a finite likelihood.")
+    # Where several fresh starts did not agree on the best fit, the search has more patience. Those that began
+    # on a sample often agree on a lesser one, if the clusters overlap.
+    agreed = (first.log_likelihood > pool.to_beat - worthwhile).sum() >= AGREEING
+    trusted = few is rows or evident.stand_apart(problem, objective.params(pool.position[:1]))
+    patience = left = 1 if agreed and trusted else 2
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(BEST_PARENT, n_starts), len(pool.position)) - 1]
