@@ -119,6 +119,13 @@ def test_gaps_heaps_labels_and_noise_together(tmp_path):
     assert str(bm.load(tmp_path / "fit.nc")) == str(fit)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+def test_spare_components_do_not_upset_the_reported_weights():
+    X, _ = blobs([90, 110])
+    fit = bm.Mixture("normal", 4, priors=bm.Priors(weight=bm.Dirichlet(0.05))).fit(X, seed=0, draws=100)
+    np.testing.assert_allclose(np.sort(fit.params["weight"]), [0, 0, 0.45, 0.55], atol=0.03)
+
+
 def test_chains_that_disagree_are_not_converged(monkeypatch):
     for move in "GROWTHS", "SPLITS", "BIRTHS", "RUNS", "OVERLAPS":
         monkeypatch.setattr(f"bayesmix.inference.jump.chain.{move}", 0)

@@ -68,6 +68,19 @@ def test_only_a_natural_number_of_distinct_clusters_is_evident(apart, count, exp
     assert evident.first_look(problem_of(bm.Mixture("normal", count), X), rng)[1] == expected
 
 
+@pytest.mark.parametrize("case", ["two groups in one", "outliers"])
+def test_the_nearest_groups_are_not_joined_where_the_likelihood_would_do_otherwise(case):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=1500)
+    centres = 3 * rng.normal(size=(4, 16))
+    centres[1] = centres[0] + 1.5 * rng.choice([-1, 1], 16)
+    sd = np.where(labels == 0, 0.1, 1) if case != "outliers" else np.where(rng.random(1500) < 0.05, 2, 0.3)
+    X = centres[labels] + sd[:, None] * rng.normal(size=(1500, 16))
+    model = bm.Mixture("normal", 4 if case == "outliers" else 3)
+    searched = model.fit(X, method="em", seed=0, n_starts=32)
+    assert model.fit(X, method="em", seed=0).log_likelihood > searched.log_likelihood - 1
+
+
 @pytest.mark.parametrize(("family", "covariance"), [("normal", "VVI"), ("skew_t", bm.Factor("UUU", 2))])
 def test_the_search_of_a_wide_table_writes_out_no_matrix_for_each_start(family, covariance):
     rng = np.random.default_rng(0)

@@ -1,11 +1,15 @@
 """One line that says what a long call is doing, and that moves even while nothing can be counted."""
 
+import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from typing import Any
+
+from bayesmix._utils import interrupts
 
 QUIET = 2.0  # seconds before the line appears, so that a quick call shows none
 BEAT = 0.5  # seconds between its moves
@@ -26,6 +30,8 @@ class _Display:
         self.activities: list[str] = []
         self.line: Any = None
         self.lock = threading.Lock()
+        self.process = os.getpid()
+        self.began = time.time()
 
     def clear(self) -> None:
         if self.line is not None:
@@ -40,16 +46,23 @@ class _Display:
                 return
             if self.line is None:
                 self.line = _tqdm(bar_format="{desc} [{elapsed}]", desc=self.activities[-1])
+                self.line.start_t = self.began
             self.line.set_description_str(self.activities[-1])
 
 
 _display: ContextVar[_Display | None] = ContextVar("display", default=None)
 
 
+def _current() -> _Display:
+    """Return this call's display, or one that is never shown. A forked worker's may be locked for good."""
+    display = _display.get()
+    return display if display and display.process == os.getpid() else _Display()
+
+
 @contextmanager
 def doing(activity: str) -> Iterator[None]:
     """Name what is being done, for the line. It may also decorate a function."""
-    display = _display.get() or _Display()
+    display = _current()
     with display.lock:
         display.activities.append(activity)
     try:
@@ -61,7 +74,7 @@ def doing(activity: str) -> Iterator[None]:
 
 @contextmanager
 def bar(description: str, total: int | None, unit: str, visible: bool) -> Iterator[Any]:
-    display = (_display.get() if visible else None) or _Display()
+    display = _current() if visible else _Display()
     with display.lock:
         display.clear()
         display.bars.append(
@@ -90,11 +103,15 @@ def shown(activity: str, visible: bool) -> Iterator[None]:
 
     def keep_beating() -> None:
         pause = QUIET
-        while not finished.wait(pause):
-            display.beat()
-            pause = BEAT
+        with suppress(KeyboardInterrupt):
+            while not finished.wait(pause):
+                interrupts.check()
+                display.beat()
+                pause = BEAT
+        with display.lock:
+            display.clear()
 
-    heart = threading.Thread(target=keep_beating, name="bayesmix progress")
+    heart = threading.Thread(target=copy_context().run, args=(keep_beating,), name="bayesmix progress")
     token = _display.set(display)
     heart.start()
     try:
@@ -103,4 +120,3 @@ def shown(activity: str, visible: bool) -> Iterator[None]:
         _display.reset(token)
         finished.set()
         heart.join()
-        display.clear()

@@ -131,7 +131,7 @@ def estimate_of(target: MixtureDensity, mode: Mode, probability: float, rng: np.
     values = plain.coordinates.in_basis(target.values(positions), target.problem.space)
     values |= point_masses.draw_shares(table, len(positions), rng)
     posterior = MixturePosterior(values, mode.statistics, mode.mass, problem=plain)
-    central = reported(target.params(np.median(positions, axis=0)[None]), target.params(positions[:1]))
+    central = reported(target.params(target.layout.central(positions)), target.params(positions[:1]))
     params = take(central, 0) | point_masses.best_shares(table)
     return Estimate(params, mode.diagnostics, posterior, probability=probability)
 

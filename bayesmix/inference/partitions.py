@@ -18,6 +18,8 @@ RIDGE = 1e-6  # lets nearly dependent columns be sphered
 MAX_WHOLE = 128  # columns, past which no start writes out a matrix that its structure can do without
 PROJECTED = 16  # axes that stand for more columns than that
 OVERSHOOT = 3  # times K seeds, which then all but surely reach every cluster that stands apart
+AXIS_STEPS = 6  # of the power method, which finds the axis between two groups in one or two
+MIN_CUT = 8  # rows, fewer of which can be close together by chance
 LLOYD_STEPS = 4  # more would lead most starts to the same few partitions
 
 
@@ -153,3 +155,39 @@ def filled_from_parts(
         rows = np.where(missing, expected + member.T @ sd * rng.normal(size=rows.shape), rows)
         member = _nearest(rows, centres)
     return rows, member
+
+
+def gain_of_a_cut(rows: Array, rng: np.random.Generator) -> float:
+    """Return the log-likelihood that each row gains if a part is cut in two across its widest axis.
+
+    The halves share one variance, and the result is less its standard error. Half of the rows find the axis
+    and the others are cut, or else chance would separate any rows that are wide.
+    """
+    gaps = rows - rows.mean(axis=0)
+    axis = rng.normal(size=rows.shape[1])
+    for _ in range(AXIS_STEPS):
+        axis = gaps[::2].T @ (gaps[::2] @ axis)
+        axis /= np.linalg.norm(axis) + 1e-300
+    values = np.sort(gaps[1::2] @ axis)
+    least = max(len(values) // 20, MIN_CUT)
+    if len(values) <= 2 * least:
+        return np.inf
+    sizes = np.arange(least, len(values) - least + 1)
+    share = sizes / len(values)
+    below = np.cumsum(values - values.mean())[sizes - 1] / len(values)
+    explained = below**2 / (share * (1 - share) * values.var())
+    gain = share * np.log(share) + (1 - share) * np.log1p(-share) - np.log1p(-explained) / 2
+    return float(gain.max() - len(values) ** -0.5)
+
+
+def with_a_part_for_the_tails(rows: Array, member: Array, count: int) -> Array:
+    """Join the two nearest parts, and make a new one of so many rows that are furthest from their centres."""
+    centres = _centres(rows, member)
+    kept, freed, _ = _cheapest_merge(centres, member.sum(axis=1))
+    furthest = np.argsort(-np.linalg.norm(rows - member.T @ centres, axis=1))[:count]
+    member = member.copy()
+    member[kept] += member[freed]
+    member[freed] = 0
+    member[:, furthest] = 0
+    member[freed, furthest] = 1
+    return member

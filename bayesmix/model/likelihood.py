@@ -47,6 +47,10 @@ class Likelihood:
     def work(self, rows: RowSource, n_components: int) -> int:
         return operations(self.family, rows, n_components)
 
+    def cost_of_unseen(self, rows: Rows) -> float:
+        """Tell how many times as much work these rows are as they would be with every cell seen."""
+        return self.work(rows, 1) / self.work(Rows(rows.values), 1)
+
     def _data(self, rows: Rows, params: Params) -> Data:
         offset = self.gate.offset(rows, params["weight"].shape[1])
         assert rows.values.dtype == rows.weight.dtype == rows.limits.dtype == float

@@ -101,6 +101,19 @@ class Layout:
             for variable, (slot, shape) in self.slots.items()
         }
 
+    def central(self, vectors: Array) -> Array:
+        """Return the draws' median (1, size). That of a simplex is its entries' medians, scaled to sum to 1.
+
+        Its free coordinates' medians would let one share that is next to 0 upset all the others.
+        """
+        central = np.median(vectors, axis=0)[None]
+        for variable, (slot, shape) in self.slots.items():
+            if variable.support == "simplex":
+                free, bound, _ = BIJECTIONS["simplex"]
+                shares = np.median(bound(vectors[:, slot].reshape(len(vectors), *shape)), axis=0) + 1e-300
+                central[0, slot] = free(shares / shares.sum(axis=-1, keepdims=True)).ravel()
+        return central
+
     def pullback(self, values: Params, cotangents: Params) -> Array:
         """Return the gradient in the free coordinates, from the one in the expanded values."""
         cotangents = cotangents | {name: cotangents[name].sum(axis=1) for name in self._tied}

@@ -12,6 +12,8 @@ from bayesmix.model.problem import Problem
 
 MIN_WORK = 3e6  # of a sweep of the first sample, times K; below it the whole search takes about a second
 MIN_DISTINCTNESS = 2  # where clusters merge, or one is cut in two, `by_ward` gives little over 1
+MAX_GAIN = 0.3  # from a cut: a heavy-tailed group gains up to about 0.2, and two that are 6 sds apart 0.45
+TAILS = 0.03  # the share of the rows that a component for them starts with
 MAX_DOUBT = 0.02  # the share of the rows that the fit expects to have mislabelled
 EVALUATIONS = 12  # after which the memberships have settled
 TOLERANCE = 1.0  # in log-likelihood
@@ -36,21 +38,31 @@ def stand_apart(problem: Problem, params: Params) -> bool:
 def first_look(problem: Problem, rng: np.random.Generator) -> tuple[Params, bool]:
     """Return one careful start, and whether its clusters are evident.
 
-    They are if K is a natural number of groups for k-means, and the model then doubts hardly a row.
+    They are if K is a natural number of groups for k-means, no group is itself two, and the model then doubts
+    hardly a row. A family with light tails may do better by giving the tails a component, and tries that.
     """
     few = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
     given = starts.unweighted(few, rng)
     rows = partitions.standardised(problem.table, given, rng)
     member, distinctness = partitions.by_ward(rows, problem.n_components, rng)
     rows, member = partitions.filled_from_parts(rows, np.isnan(given.values), member, rng)
-    start = starts.of_partitions(problem, rows, member[None], rng, starts.CHANCE[:1])
-    enough = member.sum(axis=1).min() >= MIN_ROWS_EACH * problem.degeneracy.rows_each
-    if not (enough and distinctness > MIN_DISTINCTNESS):
+    least = MIN_ROWS_EACH * problem.degeneracy.rows_each
+    natural = (
+        distinctness > MIN_DISTINCTNESS
+        and member.sum(axis=1).min() > least
+        and all(partitions.gain_of_a_cut(rows[own > 0], rng) < MAX_GAIN for own in member)
+    )
+    parts = [member]
+    if natural and not problem.family.heavy_tailed:
+        parts.append(partitions.with_a_part_for_the_tails(rows, member, max(least, int(TAILS * len(rows)))))
+    start = starts.of_partitions(problem, rows, np.array(parts), rng, starts.CHANCE[:1])
+    if not natural:
         return start, False
     objective = EMObjective(problem, few)
     optimiser = objective.optimiser(objective.position(start))
-    optimiser.run(np.arange(1), EVALUATIONS, TOLERANCE)
-    found = objective.params(optimiser.position)
-    return found, stand_apart(problem, found) and not Optima.of(
-        objective, optimiser, np.arange(1)
-    ).degenerate[0]
+    every = np.arange(len(parts))
+    optimiser.run(every, EVALUATIONS, TOLERANCE, Optima.of(objective, optimiser, every).to_beat)
+    ends = Optima.of(objective, optimiser, every)
+    best = ends.order[:1]
+    found = objective.params(ends.position[best])
+    return found, stand_apart(problem, found) and not ends.degenerate[best].any()

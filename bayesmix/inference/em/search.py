@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params, concatenate, take
 from bayesmix._utils.progress import doing
 from bayesmix.data.canonical import as_given, canonical, in_units
+from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 from bayesmix.inference.em import evident, stand_in, starts
 from bayesmix.inference.em.halving import HALVING_TOLERANCE, Optima, successive_halving, tolerance_on
@@ -25,6 +26,7 @@ STARTS = 32
 SMALL_TABLE = 1000  # rows
 STARTS_BY_WORK = (1e6, 160), (1e7, 64)
 AGREEING = 3  # fresh starts that reach the best fit, after which one idle generation ends the search, not two
+OVERLAP_PATIENCE = 3  # idle generations, on a large table whose clusters overlap
 GENERATIONS = 8  # at most; two or three are usual
 BEST_PARENT = 0.6  # the chance that a variation is of the best fit; the next ones' chances fall geometrically
 APPROACH_SIZE = 150_000  # rows, from which the curvature is learnt on a sample, of at most this many
@@ -63,6 +65,11 @@ class Maximum:
         )
 
 
+def _rounds(objective: EMObjective, few: Rows) -> list[EMObjective]:
+    """Return the objectives for successive halving, the first of which has only these rows."""
+    return [objective if few is objective.rows else replace(objective, rows=few), objective]
+
+
 def _with_rivals(
     objective: EMObjective, pool: Optima, varied: int, max_iter: int, rng: np.random.Generator
 ) -> Optima:
@@ -98,8 +105,9 @@ def _search(
     trim = options.trim
     objective = EMObjective(problem, rows := problem.table.fitted, trim)
     few = subsample(rows, SAMPLE_SIZES[0], problem, rng)
-    objectives = [objective if few is rows else EMObjective(problem, few, trim), objective]
-    first = successive_halving(objectives, starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf)
+    first = successive_halving(
+        _rounds(objective, few), starts.fresh(problem, few, n_starts, rng), max_iter, -np.inf
+    )
     worthwhile = WORTHWHILE * tolerance_on(objective)
     pool = first.merged(
         *([successive_halving([objective] * 2, hints, max_iter, first.to_beat)] if hints else [])
@@ -110,12 +118,13 @@ def _search(
     # on a sample often agree on a lesser one, if the clusters overlap.
     agreed = (first.log_likelihood > pool.to_beat - worthwhile).sum() >= AGREEING
     trusted = few is rows or evident.stand_apart(problem, objective.params(pool.position[:1]))
-    patience = left = 1 if agreed and trusted else 2
+    patience = left = (1 if agreed else 2) if trusted else OVERLAP_PATIENCE
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat
         parents = pool.position[np.minimum(rng.geometric(BEST_PARENT, n_starts), len(pool.position)) - 1]
         variations = starts.varied(problem, objective.params(parents), rng)
-        pool = pool.merged(successive_halving(objectives, variations, max_iter, best))
+        others = subsample(rows, SAMPLE_SIZES[0], problem, rng)  # one sample may always favour a lesser fit
+        pool = pool.merged(successive_halving(_rounds(objective, others), variations, max_iter, best))
         left = patience if pool.to_beat > best + worthwhile else left - 1
         if not left:
             break
@@ -140,7 +149,7 @@ def _search_by_stand_in(
     found, _ = _search(cheap, rng, options, n_starts, rough_fit)
     given = stand_in.as_starts(problem, cheap, take(found, slice(EXACT_STARTS)), rng)
     objective = EMObjective(problem, problem.table.fitted, options.trim)
-    objectives = [objective if few is objective.rows else EMObjective(problem, few, options.trim), objective]
+    objectives = _rounds(objective, few)
     pool = successive_halving(objectives, given, options.max_iter, -np.inf).merged()
     if hints:
         pool = pool.merged(successive_halving(objectives, hints, options.max_iter, pool.to_beat))

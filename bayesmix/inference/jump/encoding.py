@@ -63,9 +63,8 @@ def _sizes(name: str) -> Routine:
 
 def draws_unseen(problem: Problem, rows: Rows) -> bool:
     """Tell whether chains draw these rows' missing and censored cells, and do not integrate them out."""
-    work = partial(problem.likelihood.work, n_components=1)
     plain = not (len(rows.weight) or problem.gate.n_outside)
-    return plain and work(rows) > DRAWN_FROM * work(Rows(rows.values))
+    return plain and problem.likelihood.cost_of_unseen(rows) > DRAWN_FROM
 
 
 class _Numbers:

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
-from bayesmix.data.rows import Rows
 from bayesmix.inference.em.screening import rough_starts, screening_fit
 from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.encoding import draws_unseen
@@ -68,8 +67,8 @@ def has_dear_cells(target: MixtureDensity) -> bool:
     """Tell whether missing or censored cells take so much of a long sweep that they are better drawn."""
     problem = target.problem
     rows = problem.table.fitted
-    plain = problem.likelihood.work(Rows(rows.values), problem.n_components)
-    return target.work > max(DEAR_WORK, DEAR_RATIO * plain) and draws_unseen(problem, rows)
+    dear = target.work > DEAR_WORK and problem.likelihood.cost_of_unseen(rows) > DEAR_RATIO
+    return dear and draws_unseen(problem, rows)
 
 
 def _with_one_fewer(problem: Problem) -> Array:
@@ -133,6 +132,7 @@ def sample_by_jumps(
                 continue
             mode = sampler.at_count(count).mode(target, options.chains, options.draws or KEPT)
             assert isinstance(mode.diagnostics, SamplerDiagnostics)
-            if mode.diagnostics.ok or spent:
+            too_few = mode.positions[..., 0].size <= MIN_ESS and options.draws
+            if mode.diagnostics.ok or spent or too_few:
                 return mode
             shortfall = max(MIN_ESS / mode.diagnostics.ess_bulk, LEAST_SHORTFALL)

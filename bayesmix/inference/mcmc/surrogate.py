@@ -94,6 +94,7 @@ class Surrogate:
 
     def corrected(self, draws: Draws, runtime: Runtime) -> Draws:
         """Resample each chain systematically, which keeps its order, so that its diagnostics still hold."""
+        diverging = draws.statistics["diverging"]
         thinned = slice(None), slice(None, None, self.thinning)
         draws = Draws(draws.positions[thinned], take(draws.statistics, thinned))
         chains, length, size = draws.positions.shape
@@ -110,7 +111,8 @@ class Surrogate:
         levels = (np.arange(length) + runtime.rng.random((chains, 1))) / length * totals[:, -1:]
         chosen = np.arange(chains)[:, None], np.array(list(map(np.searchsorted, totals, levels)))
         statistics = draws.statistics | {"lp": exact, "energy": draws.statistics["energy"] - log_ratios}
-        return Draws(draws.positions[chosen], take(statistics, chosen))
+        every_divergence = {"diverging": diverging.reshape(chains, length, -1).any(axis=2)}
+        return Draws(draws.positions[chosen], take(statistics, chosen) | every_divergence)
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,8 @@ from bayesmix.kernels import tape
 from bayesmix.kernels.linalg.maps import Map
 from bayesmix.kernels.log_density import input_table
 
+MAX_RANK = tape.DESCRIPTION - 3
+
 
 class Cells(NamedTuple):
     """An array that depends on the position. To reshape or index its cells' `numbers` takes no step."""
@@ -138,6 +140,12 @@ class Recorder:
         """Describe a call, and return its step. The `words` are arguments that come before the arrays."""
         step = tape.CALL, 0, 0, len(self.calls)
         arguments = [*(_description(tape.WORD, word) for word in words), *arguments]
+        for described in arguments, results:
+            words_each = (
+                1 if place == tape.WORD else tape.LENGTHS + 2 * rank for place, _, rank, *_ in described
+            )
+            if sum(words_each) > tape.MAX_WORDS or max(rank for _, _, rank, *_ in described) > MAX_RANK:
+                raise NotImplementedError(routine.name)
         self.calls += [routine.address, len(arguments), len(results)]
         self.calls += [number for each in (*arguments, *results) for number in each]
         return step

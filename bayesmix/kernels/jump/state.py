@@ -62,7 +62,7 @@ class Rows(NamedTuple):
     n_limits: int  # rows of `limits`: 0 or 2
     values: Pointer
     limits: Pointer
-    guide: Pointer  # the values with gaps filled in and wild cells drawn in, which only proposals read
+    guide: Pointer  # the values with a likely one in each unseen cell, which proposals read
     weight: Pointer
     excess: Pointer  # the weight less 1
     known: Pointer  # each row's class, or -1
