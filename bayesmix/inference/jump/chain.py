@@ -42,7 +42,7 @@ INFORMATION_RANGE = 1e-3, 1e3
 BATCH = 10  # iterations between adaptations
 # An iteration's work is counted as that of one sweep and a fixed part; and for each component, a part for
 # each shape and some products of matrices.
-OF_ITERATION = 10_000
+OF_ITERATION = 25_000
 OF_SHAPE = 3000
 OF_MATRICES = 4
 CALL_WORK = 3e7  # between two looks for an interrupt

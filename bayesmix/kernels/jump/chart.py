@@ -18,7 +18,7 @@ from bayesmix.kernels.jump.state import DF, PSI, Members, Model, State, factor_o
 from bayesmix.kernels.linalg.loops import copy, invert_factor, invert_lower, lower_times
 from bayesmix.kernels.special.elementary import LOG_2
 
-MIN_DF = 0.5  # of a chi-squared law, whose logarithm is far from normal below
+MIN_DF = 0.2  # of a chi-squared law, whose logarithm is far from normal below
 SCORING_STEPS = 2  # each of which goes about two thirds of the way
 MIN_SCORED = 8  # rows; fewer have no tail
 
@@ -64,10 +64,20 @@ def moments(
 
 
 @inline
-def _log_chi(df: float) -> tuple[float, float]:
-    """Return roughly the mean and the sd of the logarithm of a chi variable."""
+def _map_chi(df: float, value: Pointer, white: Pointer, draw: bool) -> float:
+    """Map a chi variable, and return the log of its logarithm's slope in the white coordinate.
+
+    That logarithm's lower tail is exponential. Under a normal one, a very wide component could never die.
+    """
     df = max(df, MIN_DF)
-    return math.log(df + 1) / 2 - 1 / df, math.sqrt(1 / df**2 + 1 / (2 * df + 2))
+    mean = math.log(df + 1) / 2 - 1 / df
+    sd = math.sqrt(1 / df**2 + 1 / (2 * df + 2))
+    if draw:
+        value[0] = math.exp(mean + sd * white[0] - min(white[0], 0.0) ** 2 / (2 * df))
+    else:
+        gap = math.log(value[0]) - mean
+        white[0] = 2 * gap / (sd + math.sqrt(sd**2 - 2 * min(gap, 0.0) / df))
+    return math.log(sd - min(white[0], 0.0) / df)
 
 
 @inline
@@ -85,12 +95,9 @@ def map_spread(
         copy(white, bartlett, p * p)
     log_jacobian = p * LOG_2
     for j in range(p):
-        mean, sd = _log_chi(df - p + j + 1)
-        if draw:
-            bartlett[j * p + j] = math.exp(mean + sd * white[j * p + j])
-        else:
-            white[j * p + j] = (math.log(bartlett[j * p + j]) - mean) / sd
-        log_jacobian += (j - 2 * p) * (mean + sd * white[j * p + j]) + math.log(sd)
+        at = j * p + j
+        log_jacobian += _map_chi(df - p + j + 1, after(bartlett, at), after(white, at), draw)
+        log_jacobian += (j - 2 * p) * math.log(bartlett[at])
     if draw:
         lower_times(product, bartlett, whitener, p)
         invert_lower(factor, product, p)
