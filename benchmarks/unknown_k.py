@@ -1,6 +1,6 @@
 """`select` and ``n_components="auto"`` beside mclust, in CPU seconds on one core. Caches are warm.
 
-    python unknown_k.py [small] [large] [seeds] [speed]
+    python unknown_k.py [small] [large] [seeds] [speed] [NAME OF A LARGE TABLE ...]
 
 It needs R with mclust, and reads the tables that may not ship from the folder that BAYESMIX_DATA names.
 """
@@ -41,6 +41,8 @@ LARGE = {
     "eustock_returns": (None, None),
     "dlbcl": (None, "label"),
     "gvhd_control": (None, None),
+    "gvhd_positive": (None, None),
+    "hsct_subject09": (None, "label"),
 }
 SCORED = "iris", "crabs", "seeds", "wine13"
 MCLUST = """suppressMessages(library(mclust)); files <- commandArgs(TRUE); rows <- read.csv(files[1])
@@ -106,8 +108,8 @@ def small():
     print("Mean adjusted Rand:", table.loc[list(SCORED), ["rand", "mclust_rand"]].mean().round(3).to_dict())
 
 
-def large():
-    for name in LARGE:
+def large(names=LARGE):
+    for name in names:
         gain, ours, theirs = held_out_gain(read(name)[0])
         print(f"{name}: gain {gain:.3f} a row, {ours:.0f} s against {theirs:.1f} s", flush=True)
 
@@ -164,4 +166,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bm.ConvergenceWarning)
     bm.select(bm.datasets.load("faithful"), seed=0, draws=100)
     for part in sys.argv[1:] or ["small", "large", "seeds", "speed"]:
-        globals()[part]()
+        large([part]) if part in LARGE else globals()[part]()

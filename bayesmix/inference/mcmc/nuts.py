@@ -114,7 +114,8 @@ class Chains:
             diverging = draws.statistics["diverging"]
             smaller_step = diverging.any() and len(self.acceptance) > 1
             self.acceptance = self.acceptance[1:] if smaller_step else self.acceptance
-            usable = diverging.mean() <= MAX_DIVERGING
+            kept = diverging[self._inside(draws.positions)]
+            usable = diverging.mean() <= MAX_DIVERGING and kept.sum() <= MAX_DIVERGING * kept.size
             can_repeat = smaller_step and self._room >= self.count
             if usable or not can_repeat:
                 break

@@ -22,6 +22,7 @@ MAX_BASINS = 5  # that are sampled, each at the cost of a whole fit
 NEGLIGIBLE = 9.0  # in log mass by Laplace's approximation, which may be out by a few units
 MIN_SHARE = 0.002  # of the posterior, for a mode to be kept
 DRAINED = 0.3  # a region whose own chains spend this much less time in it than in another is part of that one
+LONG_STAY = 40  # draws; if most visits last longer, one run over both regions would exhaust its budget
 MINOR = 0.25  # a rival with a smaller share is sampled less precisely
 SAME_PEAK = 0.25  # squared distance, in standard deviations
 # Two basins are one mode if, LAG draws on, which of them a chain was in changes its odds by under FORGOTTEN.
@@ -83,12 +84,20 @@ def weighed(target: LogDensity, modes: list[Mode]) -> list[Mode]:
     return [leader, *(rival._replace(positions=aligned(target, rival.positions, pivot)) for rival in rivals)]
 
 
+def _holds_long(region: Region, runs: list[nuts.Chains]) -> bool:
+    """Tell whether chains that are in a region stay so long that they could not mix with another's."""
+    positions = np.concatenate([run.latest.positions for run in runs])
+    inside = region.holds(positions.reshape(-1, positions.shape[2])).reshape(positions.shape[:2])
+    before = inside[:, :-LONG_STAY]
+    return bool((before & inside[:, LONG_STAY:]).sum() > max(before.sum() / 2, LONG_STAY))
+
+
 def _merge_drained(target: LogDensity, runs: list[nuts.Chains]) -> None:
     for run in runs[::-1]:
         if len(runs) > 1:
             visited = run.region.nearest(run.latest.positions.reshape(-1, target.size))
             stays = [np.isin(visited, other.region.own).mean() for other in runs]
-            if stays[runs.index(run)] < DRAINED * max(stays):
+            if stays[runs.index(run)] < DRAINED * max(stays) and not _holds_long(run.region, runs):
                 runs[np.argmax(stays)].widen(run.region)
                 runs.remove(run)
 
