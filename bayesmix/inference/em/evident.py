@@ -12,6 +12,9 @@ from bayesmix.model.problem import Problem
 
 MIN_WORK = 3e6  # of a sweep of the first sample, times K; below it the whole search takes about a second
 MIN_DISTINCTNESS = 2  # where clusters merge, or one is cut in two, `by_ward` gives little over 1
+# That compares the two nearest groups with the widest, so it falls as K grows. Four populations of cells
+# reach 3, though the likelihood divides them otherwise.
+DISTINCTNESS_OF_ALL = 24
 MAX_GAIN = 0.3  # from a cut: a heavy-tailed group gains up to about 0.2, and two that are 6 sds apart 0.45
 TAILS = 0.03  # the share of the rows that a component for them starts with
 MAX_DOUBT = 0.02  # the share of the rows that the fit expects to have mislabelled
@@ -48,7 +51,7 @@ def first_look(problem: Problem, rng: np.random.Generator) -> tuple[Params, bool
     rows, member = partitions.filled_from_parts(rows, np.isnan(given.values), member, rng)
     least = MIN_ROWS_EACH * problem.degeneracy.rows_each
     natural = (
-        distinctness > MIN_DISTINCTNESS
+        distinctness > max(MIN_DISTINCTNESS, DISTINCTNESS_OF_ALL / problem.n_components)
         and member.sum(axis=1).min() > least
         and all(partitions.gain_of_a_cut(rows[own > 0], rng) < MAX_GAIN for own in member)
     )

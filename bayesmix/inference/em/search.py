@@ -153,7 +153,7 @@ def _search_by_stand_in(
     pool = successive_halving(objectives, given, options.max_iter, -np.inf).merged()
     if hints:
         pool = pool.merged(successive_halving(objectives, hints, options.max_iter, pool.to_beat))
-    if simpler is not problem and len(pool.position):  # which has its own ways to lean
+    if len(pool.position):  # the exact density has its own ways to lean
         variations = starts.varied(problem, objective.params(pool.position[[0] * EXACT_STARTS]), rng)
         pool = pool.merged(successive_halving(objectives, variations, options.max_iter, pool.to_beat))
     if not len(pool.position):

@@ -16,7 +16,7 @@ from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import conditional_draws
 
 MIN_WORK = 5e6  # of an exact sweep, below which the whole search takes a few seconds
-MIN_SAVING = 5  # times; a rough fit and a last round on the exact density take the rest
+MIN_SAVING = 15  # times; for less, the exact search is worth its time, since it ends higher now and then
 
 
 def restricted(problem: Problem) -> Problem:

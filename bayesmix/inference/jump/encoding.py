@@ -38,7 +38,7 @@ KINDS = {
     Beta: laws.BETA,
 }
 SUPPORTS = {"real": laws.REAL, "positive": laws.POSITIVE, "unit": laws.UNIT}
-DRAWN_FROM = 4  # times the work of plain rows; drawn cells cost three sweeps, and slow the mixing
+DRAWN_FROM = 4  # times the work of plain rows; drawn cells cost four sweeps, and slow the mixing
 START_NOISE = 0.05
 UNUSED = Normal(0, 1)  # holds the place of a law that a model lacks
 

@@ -18,6 +18,7 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.jump.laws import log_expit
 from bayesmix.kernels.jump.likelihood import of_each_row
+from bayesmix.kernels.jump.proposals import pick
 from bayesmix.kernels.jump.state import Model, State, component_at, factor_of
 from bayesmix.kernels.linalg.loops import copy, invert_lower, multiply
 from bayesmix.kernels.sweep.arguments import ByRow
@@ -66,13 +67,24 @@ def _propose(rng: Any, p: int, cells: Pointer, centre: Pointer, precision: Point
 
 
 @inline
-def _with_label(by_row: ByRow, state: State, row: int) -> float:
-    return by_row.log_density[0, row] + math.log(by_row.membership[0, state.labels[row], row])
+def _shift(p: int, cells: Pointer, old: Pointer, new: Pointer, bounds: Array) -> float:
+    """Carry a row's unseen cells from one centre to another. None may cross its limit."""
+    log_ratio = 0.0
+    for j in range(p):
+        if bounds[j, 0]:
+            cells[j] += new[j] - old[j]
+            log_ratio = log_ratio if bounds[j, 0] * (bounds[j, 1] - cells[j]) >= 0 else -math.inf
+    return log_ratio
+
+
+@inline
+def _with_label(by_row: ByRow, label: int, row: int) -> float:
+    return by_row.log_density[0, row] + math.log(by_row.membership[0, label, row])
 
 
 @helper
 def update_unseen(rng: Any, model: Model, state: State, bounds: Array) -> None:
-    """Update the rows' unseen cells, given their labels.
+    """Update the rows' unseen cells: first together with their labels, and then given those.
 
     `bounds` (n, p, 2) has each cell's side, 0 if it was seen, and its limit, infinite if it is missing.
     """
@@ -88,21 +100,30 @@ def update_unseen(rng: Any, model: Model, state: State, bounds: Array) -> None:
         multiply(after(precisions, k * p * p), state.scratch, state.scratch, p, p, p)
     by_row = of_each_row(model, state)
     for i in range(n):
-        level[i] = _with_label(by_row, state, i)
-    for _ in range(PASSES):
+        level[i] = _with_label(by_row, state.labels[i], i)
+    labels = np.empty(n, dtype=np.intp)
+    for turn in range(PASSES + 1):
         copy(before, model.rows.values, n * p)
         for i in range(n):
             k = state.labels[i]
             centre = component_at(shape, state.components, k)
             cells = after(model.rows.values, i * p)
-            log_ratio[i] = _propose(rng, p, cells, centre, after(precisions, k * p * p), bounds[i])
+            if turn:
+                labels[i] = k
+                log_ratio[i] = _propose(rng, p, cells, centre, after(precisions, k * p * p), bounds[i])
+            else:  # or drawn cells would hold a row in its component for good
+                labels[i] = pick(rng, state.count[0])
+                log_ratio[i] = _shift(
+                    p, cells, centre, component_at(shape, state.components, labels[i]), bounds[i]
+                )
         by_row = of_each_row(model, state)
         for i in range(n):
-            if log_ratio[i] == 0:
+            if turn and log_ratio[i] == 0:
                 continue
-            proposed = _with_label(by_row, state, i)
+            proposed = _with_label(by_row, labels[i], i)
             if -rng.standard_exponential() < log_ratio[i] + proposed - level[i] < math.inf:
                 level[i] = proposed
+                state.labels[i] = labels[i]
             else:
                 copy(after(model.rows.values, i * p), after(before, i * p), p)
     keep_alive(memory)
