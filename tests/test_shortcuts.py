@@ -142,11 +142,12 @@ def test_a_search_by_a_stand_in_ends_as_high_as_the_exact_one(seed, monkeypatch)
 
 
 def agree(one, other):
-    """Compare two posteriors' means and sds, which have an effective size of 400 or more."""
-    for name, draws in one.draws.items():
-        sd = other.draws[name].std(axis=0)
-        np.testing.assert_array_less(abs(draws.mean(axis=0) - other.draws[name].mean(axis=0)), 0.25 * sd)
-        np.testing.assert_allclose(draws.std(axis=0), sd, rtol=0.2)
+    """Compare two posteriors by their quartiles, since `df` has too long a tail for its sd to be known."""
+    for name in one.draws:
+        ours, theirs = (np.quantile(fit.draws[name], [0.25, 0.5, 0.75], axis=0) for fit in (one, other))
+        sd = (theirs[2] - theirs[0]) / 1.35
+        np.testing.assert_array_less(abs(ours[1] - theirs[1]), 0.25 * sd)
+        np.testing.assert_allclose((ours[2] - ours[0]) / 1.35, sd, rtol=0.2)
 
 
 @pytest.mark.parametrize("variance", [surrogate.VARIANCE, pytest.param(1.0, marks=slow)])
