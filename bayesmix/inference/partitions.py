@@ -164,7 +164,7 @@ def gain_of_a_cut(rows: Array, rng: np.random.Generator) -> float:
     and the others are cut, or else chance would separate any rows that are wide.
     """
     gaps = rows - rows.mean(axis=0)
-    axis = rng.normal(size=rows.shape[1])
+    axis: Array = rng.standard_normal(rows.shape[1:])
     for _ in range(AXIS_STEPS):
         axis = gaps[::2].T @ (gaps[::2] @ axis)
         axis /= np.linalg.norm(axis) + 1e-300
