@@ -159,7 +159,9 @@ def test_mistakes_are_named(call, message, faithful):
         call(faithful)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_the_edge_of_the_prior_is_noted():
+    """Two components can cover three clusters in two ways, and chains may rightly say that they disagree."""
     priors = bm.Priors(n_components=bm.DiscreteUniform(1, 2))
     fit = bm.Mixture("normal", "auto", priors=priors).fit(blobs([90, 90, 10])[0], seed=0)
     assert "the most that the prior allows" in str(fit)

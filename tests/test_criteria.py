@@ -33,7 +33,9 @@ def test_waic_is_close_to_loo(posterior):
     assert loo.elpd == pytest.approx(az.loo(posterior.idata).elpd, abs=0.2)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_waic_streams_over_the_rows():
+    """Pareto k is not at issue here. It exceeds 0.7 on some seeds, though the ratios are nearly even."""
     X = np.random.default_rng(0).normal(size=(30_000, 1))
     fit = bm.Mixture("skew_t", 1).fit(
         BY_NAME["skew_t"].simulate(

@@ -104,8 +104,10 @@ def assert_agree(theirs, ours):
     assert abs(factor.value) < 4 * factor.error + 0.02
 
 
-def test_our_own_model_comes_back_as_it_was(posterior, ais):
-    fit = bm.from_pymc(posterior.model.to_pymc(ais), seed=2)
+def test_our_own_model_comes_back_as_it_was(ais):
+    """At the default number of draws, Monte Carlo error alone moves a membership by 0.05."""
+    posterior = bm.Mixture("skew_t", 2).fit(ais, seed=1, draws=6000)
+    fit = bm.from_pymc(posterior.model.to_pymc(ais), seed=2, draws=6000)
     assert_agree(fit, posterior)
     assert set(fit.summary().index.get_level_values("parameter")) >= {"weight", "loc", "scale", "skew", "df"}
     table = bm.compare({"ours": posterior, "theirs": fit})
