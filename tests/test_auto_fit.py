@@ -12,7 +12,9 @@ from scipy import special
 from support import errors
 
 import bayesmix as bm
+from bayesmix._utils.arrays import take
 from bayesmix.cli import main
+from bayesmix.inference.jump.encoding import Encoding
 from bayesmix.inference.jump.pruning import pruned
 from bayesmix.posterior import counts
 
@@ -165,6 +167,16 @@ def test_the_edge_of_the_prior_is_noted():
     priors = bm.Priors(n_components=bm.DiscreteUniform(1, 2))
     fit = bm.Mixture("normal", "auto", priors=priors).fit(blobs([90, 90, 10])[0], seed=0)
     assert "the most that the prior allows" in str(fit)
+
+
+def test_a_spread_that_is_singular_to_rounding_error_still_has_a_density(auto):
+    encoding = Encoding(auto.problem, auto.jumps.log_mass)
+    position = encoding.position(take(auto.posterior.values, 0))
+    components = position.components[None, : auto.problem.n_components].copy()
+    components[0, 0, -5:-1] = 2e6, 0, 2e6, 1e-4
+    values = encoding.values(components, np.ones((1, 20)))
+    params = auto.problem.space.to_params(values)
+    assert np.isfinite(auto.problem.likelihood.pointwise(auto.table.fitted, params)).all()
 
 
 def test_the_command_line(tmp_path, capsys):

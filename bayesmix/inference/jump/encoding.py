@@ -39,6 +39,10 @@ KINDS = {
 }
 SUPPORTS = {"real": laws.REAL, "positive": laws.POSITIVE, "unit": laws.UNIT}
 DRAWN_FROM = 4  # times the work of plain rows; drawn cells cost four sweeps, and slow the mixing
+# An empty component may draw a spread with so little of a column's variance left, given the others, that it
+# is singular once written out. One such draw would make every average over draws NaN, so it gets a ridge.
+SINGULAR = 1e-12
+RIDGE = 1e-10
 START_NOISE = 0.05
 UNUSED = Normal(0, 1)  # holds the place of a law that a model lacks
 
@@ -218,6 +222,8 @@ class Encoding:
         p = shape.p
         factors = components[..., self.n_scalars + 1 : -1].reshape(*components.shape[:2], p, p)
         spread = factors @ factors.mT
+        singular = (diagonal(factors) ** 2 < SINGULAR * diagonal(spread)).any(axis=-1)
+        spread[singular] *= 1 + RIDGE * np.eye(p)
         values = {"weight": np.exp(components[..., self.n_scalars]), "centre": components[..., :p]}
         values |= {"variance": diagonal(spread), "vine": vine(spread)}
         if VOLUME in self.problem.prior.hyperpriors:
