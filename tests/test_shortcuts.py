@@ -210,3 +210,29 @@ def test_the_line_moves_and_names_what_is_being_done(monkeypatch, capsys):
             line = after_two_beats().split("\r")[-1]
             assert line.startswith("Sampling") and "Compiling" in line
     assert "bayesmix progress" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.fixture
+def three_apart():
+    rng = np.random.default_rng(3)
+    X = np.repeat(30.0 * np.eye(3), 2000, axis=0) + rng.standard_t(6, (6000, 3))
+    return X, bm.Mixture("t", 3)
+
+
+def test_curvature_in_blocks_is_the_whole_one(three_apart, monkeypatch):
+    X, model = three_apart
+    whole = model.fit(X, method="map", seed=0)
+    monkeypatch.setattr("bayesmix.inference.mixture_density.DEAR_CURVATURE", 0)
+    in_blocks = model.fit(X, method="map", seed=0)
+    for name, errors in whole.standard_errors.items():
+        np.testing.assert_allclose(in_blocks.standard_errors[name], errors, rtol=0.01)
+
+
+def test_advi_along_fixed_axes_agrees_with_the_full_rank_one(three_apart, monkeypatch):
+    X, model = three_apart
+    full = model.fit(X, method="advi", seed=0).summary()
+    monkeypatch.setattr("bayesmix.inference.advi.MAX_FULL_RANK", 0)
+    axial = model.fit(X, method="advi", seed=1).summary()
+    own = full.index.get_level_values("component") != "shared"
+    assert (np.abs(axial["estimate"] - full["estimate"]) < 0.2 * full["sd"])[own].all()
+    np.testing.assert_allclose(axial["sd"][own], full["sd"][own], rtol=0.12)

@@ -41,6 +41,15 @@ def log_sum_exp(terms: Array) -> Array:
         return shift + np.log(np.exp(terms - shift).sum(axis=0))
 
 
+def median_shares(draws: Array) -> Array:
+    """Return the medians of draws (S, ..., K) of shares, scaled to sum to 1.
+
+    The medians of their free coordinates would let one share that is next to 0 upset all the others.
+    """
+    shares = np.median(draws, axis=0) + 1e-300
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
 def batch_size(params: Params) -> int:
     """Count the draws or starts in a batch."""
     return len(next(iter(params.values())))

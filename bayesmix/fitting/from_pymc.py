@@ -138,7 +138,7 @@ def _stable_order(target: ModelDensity, leader: Mode) -> Array:
     """Return the order (1, K) of exchangeable components by the mean of their rows in the first column."""
     table = target.reading.table
     rows = np.flatnonzero(~np.isnan(table.values[:, 0]))
-    share = target.memberships(np.median(leader.positions, axis=(0, 1))[None], rows) * table.frequency[rows]
+    share = target.memberships(target.central(leader.positions[0]), rows) * table.frequency[rows]
     return target.symmetry.order(share @ table.values[rows, 0] / (share.sum(axis=2) + 1e-300))
 
 
@@ -159,7 +159,7 @@ def _pivot(target: ModelDensity, modes: list[Mode], order: Array) -> Array | Non
 def _estimate(target: ModelDensity, mode: Mode, probability: float, order: Array) -> Estimate:
     positions = mode.positions.reshape(-1, target.size)
     positions = target.permuted(positions, order.repeat(len(positions), axis=0))
-    params = take(target.quantities(np.median(positions, axis=0)[None]), 0)
+    params = take(target.quantities(target.central(positions)), 0)
     posterior = Posterior(target.values(positions), mode.statistics, mode.mass)
     return Estimate(params, mode.diagnostics, posterior, probability=probability)
 

@@ -21,7 +21,7 @@ from bayesmix.inference.jump.fixed_count import has_dear_cells, may_have_spares,
 from bayesmix.inference.jump.sampler import KEPT
 from bayesmix.inference.mcmc.latent import sample_with_latents
 from bayesmix.inference.mixture_density import MixtureDensity
-from bayesmix.inference.modes.from_em import find_peaks
+from bayesmix.inference.modes.from_em import ROUGH_TOLERANCE, find_peaks
 from bayesmix.inference.modes.search import sample_modes
 from bayesmix.inference.options import ADVIOptions, EMOptions, MAPOptions, NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -131,7 +131,7 @@ def estimate_of(target: MixtureDensity, mode: Mode, probability: float, rng: np.
     values = plain.coordinates.in_basis(target.values(positions), target.problem.space)
     values |= point_masses.draw_shares(table, len(positions), rng)
     posterior = MixturePosterior(values, mode.statistics, mode.mass, problem=plain)
-    central = reported(target.params(target.layout.central(positions)), target.params(positions[:1]))
+    central = reported(target.params(target.central(positions)), target.params(positions[:1]))
     params = take(central, 0) | point_masses.best_shares(table)
     return Estimate(params, mode.diagnostics, posterior, probability=probability)
 
@@ -161,12 +161,13 @@ def fit_from_jumps(
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     target = _target(start)
-    peaks = find_peaks(target, start.candidates)
+    can_jump = start.fit.model.can_jump and options.suit_jumps
+    draws_cells = can_jump and has_dear_cells(target)
+    peaks = find_peaks(target, start.candidates, tol=ROUGH_TOLERANCE if draws_cells else None)
     if options.latent:
         joint, mode = sample_with_latents(target, peaks[0].position, options, runtime)
         return _with_draws(start, "nuts", joint, [mode], runtime.rng)
-    can_jump = start.fit.model.can_jump and options.suit_jumps
-    if can_jump and (has_dear_cells(target) or may_have_spares(target, peaks[0])):
+    if draws_cells or (can_jump and may_have_spares(target, peaks[0])):
         modes = [sample_by_jumps(target, peaks, options, runtime)]
     else:
         modes = sample_modes(target, peaks, options, runtime)

@@ -11,6 +11,8 @@ Roeder, Wu and Duvenaud (2017), Sticking the landing, NeurIPS 30.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +31,9 @@ from bayesmix.posterior.gaussian import Gaussian
 from bayesmix.posterior.modes import Mode
 from bayesmix.posterior.regions import Basin, Region
 
+type Gradient = Callable[[Array], Array]
+
+MAX_FULL_RANK = 1000  # coordinates, past which correlations take thousands of steps to learn
 PAIRS = 4  # of antithetic draws in a step
 FIRST_ROUND = 20  # steps, whose average is steady enough to compare with the next round's
 MAX_RATE = 0.4  # of a natural-gradient step, which at 1 would be Newton's
@@ -47,14 +52,16 @@ WEIGHING_DRAWS = 1000  # for each mode's integral, which then gives its share to
 MINIBATCH_FROM = 30_000
 BATCH_SIZE = 8192
 JUDGED = 400  # draws on which Pareto k is first estimated, with an error of about 0.15
+JUDGING_WORK = 2e11  # operations, which take about a minute; they limit those draws, but to no fewer than
+MIN_JUDGED = 100
 EVEN_RATIOS = 1.0  # sd of the log importance ratios, below which the law is within half a nat of the target
 
 
-def _minibatch_gradient(
-    target: MixtureDensity, mode: Array, size: int, rng: np.random.Generator
-) -> Callable[[Array], Array]:
+def _minibatch_gradient(target: MixtureDensity, mode: Array, size: int, rng: np.random.Generator) -> Gradient:
     """Return an unbiased gradient. A batch only measures the change from the mode, so most noise cancels."""
     rows = target.rows
+    if size >= len(rows):
+        return lambda positions: target(positions)[1]
     prior = target.prior
     at_mode = target(mode[None])[1]
     batches = rows.minibatches(size, rng)
@@ -69,36 +76,105 @@ def _minibatch_gradient(
     return gradient
 
 
-def _step(
-    law: Gaussian,
-    gradient: Callable[[Array], Array],
-    laplace: Array | None,
-    rate: float,
-    rng: np.random.Generator,
-) -> Gaussian:
-    """Take one step.
+class Diagonal(NamedTuple):
+    """A normal law whose coordinates are independent. Its `root` holds their sds."""
 
-    `laplace` is given for a mean-field law, whose own root is too poor a metric to move the mean by.
-    """
-    z = rng.normal(size=(PAIRS, len(law.mean)))
-    z = np.vstack([z, -z])
-    slopes = gradient(law.mean + z @ law.root)
+    mean: Array
+    root: Array
+
+    def divergence(self, other: "Diagonal") -> float:
+        """Do as `Gaussian.divergence` does."""
+        pairs = (self, other), (other, self)
+        total = sum(((one.root**2 + (one.mean - two.mean) ** 2) / two.root**2).mean() for one, two in pairs)
+        return float(total / 2 - 1)
+
+
+def _antithetic(size: int, rng: np.random.Generator) -> Array:
+    z = rng.normal(size=(PAIRS, size))
+    return np.vstack([z, -z])
+
+
+def _bounded(move: Array) -> Array:
+    return move / max(1, np.linalg.norm(move) / MAX_MOVE)
+
+
+def _full_step(law: Gaussian, rate: float, gradient: Gradient, rng: np.random.Generator) -> Gaussian:
+    z = _antithetic(len(law.mean), rng)
+    slopes = gradient(law.positions(z))
     if not np.isfinite(slopes).all():
         return law._replace(root=SHRINK * law.root)
     surprise = slopes @ law.root.T + z
-    metric = law.root if laplace is None else laplace
-    move = rate * metric @ slopes.mean(axis=0)
-    if laplace is None:
-        # The stretch is ``left' right``, which is of low rank and so is never written out.
-        left = np.vstack([surprise, z]) * rate / (4 * len(z))
-        right = np.vstack([z, surprise])
-        length = np.sqrt(np.sum((left @ left.T) * (right @ right.T)))
-        root = law.root + left.T @ (right @ law.root) / max(1, length / MAX_STRETCH)
-    else:
-        root = law.root * np.exp(
-            np.clip(rate * (surprise * z).mean(axis=0) / 2, -MAX_LOG_STRETCH, MAX_LOG_STRETCH)
+    # The stretch is ``left' right``, which is of low rank and so is never written out.
+    left = np.vstack([surprise, z]) * rate / (4 * len(z))
+    right = np.vstack([z, surprise])
+    length = np.sqrt(np.sum((left @ left.T) * (right @ right.T)))
+    root = law.root + left.T @ (right @ law.root) / max(1, length / MAX_STRETCH)
+    return Gaussian(law.positions(_bounded(rate * law.root @ slopes.mean(axis=0))), root)
+
+
+def _diagonal_step(
+    law: Diagonal, rate: float, gradient: Gradient, rng: np.random.Generator, metric: Array | None = None
+) -> Diagonal:
+    """Where the coordinates are correlated, the law's own sds are too poor a `metric` to move the mean by."""
+    z = _antithetic(len(law.mean), rng)
+    slopes = gradient(law.mean + z * law.root)
+    if not np.isfinite(slopes).all():
+        return law._replace(root=SHRINK * law.root)
+    stretch = rate * ((slopes * law.root + z) * z).mean(axis=0) / 2
+    pull = rate * slopes.mean(axis=0)
+    move = _bounded(law.root * pull) * law.root if metric is None else _bounded(metric @ pull) @ metric
+    return Diagonal(law.mean + move, law.root * np.exp(np.clip(stretch, -MAX_LOG_STRETCH, MAX_LOG_STRETCH)))
+
+
+def _settled[L: (Gaussian, Diagonal)](
+    law: L, step: Callable[[L, float], L], rate: float, options: ADVIOptions, runtime: Runtime
+) -> tuple[L, int, bool]:
+    """Take rounds of steps until their averages agree. Return the last, the steps, and whether they did."""
+    kind = type(law)
+    average = law
+    length = max(FIRST_ROUND, int(2 / rate))
+    steps = 0
+    change = np.inf
+    with runtime.bar("ADVI", None, " steps") as bar:
+        while change > options.tol and steps < options.max_iter:
+            length = min(length, options.max_iter - steps)
+            total = kind(0 * law.mean, 0 * law.root)
+            for _ in range(length):
+                law = step(law, rate)
+                total = kind(total.mean + law.mean, total.root + law.root)
+                bar.update()
+            previous = average
+            average = kind(total.mean / length, total.root / length)
+            last_change = change
+            change = average.divergence(previous) if length >= FIRST_ROUND else np.inf
+            steps += length
+            if change > STALLED * last_change:
+                rate = DECAY * rate
+                length = 2 * length
+    return average, steps, bool(change <= options.tol)
+
+
+def _improved(
+    start: Gaussian, gradient: Gradient, options: ADVIOptions, runtime: Runtime
+) -> tuple[Gaussian, int, bool]:
+    """Do as `_settled` does from Laplace's law. A large model keeps its axes, and learns only their sds."""
+    mode, axes = start
+    size = len(mode)
+    rate = min(MAX_RATE, STABLE_RATE * PAIRS / size)
+    if options.mean_field:
+        step = partial(_diagonal_step, gradient=gradient, rng=runtime.rng, metric=axes)
+        law = Diagonal(mode, 1 / np.linalg.norm(np.linalg.inv(axes), axis=1))
+        law, steps, converged = _settled(law, step, rate, options, runtime)
+        return Gaussian(law.mean, np.diag(law.root)), steps, converged
+    if size <= MAX_FULL_RANK:
+        return _settled(
+            start, partial(_full_step, gradient=gradient, rng=runtime.rng), rate, options, runtime
         )
-    return Gaussian(law.mean + move @ metric / max(1, np.linalg.norm(move) / MAX_MOVE), root)
+    step = partial(_diagonal_step, gradient=lambda z: gradient(start.positions(z)) @ axes.T, rng=runtime.rng)
+    law, steps, converged = _settled(
+        Diagonal(np.zeros(size), np.ones(size)), step, MAX_RATE, options, runtime
+    )
+    return Gaussian(start.positions(law.mean), law.root[:, None] * axes), steps, converged
 
 
 def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
@@ -112,9 +188,10 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
 @doing("Checking the approximation")
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
     """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets all draws."""
-    logs = _log_ratios(target, law, draws[:JUDGED])
-    if (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
-        logs = _log_ratios(target, law, draws)
+    affordable = max(int(JUDGING_WORK / target.work), MIN_JUDGED)
+    logs = _log_ratios(target, law, draws[: min(JUDGED, affordable)])
+    if affordable > JUDGED and (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
+        logs = _log_ratios(target, law, draws[:affordable])
     return float(logs.mean()), pareto_k(logs)
 
 
@@ -122,40 +199,12 @@ def approximate(
     target: MixtureDensity, start: Gaussian, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, Array, VariationalDiagnostics]:
     """Improve on Laplace's approximation, and return the law, draws from it and its diagnostics."""
-    rng = runtime.rng
     n = len(target.rows)
-    mode, laplace = start
     size = options.batch_size or (BATCH_SIZE if n > MINIBATCH_FROM else n)
-    gradient = (
-        _minibatch_gradient(target, mode, size, rng) if size < n else lambda positions: target(positions)[1]
-    )
-    root = np.diag(1 / np.linalg.norm(np.linalg.inv(laplace), axis=1)) if options.mean_field else laplace
-    law = average = Gaussian(mode, root)
-    rate = min(MAX_RATE, STABLE_RATE * PAIRS / target.size)
-    length = max(FIRST_ROUND, int(2 / rate))
-    steps = 0
-    change = np.inf
-
-    with runtime.bar("ADVI", None, " steps") as bar:
-        while change > options.tol and steps < options.max_iter:
-            length = min(length, options.max_iter - steps)
-            total = Gaussian(0 * mode, 0 * root)
-            for _ in range(length):
-                law = _step(law, gradient, laplace if options.mean_field else None, rate, rng)
-                total = Gaussian(total.mean + law.mean, total.root + law.root)
-                bar.update()
-            previous = average
-            average = Gaussian(total.mean / length, total.root / length)
-            last_change = change
-            change = average.divergence(previous) if length >= FIRST_ROUND else np.inf
-            steps += length
-            if change > STALLED * last_change:
-                rate = DECAY * rate
-                length = 2 * length
-
-    draws = average.draw(options.draws, rng)
-    converged = bool(change <= options.tol)
-    return average, draws, VariationalDiagnostics(converged, steps, *_judged(target, average, draws))
+    gradient = _minibatch_gradient(target, start.mean, size, runtime.rng)
+    law, steps, converged = _improved(start, gradient, options, runtime)
+    draws = law.draw(options.draws, runtime.rng)
+    return law, draws, VariationalDiagnostics(converged, steps, *_judged(target, law, draws))
 
 
 def approximate_modes(

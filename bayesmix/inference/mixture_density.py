@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.data.rows import Rows, RowSource
+from bayesmix.inference.em.evident import stand_apart
 from bayesmix.inference.programs import Compiled, program
 from bayesmix.inference.tape.recorder import Tape
 from bayesmix.kernels.log_density import evaluate
@@ -16,6 +17,7 @@ from bayesmix.posterior.density import LogDensity
 from bayesmix.schema.scales import LowRank, Scale, scale_of
 
 MAX_SD = 2.0  # the coordinates have no units, and no default prior is much wider
+DEAR_CURVATURE = 5e10  # operations in a sweep for each coordinate, which take about a minute
 PRIOR_STEP = 1e-4  # of the finite difference that gives the prior's curvature
 
 
@@ -86,6 +88,15 @@ class MixtureDensity(LogDensity):
     def start(self, params: Params) -> Array:
         """Return positions at or near a batch of parameters."""
         return self.position(self.problem.coordinates.values_near(params))
+
+    def blocks(self, position: Array) -> Array:
+        dear = self.size * self.work > DEAR_CURVATURE
+        if dear and stand_apart(self.problem, self.params(position[None])):
+            return self.layout.owners
+        return super().blocks(position)
+
+    def central(self, positions: Array) -> Array:
+        return self.layout.central(positions)
 
     def memberships(self, positions: Array, rows: Array) -> Array:
         _, membership = self.problem.likelihood.by_row(

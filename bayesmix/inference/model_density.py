@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix._utils import interrupts
-from bayesmix._utils.arrays import Array, Params, batch_size
+from bayesmix._utils.arrays import Array, Params, batch_size, median_shares
 from bayesmix.errors import InputError
 from bayesmix.inference.exchange import NO_EXCHANGE, Exchange, find_exchange
 from bayesmix.inference.optimise.equilibrate import equilibrated
@@ -129,6 +129,14 @@ class ModelDensity(LogDensity):
         step = TERMS_AT_ONCE // (self.n_rows * self.n_groups) + 1
         for start in range(0, len(positions), step):
             yield _looped(self.functions.by_row, _each(positions[start : start + step]))
+
+    def central(self, positions: Array) -> Array:
+        middle = self.values(np.median(positions, axis=0)[None])
+        for name, draws in self.values(positions).items():
+            constrained = self.reading.free_shapes[name] != self.shapes[name]
+            if constrained and (draws >= 0).all() and np.allclose(draws.sum(axis=-1), 1):
+                middle[name] = median_shares(draws)[None]
+        return self.position(middle)
 
     def memberships(self, positions: Array, rows: Array) -> Array:
         count = self.symmetry.n_components

@@ -48,6 +48,14 @@ class LogDensity(ABC):
         values, gradients = zip(*results)
         return np.concatenate(values), np.concatenate(gradients)
 
+    def blocks(self, position: Array) -> Array:
+        """Number from 1 the blocks of coordinates that interact, near here, only through those with a 0."""
+        return np.zeros(self.size, dtype=int)
+
+    @abstractmethod
+    def central(self, positions: Array) -> Array:
+        """Return one position (1, size) that stands for these draws."""
+
     @abstractmethod
     def memberships(self, positions: Array, rows: Array) -> Array:
         """Return the probability (S, K, rows) of each component, for the rows with these numbers."""

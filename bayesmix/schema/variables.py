@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params, median_shares
 from bayesmix.schema.bijections import BIJECTIONS
 from bayesmix.schema.laws import Support
 
@@ -102,16 +102,13 @@ class Layout:
         }
 
     def central(self, vectors: Array) -> Array:
-        """Return the draws' median (1, size). That of a simplex is its entries' medians, scaled to sum to 1.
-
-        Its free coordinates' medians would let one share that is next to 0 upset all the others.
-        """
+        """Return the draws' median (1, size)."""
         central = np.median(vectors, axis=0)[None]
         for variable, (slot, shape) in self.slots.items():
             if variable.support == "simplex":
                 free, bound, _ = BIJECTIONS["simplex"]
-                shares = np.median(bound(vectors[:, slot].reshape(len(vectors), *shape)), axis=0) + 1e-300
-                central[0, slot] = free(shares / shares.sum(axis=-1, keepdims=True)).ravel()
+                shares = median_shares(bound(vectors[:, slot].reshape(len(vectors), *shape)))
+                central[0, slot] = free(shares).ravel()
         return central
 
     def pullback(self, values: Params, cotangents: Params) -> Array:

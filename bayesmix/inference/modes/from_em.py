@@ -17,6 +17,8 @@ from bayesmix.posterior.diagnostics import OptimiserDiagnostics
 MIN_STARTS = 4
 MAX_STARTS = 32
 STARTS_WORK = 4e7
+DEAR_WORK = 2e8  # operations in a sweep, from which the last digits of a peak take many seconds
+ROUGH_TOLERANCE = 0.2  # in log density, which leaves each of many coordinates a small part of an sd out
 JUDGED_EACH = 4  # fits whose likelihood is looked at, for each start
 PRIOR_SWAY = 15  # in log density: what the prior may make up, beside half a unit for each coordinate
 LOC_STEP = 1e-7  # of the finite differences that carry the repulsion's gradient to the position
@@ -59,7 +61,8 @@ def _climb(
     low, high = zip(
         target.problem.degeneracy.bounds(target.layout), target.problem.prior.bounds(target.layout)
     )
-    optimiser = LBFGS(objective, positions, np.ones(target.size), (np.maximum(*low), np.minimum(*high)))
+    bounds = np.maximum(*low), np.minimum(*high)
+    optimiser = LBFGS(objective, positions, np.ones(target.size), bounds, target.blocks(positions[0]))
     optimiser.run(np.arange(len(positions)), max_iter, tol)
     return optimiser
 
@@ -69,9 +72,13 @@ def find_peaks(
     target: MixtureDensity,
     candidates: Params,
     max_iter: int = MAPOptions.max_iter,
-    tol: float = MAPOptions.tol,
+    tol: float | None = None,
 ) -> list[Peak]:
-    """Return the peaks that EM's fits lead to, highest first. Fits far behind the best are passed over."""
+    """Return the peaks that EM's fits lead to, highest first. Fits far behind the best are passed over.
+
+    Without a `tol`, they are only as exact as a sampler's start must be.
+    """
+    tol = tol or (ROUGH_TOLERANCE if target.work > DEAR_WORK else MAPOptions.tol)
     most = int(np.clip(STARTS_WORK / target.work, MIN_STARTS, MAX_STARTS))
     candidates = take(candidates, slice(JUDGED_EACH * most))
     values = target.problem.likelihood.sums(target.rows, candidates).log_likelihood

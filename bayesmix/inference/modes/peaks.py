@@ -22,14 +22,30 @@ class Peak(NamedTuple):
         return self.diagnostics.degenerate, -self.log_density
 
 
+def _curvature(target: LogDensity, position: Array, sd: Array) -> Array:
+    """Return minus the Hessian in units of `sd`, by differences of the gradient.
+
+    One step moves a coordinate of every block, since blocks do not interact (Curtis, Powell and Reid 1974).
+    """
+    blocks = target.blocks(position)
+    own = blocks > 0
+    together = blocks[:, None] == blocks
+    step_of = np.tril(together, -1).sum(axis=1) + np.where(own, np.count_nonzero(~own), 0)
+    steps = np.zeros((step_of.max() + 1, target.size))
+    steps[step_of, np.arange(target.size)] = CURVATURE_STEP * sd
+    # A table so large that it is taken in blocks has a density that is quadratic over one step.
+    back, span = (position[None], 1) if own.any() else (position - steps, 2)
+    change = (target(back)[1] - target(position + steps)[1]) * sd / (span * CURVATURE_STEP)
+    curvature = change[step_of]
+    curvature = np.where(together | ~own[:, None], curvature, np.where(own, 0, curvature.T))
+    return np.nan_to_num(curvature + curvature.T, posinf=0, neginf=0) / 2
+
+
 @doing("Measuring the curvature")
 def laplace_law(target: LogDensity, position: Array) -> Gaussian:
-    """Return the normal law that has the density's curvature at a peak, by differences of the gradient."""
+    """Return the normal law that has the density's curvature at a peak."""
     sd = target.rough_sd(position)
-    steps = np.diag(CURVATURE_STEP * sd)
-    curvature = (target(position - steps)[1] - target(position + steps)[1]) * sd / (2 * CURVATURE_STEP)
-    curvature = np.nan_to_num(curvature + curvature.T, posinf=0, neginf=0) / 2
-    sizes, directions = np.linalg.eigh(curvature)
+    sizes, directions = np.linalg.eigh(_curvature(target, position, sd))
     root = directions.T * sd
     relative = root / target.max_sd(sd)
     return Gaussian(
