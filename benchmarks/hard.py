@@ -63,6 +63,12 @@ def hsct(family, method):
     return (ours(family, bm.datasets.load("hsct_subject09").iloc[:, :4], 4, method),)
 
 
+def mostly_censored():
+    X = skewed_clusters(200, 9, 6)
+    X[:, :3] = np.maximum(X[:, :3], np.quantile(X[:, :3], 0.7, axis=0))
+    return (ours("skew_t", X, 6, "nuts"),)
+
+
 def first_fits():
     """Print the CPU seconds so far after each family's first fit."""
     X = bm.datasets.load("ais")[["BMI", "LBM", "Bfat"]]
@@ -93,6 +99,9 @@ JOBS = {
     "EM at 20000, 3, 50": lambda: alone("skew_t", (20_000, 3, 50)),
     "EM, gh at 20000, 3, 25": lambda: alone("gh", (20_000, 3, 25)),
     "EM at 1000000, 15, 20": lambda: beside_scikit_learn("skew_t", (1_000_000, 15, 20)),
+    "ADVI at 1000000, 15, 20": lambda: alone("skew_t", (1_000_000, 15, 20), "advi"),
+    "NUTS at 200, 9, 6, with three columns 70% censored": mostly_censored,
+    "NUTS at 1000, 50, 3": lambda: alone("skew_t", (1000, 50, 3), "nuts"),
     "NUTS on HSCT": lambda: hsct("skew_t", "nuts"),
     "NUTS at 200000, 4, 4": lambda: alone("skew_t", (200_000, 4, 4), "nuts"),
     "The first fits of a new install": new_install,

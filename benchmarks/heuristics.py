@@ -35,12 +35,12 @@ SEEDS = range(4)
 
 # Each heuristic's module under `bayesmix`, and the value of a name there that switches it off.
 EM = {
-    "variations on the best": ("inference.em.search", "GENERATIONS", 0),
-    "a second idle generation": ("inference.em.search", "AGREEING", 0),
+    "variations on the best": ("inference.em.generations", "GENERATIONS", 0),
+    "a second idle generation": ("inference.em.generations", "AGREEING", 0),
     "more starts on small tables": ("inference.em.search", "STARTS_BY_WORK", ()),
     "several finalists": ("inference.em.search", "FINALISTS", 1),
-    "parents other than the best": ("inference.em.search", "BEST_PARENT", 1),
-    "running on rival clusterings": ("inference.em.search", "RIVALS", 0),
+    "parents other than the best": ("inference.em.generations", "BEST_PARENT", 1),
+    "running on rival clusterings": ("inference.em.generations", "RIVALS", 0),
     "repulsion from the rows": ("inference.optimise.repulsion", "MAX_ROWS", 0),
     "chance in the slants": ("inference.em.starts", "CHANCE", (0,)),
     "splitting skewed components": ("inference.em.starts", "SPLIT_SHARE", 0),

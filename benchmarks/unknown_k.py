@@ -43,6 +43,10 @@ LARGE = {
     "gvhd_control": (None, None),
     "gvhd_positive": (None, None),
     "hsct_subject09": (None, "label"),
+    "hsct_subject05": (None, "label"),
+    "hsct_subject06": (None, "label"),
+    "hsct_subject12": (None, "label"),
+    "lympho": (None, None),
 }
 SCORED = "iris", "crabs", "seeds", "wine13"
 MCLUST = """suppressMessages(library(mclust)); files <- commandArgs(TRUE); rows <- read.csv(files[1])

@@ -87,6 +87,8 @@ class Family:
         Numbers that `prepare` gets after the shape parameters.
     contains
         The families that are special cases or limits of this one, and of none of the others named.
+    restricted
+        Where T has several entries, the family with one that is most like it.
     construct, own_moments
         Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
     lacks
@@ -107,6 +109,7 @@ class Family:
     guard: Symbolic = None
     constants: tuple[Symbolic, ...] = ()
     contains: tuple[str, ...] = ()
+    restricted: str | None = None
     construct: Callable[[dict[str, Symbolic], Source], Symbolic] | None = None
     own_moments: Callable[[Params], tuple[Array, Array]] | None = None
     lacks: tuple[str, ...] = ()
@@ -167,7 +170,7 @@ class Family:
         if self.shift and p > self.shift.most_features:
             raise InputError(
                 f"{self} takes at most {self.shift.most_features} columns, and the data have {p}. "
-                f"Its restricted form, {self.name.removeprefix('unrestricted_')}, takes any number."
+                f"Its restricted form, {self.restricted}, takes any number."
             )
 
     def require(self, feature: str) -> None:

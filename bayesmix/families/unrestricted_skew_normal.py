@@ -9,5 +9,6 @@ UNRESTRICTED_SKEW_NORMAL = Family(
     (prepare_normal, terms),
     (prepare_normal, terms),
     shift=UNRESTRICTED,
+    restricted="skew_normal",
     contains=("normal",),
 )

@@ -12,5 +12,6 @@ UNRESTRICTED_SKEW_T = Family(
     shapes=(DF,),
     mixing=student_mixing,
     shift=UNRESTRICTED,
+    restricted="skew_t",
     contains=("t", "unrestricted_skew_normal"),
 )

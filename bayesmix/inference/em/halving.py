@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
+from bayesmix.errors import FitError
 from bayesmix.inference.em.objective import EMObjective
 from bayesmix.inference.optimise.lbfgs import LBFGS
 
@@ -53,6 +54,12 @@ class Optima(NamedTuple):
     def behind(self) -> Array:
         """How far each is below the best in log-likelihood; infinite if it is degenerate."""
         return np.where(self.degenerate, np.inf, self.to_beat - self.log_likelihood)
+
+    def required(self) -> "Optima":
+        """Return these, if any has a finite likelihood."""
+        if not np.isfinite(self.log_likelihood).any():
+            raise FitError("No start had a finite likelihood.")
+        return self
 
     def merged(self, *others: "Optima") -> "Optima":
         """Join these with others, best first, without repeats."""

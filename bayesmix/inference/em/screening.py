@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix._utils.arrays import Params
-from bayesmix.errors import FitError
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.halving import Optima
 from bayesmix.inference.em.objective import EMObjective
@@ -44,6 +43,5 @@ def screening_fit(problem: Problem, rng: np.random.Generator, options: EMOptions
         optimiser = objective.optimiser(optimiser.position[chosen])
         chosen = np.arange(1)
     optimiser.run(chosen, options.max_iter, tolerance)
-    if not np.isfinite((final := Optima.of(objective, optimiser, chosen)).log_likelihood[0]):
-        raise FitError("No start had a finite likelihood.")
+    final = Optima.of(objective, optimiser, chosen).required()
     return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)

@@ -20,12 +20,8 @@ MIN_SAVING = 15  # times; for less, the exact search is worth its time, since it
 
 
 def restricted(problem: Problem) -> Problem:
-    name = problem.family.name
-    return (
-        replace(problem, family=FAMILIES[name.removeprefix("unrestricted_")])
-        if problem.family.most_shifts > 1
-        else problem
-    )
+    name = problem.family.restricted
+    return replace(problem, family=FAMILIES[name]) if name else problem
 
 
 def saves_time(problem: Problem) -> bool:

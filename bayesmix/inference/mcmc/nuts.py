@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, concatenate, take
 from bayesmix.inference.mcmc.chains import Draws, Run
-from bayesmix.inference.mcmc.surrogate import Surrogate
+from bayesmix.inference.mcmc.surrogate import Exact
 from bayesmix.inference.mcmc.warm_up import depth, dispersed, lengths, pilot, refined, relabelled
 from bayesmix.inference.options import MAX_STORED, MIN_CHAIN_DRAWS, NUTSOptions
 from bayesmix.inference.runtime import Runtime
@@ -23,7 +23,6 @@ LATENT_BUDGET = 4000  # the same for the latent model, whose draws take hundreds
 STEP_BUDGET = 400_000  # leapfrog steps, after which no round is begun
 MAX_ROUNDS = 4  # of a stated number of draws, whatever the budget: one for each of `ACCEPTANCE`
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
-NEARLY_NORMAL = 0.75  # the acceptance to try first where a surrogate has shown the posterior to be so
 LARGEST_DENSE = 1000  # coordinates; above it a dense metric costs more than the sweep, and it is diagonal
 ROUND = 500  # draws, in multiples of which chains are extended; four such chains usually reach the least ESS
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and one `ROUND` is tried first, not two
@@ -48,15 +47,15 @@ class Chains:
         pilot: Draws,
         options: NUTSOptions,
         runtime: Runtime,
-        surrogate: Surrogate | None = None,
+        surrogate: Exact | None = None,
     ) -> None:
         self.target = target
-        self.surrogate = surrogate
+        self.swept = surrogate or Exact(target)
         self.metric = metric
         self.region = region
         self.options = options
         self.runtime = runtime
-        ladder = [NEARLY_NORMAL, *ACCEPTANCE] if surrogate else list(ACCEPTANCE)
+        ladder = [*self.swept.first_acceptance, *ACCEPTANCE]
         self.acceptance = ladder if options.target_accept is None else [options.target_accept]
         self.latest = pilot
         self.spent = 0
@@ -91,13 +90,13 @@ class Chains:
             starts[stuck] = starts[level.argmax()]
             inside[stuck] = False
         seen = self.kept.positions if self.kept else recent[inside]
-        swept = self.surrogate.density if self.surrogate else self.target
+        swept = self.swept.density
         metric = refined(swept, self.metric, seen) if seen.size > MIN_SEEN * self.target.size else self.metric
         run = Run(
             swept,
             metric,
             lengths(metric, self.options)[2],
-            self.count * (self.surrogate.thinning if self.surrogate else 1),
+            self.count * self.swept.thinning,
             self.acceptance[0],
             depth(metric),
         )
@@ -119,7 +118,7 @@ class Chains:
             can_repeat = smaller_step and self._room >= self.count
             if usable or not can_repeat:
                 break
-        self.rounds.append(self.surrogate.corrected(draws, self.runtime) if self.surrogate else draws)
+        self.rounds.append(self.swept.corrected(draws, self.runtime))
         self._collect()
 
     def widen(self, other: Region) -> None:
@@ -167,7 +166,7 @@ def sample_alone(
     starts: Array,
     options: NUTSOptions,
     runtime: Runtime,
-    surrogate: Surrogate | None = None,
+    surrogate: Exact | None = None,
 ) -> Mode:
     """Sample from these starts (chains, size), with no search for other modes."""
     first = pilot(surrogate.density if surrogate else target, metric, starts, options, runtime)

@@ -73,8 +73,23 @@ def _chances(remainders: Array) -> Array:
     return chances
 
 
-class Surrogate:
+class Exact:
+    """The `density` that the chains move on, where that is the posterior itself."""
+
+    thinning = 1
+    first_acceptance: tuple[float, ...] = ()  # to try before the usual ones
+
+    def __init__(self, density: LogDensity) -> None:
+        self.density = density
+
+    def corrected(self, draws: Draws, runtime: Runtime) -> Draws:
+        return draws
+
+
+class Surrogate(Exact):
     """A cheap `density`, and the way from its draws to the exact posterior's."""
+
+    first_acceptance = (0.75,)  # since a surrogate is faithful only to a nearly normal posterior
 
     def __init__(self, target: MixtureDensity, law: Gaussian, sample: Rows) -> None:
         self.target = target
