@@ -236,3 +236,13 @@ def test_advi_along_fixed_axes_agrees_with_the_full_rank_one(three_apart, monkey
     own = full.index.get_level_values("component") != "shared"
     assert (np.abs(axial["estimate"] - full["estimate"]) < 0.2 * full["sd"])[own].all()
     np.testing.assert_allclose(axial["sd"][own], full["sd"][own], rtol=0.12)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
+def test_advi_does_not_run_away_with_many_small_clusters():
+    rng = np.random.default_rng(0)
+    X = np.repeat(15.0 * np.arange(30), 100)[:, None] + rng.standard_t(6, (3000, 3))
+    fit = bm.Mixture("skew_t", 30).fit(X, method="advi", seed=1)
+    assert fit.diagnostics.converged
+    assert np.median(fit.standard_errors["weight"]) == pytest.approx(np.sqrt(29 / 900 / 3000), rel=0.2)

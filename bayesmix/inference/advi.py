@@ -46,14 +46,15 @@ SHRINK = 0.9  # of a law that reaches where the density is not finite
 # A round whose change is over this share of the last one's is noise, so the rate falls by DECAY.
 STALLED = 0.5
 DECAY = 0.6
+RUNAWAY = 1.0  # a change that grows past this shows that noise feeds on itself
 OTHER_BASIN = 2  # squared distance for each coordinate; a law's own draws are at about 1
 WEIGHING_DRAWS = 1000  # for each mode's integral, which then gives its share to a few percent
 # From this many rows, a batch saves more than its noise costs.
 MINIBATCH_FROM = 30_000
 BATCH_SIZE = 8192
-JUDGED = 400  # draws on which Pareto k is first estimated, with an error of about 0.15
-JUDGING_WORK = 2e11  # operations, which take about a minute; they limit those draws, but to no fewer than
-MIN_JUDGED = 100
+JUDGED = 100, 400  # the least and the most draws for a first Pareto k, whose error is about 0.25 and 0.15
+FIRST_JUDGING_WORK = 2e10  # operations, which take a few seconds
+JUDGING_WORK = 2e11  # those that all the draws may take
 EVEN_RATIOS = 1.0  # sd of the log importance ratios, below which the law is within half a nat of the target
 
 
@@ -148,6 +149,8 @@ def _settled[L: (Gaussian, Diagonal)](
             last_change = change
             change = average.divergence(previous) if length >= FIRST_ROUND else np.inf
             steps += length
+            if change > max(last_change, RUNAWAY):
+                break
             if change > STALLED * last_change:
                 rate = DECAY * rate
                 length = 2 * length
@@ -157,7 +160,10 @@ def _settled[L: (Gaussian, Diagonal)](
 def _improved(
     start: Gaussian, gradient: Gradient, options: ADVIOptions, runtime: Runtime
 ) -> tuple[Gaussian, int, bool]:
-    """Do as `_settled` does from Laplace's law. A large model keeps its axes, and learns only their sds."""
+    """Do as `_settled` does from Laplace's law.
+
+    Where correlations are too many or too noisy to learn, it keeps that law's axes and learns only their sds.
+    """
     mode, axes = start
     size = len(mode)
     rate = min(MAX_RATE, STABLE_RATE * PAIRS / size)
@@ -167,9 +173,10 @@ def _improved(
         law, steps, converged = _settled(law, step, rate, options, runtime)
         return Gaussian(law.mean, np.diag(law.root)), steps, converged
     if size <= MAX_FULL_RANK:
-        return _settled(
-            start, partial(_full_step, gradient=gradient, rng=runtime.rng), rate, options, runtime
-        )
+        full_step = partial(_full_step, gradient=gradient, rng=runtime.rng)
+        full, steps, converged = _settled(start, full_step, rate, options, runtime)
+        if converged or steps == options.max_iter:
+            return full, steps, converged
     step = partial(_diagonal_step, gradient=lambda z: gradient(start.positions(z)) @ axes.T, rng=runtime.rng)
     law, steps, converged = _settled(
         Diagonal(np.zeros(size), np.ones(size)), step, MAX_RATE, options, runtime
@@ -187,11 +194,12 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
 
 @doing("Checking the approximation")
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
-    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets all draws."""
-    affordable = max(int(JUDGING_WORK / target.work), MIN_JUDGED)
-    logs = _log_ratios(target, law, draws[: min(JUDGED, affordable)])
-    if affordable > JUDGED and (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
-        logs = _log_ratios(target, law, draws[:affordable])
+    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets more draws."""
+    count = int(np.clip(FIRST_JUDGING_WORK / target.work, *JUDGED))
+    logs = _log_ratios(target, law, draws[:count])
+    more = draws[count : int(JUDGING_WORK / target.work)]
+    if len(more) >= count and (pareto_k(logs) > MAX_PARETO_K) == (logs.std() < EVEN_RATIOS):
+        logs = np.append(logs, _log_ratios(target, law, more))
     return float(logs.mean()), pareto_k(logs)
 
 
