@@ -162,7 +162,7 @@ def _improved(
 ) -> tuple[Gaussian, int, bool]:
     """Do as `_settled` does from Laplace's law.
 
-    Where correlations are too many or too noisy to learn, it keeps that law's axes and learns only their sds.
+    Where correlations are too many or too noisy to learn, it keeps the axes and learns only their sds.
     """
     mode, axes = start
     size = len(mode)
