@@ -30,6 +30,8 @@ _MODULES = {
     "plots.clusters": ["plot_clusters"],
     "plots.densities": ["plot_density", "plot_predictive"],
     "plots.memberships": ["plot_coclustering", "plot_membership"],
+    "plots.covariates": ["plot_regression", "plot_weights"],
+    "results.new_samples": ["NewSamples"],
     "plots.selection": ["plot_selection"],
     "io.read": ["read_table"],
     "io.load": ["load"],

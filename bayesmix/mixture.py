@@ -53,6 +53,14 @@ class Mixture(Statement):
         gap of a column that has ties, and False switches the bound off.
     noise
         Whether to add a uniform background, whose rows get the label -1.
+    weight_formula, loc_formula
+        Terms of the covariates that the components' log odds and their locations depend on, such as
+        ``"age + sex"``. The term ``(1|sample)`` gives each sample its own weights, or its own shifts.
+    responses
+        For a cluster-weighted model: the columns that each component regresses on the others. `covariance`
+        is then the structure of those others.
+    tied_residual
+        Whether the components of such a model share the residual matrix of the responses.
 
     Examples
     --------
@@ -66,6 +74,7 @@ class Mixture(Statement):
         self,
         X: Any,
         *,
+        covariates: Any = None,
         method: str = "nuts",
         weights: Any = None,
         sampling_weights: bool | None = None,
@@ -83,6 +92,8 @@ class Mixture(Statement):
         ----------
         X
             A DataFrame or an array (n, p), or one column (n,). But for NUTS, it may be a Dask collection.
+        covariates
+            A table with the same rows, and the columns that the formulas name.
         method
             ``"nuts"`` samples the posterior, ``"advi"`` approximates it, ``"map"`` finds its mode, and
             ``"em"`` maximises the likelihood.
@@ -129,7 +140,7 @@ class Mixture(Statement):
         @shown("Fitting", runtime.progress)
         def work() -> Fit:
             problem = self.checked(
-                self.table(X, Supervision(weights, labels, label_weight, sampling_weights))
+                self.table(X, Supervision(weights, labels, label_weight, sampling_weights, covariates))
             )
             if options.get("latent"):
                 _check_latent_size(_latent(problem))
@@ -150,18 +161,18 @@ class Mixture(Statement):
         """Return the PyMC model that `fit` samples. Its observed variable is ``y``.
 
         With `latent`, ``W`` and ``U`` are random variables too, and only the labels are summed out.
-        `weights`, `sampling_weights`, `labels` and `label_weight` are as for `fit`.
+        `covariates`, `weights`, `sampling_weights`, `labels` and `label_weight` are as for `fit`.
         """
         from bayesmix.pymc.model import build_model
 
         problem = self._in_memory(X, **marks)
         return build_model(_latent(problem) if latent else problem)
 
-    def declare_parameters(self, X: Any) -> dict[str, Any]:
+    def declare_parameters(self, X: Any, *, covariates: Any = None) -> dict[str, Any]:
         """Add the coords and priors to the PyMC model in context, and return the parameters by name."""
         from bayesmix.pymc.model import declare_parameters
 
-        return declare_parameters(self._in_memory(X))
+        return declare_parameters(self._in_memory(X, covariates=covariates))
 
     def _in_memory(self, X: Any, **marks: Any) -> Problem:
         if self.is_auto:
@@ -180,9 +191,10 @@ class Mixture(Statement):
 def _latent(problem: Problem) -> Problem:
     problem.family.require("latent=True")
     rows = problem.table.rows
-    if rows.limits.size or rows.weight.size or rows.label.size:
+    if rows.limits.size or rows.weight.size or rows.label.size or rows.design:
         raise InputError(
-            "latent=True takes no missing or censored cells, weights, labels or noise. fit.latents() does."
+            "latent=True takes no missing or censored cells, weights, labels, noise or covariates. "
+            "fit.latents() does."
         )
     return replace(problem, latent=True)
 

@@ -9,7 +9,7 @@ from bayesmix._backend.lanes import after, put
 from bayesmix.families import FAMILIES, t
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.special.student import log_t_constant
-from bayesmix.kernels.sweep.arguments import ByRow, Data, Parameters, Sums
+from bayesmix.kernels.sweep.arguments import ByRow, Data, Parameters
 from bayesmix.kernels.sweep.component import PREPARE, SCORE, TERMS, call_terms
 from bayesmix.kernels.sweep.mixture import sweep
 
@@ -18,7 +18,7 @@ N, K, P, R, Q = 45, 2, 3, 4, 2
 
 def swept(routines, data, parameters):
     by_row = ByRow(np.empty((1, N)), np.empty((1, parameters.weight.shape[1], N)))
-    return Sums(*sweep(routines, data, parameters, True, by_row)), by_row
+    return sweep(routines, data, parameters, True, by_row), by_row
 
 
 @pytest.fixture

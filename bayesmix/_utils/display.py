@@ -1,10 +1,11 @@
-"""The form in which a notebook shows a model, a fit or a selection. All that it is given stays text."""
+"""How names, models and fits are shown, in messages and in notebooks. All that it is given stays text."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 CELL = "padding:2px 10px;white-space:nowrap;text-align:{}"
@@ -59,3 +60,8 @@ class Description(NamedTuple):
         return "\n".join(
             [self.title, "", self.cells.to_string(line_width=110), "", *self.notes, self.verdict]
         )
+
+
+def quote(names: Any, most: int = 8) -> str:
+    names = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

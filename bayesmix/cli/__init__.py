@@ -40,6 +40,21 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     add("--equal-weights", action="store_true", help="fix the weights at 1/K")
     add("--tied-shape", action="store_true", help="give all components the same shape parameters")
     add("--subcomponents", type=int, default=1, metavar="M", help="components for each cluster (default: 1)")
+    add("--weight-formula", metavar="TERMS", help="what the weights depend on, such as 'age + (1|sample)'")
+    add("--loc-formula", metavar="TERMS", help="what the locations depend on")
+    add(
+        "--responses",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="columns to regress on the other fitted ones",
+    )
+    add(
+        "--tied-residual",
+        action="store_true",
+        help="give the responses one residual matrix in all components",
+    )
+    add("--relate", metavar="NAME", help="an outcome to estimate in each cluster, which is not fitted")
     add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
     add("--plot", type=Path, metavar="FILE", help="draw the clusters here, as PNG, PDF or SVG")
     add("--save", type=Path, metavar="FIT.nc", help="save the fit here")

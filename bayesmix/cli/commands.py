@@ -12,18 +12,24 @@ import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
+from bayesmix._utils.display import quote
 from bayesmix._utils.files import check_writable, replacing
-from bayesmix.data.table import no_such_column, quote
+from bayesmix.data.coding import sample_column, used_columns
+from bayesmix.data.table import no_such_column
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.io.cells import Cells
 from bayesmix.io.columns import identifiers, measurements
 from bayesmix.io.read import read_cells, split
 from bayesmix.io.write import check_format, write_labels
 from bayesmix.mixture import Mixture
+from bayesmix.model.statement import FLAGS, REGRESSIONS, Statement
 from bayesmix.results.fit import Fit
+from bayesmix.results.outcomes import Outcomes
 from bayesmix.selection.select import select as select_model
 from bayesmix.selection.selection import Selection
 
+FIGURE = "{:.4g}".format
+MAX_NUMBERED_LEVELS = 10  # that may stand beside levels that are words, as in 0, 1, 2 and "3+"
 PICTURES = ".png", ".pdf", ".svg"
 
 
@@ -55,22 +61,52 @@ def _measurements(cells: Cells, wanted: list[str] | None) -> pd.DataFrame:
     return table
 
 
-def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, pd.Series]]:
-    """Return the cells but for the weights and the labels, the columns to fit, and those two."""
-    wanted = options.columns or (None if options.file else ["BMI", "LBM", "Bfat"])
-    marked = list(filter(None, [options.weights, options.classes]))
-    cells = _read(options, [*(split(wanted, ()) or []), *marked])
-    if unknown := [column for column in marked if column not in cells.given]:
+def _mark(cells: Cells, name: str) -> pd.Series:
+    """Return a column as numbers if all its cells are, and else as text."""
+    given = cells.given[name]
+    return cells.numbers[name] if cells.numbers[name].count() == given.count() else given.astype(object)
+
+
+def _variable(cells: Cells, name: str) -> pd.Series:
+    """Do as `_mark` does, but refuse a few words among numbers, which would make every value a level."""
+    numbers = cells.numbers[name]
+    if numbers.nunique() <= MAX_NUMBERED_LEVELS or 2 * numbers.count() < cells.given[name].count():
+        return _mark(cells, name)
+    return measurements(cells, [name])[name]
+
+
+def _covariates(cells: Cells, model: Statement) -> pd.DataFrame | None:
+    sample = sample_column(model.formulas)
+    names = used_columns(model.formulas)
+    columns = {name: _mark(cells, name) if name == sample else _variable(cells, name) for name in names}
+    return pd.DataFrame(columns) if columns else None
+
+
+def _without(cells: Cells, names: list[str]) -> Cells:
+    if unknown := [name for name in names if name not in cells.given]:
         raise no_such_column(unknown[:1], cells.given.columns)
-    marks = {}
+    return cells._replace(given=cells.given.drop(columns=names), numbers=cells.numbers.drop(columns=names))
+
+
+def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, Any]]:
+    """Return the cells that may name the rows, the columns to fit, and the other columns by their roles."""
+    wanted = options.columns or (None if options.file else ["BMI", "LBM", "Bfat"])
+    model = Mixture(weight_formula=options.weight_formula, loc_formula=options.loc_formula)
+    marked = list(filter(None, [options.weights, options.classes, options.relate]))
+    others = [*marked, *used_columns(model.formulas)]
+    cells = _read(options, [*(split(wanted, ()) or []), *others])
+    measured = _without(cells, others)
+    chosen = split(wanted, cells.given.columns)
+    if both := [name for name in chosen or () if name in others]:
+        raise InputError(f"Column {quote(both)} has another role, so leave it out of --columns.")
+    marks = {"covariates": _covariates(cells, model)}
     if options.weights:
         marks["weights"] = measurements(cells, [options.weights])[options.weights]
     if options.classes:
-        given = cells.given[options.classes]
-        numbers = cells.numbers[options.classes]
-        marks["labels"] = numbers if numbers.count() == given.count() else given.astype(object)
-    cells = cells._replace(given=cells.given.drop(columns=marked), numbers=cells.numbers.drop(columns=marked))
-    return cells, _measurements(cells, split(wanted, cells.given.columns)), marks
+        marks["labels"] = _mark(cells, options.classes)
+    if options.relate:
+        marks["outcome"] = _variable(cells, options.relate)
+    return _without(cells, marked), _measurements(measured, chosen), marks
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -101,8 +137,7 @@ def _write_plot(fit: Fit, path: Path) -> None:
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
-    flags = {name: getattr(options, name) for name in ("noise", "equal_weights", "tied_shape")}
-    return flags | {
+    return {name: getattr(options, name) for name in (*FLAGS, *REGRESSIONS)} | {
         "n_subcomponents": options.subcomponents,
         "limits": False if options.no_limits else "auto",
     }
@@ -115,6 +150,9 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
     if options.labels:
         check_format(options.labels)
     cells, table, marks = _table(options)
+    outcome = marks.pop("outcome", None)
+    if outcome is not None:
+        Outcomes.coded(outcome)  # so that a fault in it costs no fit
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the printed fit says it
         result = work(
             table,
@@ -133,6 +171,12 @@ def _run(options: Namespace, work: Callable[..., Fit | Selection]) -> bool:
     if options.plot:
         _write_plot(best, options.plot)
     print(best if best is result else f"{result}\n\n{best}")
+    if best.model.formulas or best.model.responses:
+        print(f"\nEffects, with 90% intervals:\n{best.effects().to_string(float_format=FIGURE)}")
+    if outcome is not None:
+        print(
+            f"\n{options.relate}, with 90% intervals:\n{best.relate(outcome).to_string(float_format=FIGURE)}"
+        )
     return best.diagnostics.ok and not best.fallback
 
 
@@ -150,10 +194,13 @@ def predict(options: Namespace) -> bool:
     saved = load(options.fit)
     fitted = saved.problem.table
     wanted = [str(name) for name in fitted.columns] if fitted.named else None
-    cells = _read(options, wanted)
-    table = _measurements(cells, wanted)
+    others = used_columns(saved.model.formulas)
+    cells = _read(options, wanted and [*wanted, *others])
+    table = _measurements(_without(cells, others), wanted)
     rows = table.set_axis(fitted.columns, axis=1) if fitted.named else table
-    _write_labels(saved.to_frame(rows), cells, table.columns, options.labels)
+    _write_labels(
+        saved.to_frame(rows, covariates=_covariates(cells, saved.model)), cells, table.columns, options.labels
+    )
     return True
 
 

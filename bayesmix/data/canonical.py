@@ -77,6 +77,7 @@ def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | 
         weight=rows.weight if len(rows.weight) else None,
         label=rows.label.astype(int) if len(rows.label) else None,
         copies=rows.weight if len(rows.weight) and table.copies is not None else None,
+        design=rows.design,
         heaps=(),
         distributed=None,
         limits=limits,
@@ -86,4 +87,5 @@ def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | 
 
 def in_units(params: Params, origin: Array, unit: Array) -> Params:
     moved = {"loc": origin + unit * params["loc"]} | scale_of(params).in_units(unit)._asdict()
-    return params | moved | ({"skew": unit * params["skew"]} if "skew" in params else {})
+    lengths = {name: unit * params[name] for name in ("skew", "loc_slope", "loc_shift") if name in params}
+    return params | moved | lengths

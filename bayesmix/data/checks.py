@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from bayesmix._utils.display import quote
 from bayesmix.data.convert import LARGEST
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
 WILD = 1000  # units from a column's median

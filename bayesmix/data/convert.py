@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
-from bayesmix.data.table import Table, quote
+from bayesmix._utils.display import quote
+from bayesmix.data.objects import as_numbers
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
 MAX_COLUMNS = 1000
 LARGEST = 1e100  # so that squares and their products stay finite
-NUMERIC_OBJECTS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # as pandas infers them
 
 
 def is_dask(data: Any) -> bool:
@@ -27,14 +27,7 @@ def _from_polars(frame: Any) -> pd.DataFrame:
     ).to_pandas()
 
 
-def as_numbers(column: pd.Series) -> pd.Series:
-    """Turn decimals, and numbers that are held as objects, into floats."""
-    if column.dtype.kind != "O" or infer_dtype(column.dropna(), skipna=True) not in NUMERIC_OBJECTS:
-        return column
-    return column.astype(object).where(column.notna(), np.nan).astype(float)
-
-
-def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
+def as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
     if is_dask(data):
         raise InputError("This takes rows that are in memory, and not a Dask collection. Give it a part.")
     if isinstance(data, pd.DataFrame):
@@ -60,7 +53,7 @@ def _as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
 
 def as_table(data: Any) -> Table:
     """Check that `data` is a table of numbers that are finite or missing, and copy it."""
-    return _checked(*_as_frame(data))
+    return _checked(*as_frame(data))
 
 
 def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
@@ -129,7 +122,7 @@ def like_input(table: Table, values: Array, index: pd.Index | None = None) -> An
 
 def matching(fitted: Table, data: Any) -> "Table":
     """Check new rows against a fitted table, and match their columns by name where both have names."""
-    frame, form = _as_frame(data)
+    frame, form = as_frame(data)
     if fitted.named and form in ("frame", "polars", "arrow"):
         if missing := [name for name in fitted.columns if name not in list(frame.columns)]:
             raise InputError(f"The new rows lack the fitted column {quote(missing)}.")

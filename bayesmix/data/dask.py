@@ -1,6 +1,7 @@
 """From a Dask collection to a table: a sample that stays here, and `DaskRows` that stay on the workers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,8 +13,12 @@ import pandas as pd
 from dask.utils import key_split
 
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.display import quote
+from bayesmix.data.coding import MAX_SAMPLES, MAX_TERMS
 from bayesmix.data.convert import as_table, is_dask
+from bayesmix.data.covariates import covariate_frame, matched
 from bayesmix.data.dask_rows import DaskRows
+from bayesmix.data.design import NO_DESIGN
 from bayesmix.data.rows import Rows
 from bayesmix.data.supervision import Supervision, reweighted, weight_totals, with_supervision
 from bayesmix.data.table import Heap, Table, is_copy
@@ -22,7 +27,8 @@ from bayesmix.errors import InputError
 SAMPLE_SIZES = 5000, 50_000  # the least and the most; between them, a quarter of the rows
 EACH_CLASS = 50  # rows that the sample has of every known class
 SHUFFLE = re.compile("shuffle|p2p|hash.?join")  # in the names of the tasks that move rows between blocks
-MARK = "bayesmix: "  # starts the name of a column that holds weights or labels
+MARK = "bayesmix: "  # starts the name of a column that holds weights, labels or a covariate
+COVARIATE = "the covariate "  # starts the name of such a mark
 
 
 def blocks_of(data: Any) -> list[Any]:
@@ -36,6 +42,11 @@ def blocks_of(data: Any) -> list[Any]:
     )
 
 
+def lengths_of(data: Any, blocks: list[Any]) -> Array:
+    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
+    return np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
+
+
 def _is_shuffled(collection: Any) -> bool:
     """Tell whether the order of its rows may change from one computation to the next."""
     if not is_dask(collection):
@@ -44,7 +55,7 @@ def _is_shuffled(collection: Any) -> bool:
     return any(SHUFFLE.search(key_split(key)) for key in graph)
 
 
-def _is_column_of(column: Any, data: Any) -> bool:
+def is_column_of(column: Any, data: Any) -> bool:
     if not all(is_dask(each) and not isinstance(each, da.Array) for each in (column, data)):
         return False
     from dask.dataframe.dask_expr._expr import are_co_aligned
@@ -57,7 +68,7 @@ def _joined(data: Any, marks: dict[str, Any]) -> tuple[list[Any], dict[str, list
 
     Two graphs may shuffle the rows differently, so such columns go through one graph with the data.
     """
-    columns = {name: column for name, column in marks.items() if _is_column_of(column, data)}
+    columns = {name: column for name, column in marks.items() if is_column_of(column, data)}
     if not columns:
         return blocks_of(data), {}
     frame = data if data.ndim == 2 else data.to_frame()
@@ -68,8 +79,8 @@ def _joined(data: Any, marks: dict[str, Any]) -> tuple[list[Any], dict[str, list
     }
 
 
-def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
-    """Cut weights or labels as the rows are."""
+def aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
+    """Cut a mark as the rows are."""
     if isinstance(marks, pd.Series):  # whose index Dask may have sorted the rows by
         raise InputError(
             f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
@@ -82,7 +93,7 @@ def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
     if not is_dask(marks):
         marks = da.from_array(np.asarray(marks), chunks=-1, name=False)
     elif not isinstance(marks, da.Array):
-        marks = marks.astype(object).to_dask_array()
+        marks = (marks if marks.dtype.kind in "fiub" else marks.astype(object)).to_dask_array()
     marks = marks.compute_chunk_sizes() if np.isnan(marks.shape).any() else marks
     if marks.shape != (lengths.sum(),):
         raise InputError(
@@ -91,7 +102,35 @@ def _aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
     return marks.rechunk((tuple(lengths.tolist()),))
 
 
-def _table(block: Any, weights: Any, labels: Any, first: int) -> Table:
+def covariate_marks(covariates: Any, names: list[str], data: Any) -> dict[str, Any]:
+    """Return each of these covariates as a mark of a collection."""
+    if not names:
+        return {}
+    if not (isinstance(covariates, Mapping) or is_dask(covariates)):
+        covariates = covariate_frame(covariates)
+    if getattr(covariates, "ndim", 2) == 1:
+        covariates = {covariates.name: covariates}
+    known = covariates if isinstance(covariates, Mapping) else getattr(covariates, "columns", ())
+    if absent := [name for name in names if name not in known]:
+        raise InputError(f"The covariates lack the column {quote(absent)}.")
+    by_position = isinstance(data, da.Array) and isinstance(covariates, pd.DataFrame)
+    return {
+        COVARIATE + name: covariates[name].to_numpy() if by_position else covariates[name] for name in names
+    }
+
+
+def with_marks(table: Table, marks: dict[str, Any]) -> Table:
+    """Attach the blocks of marks to the table of their rows."""
+    table = with_supervision(table, marks.get("weights"), marks.get("labels"))
+    columns = {
+        name.removeprefix(COVARIATE): pd.Series(mark).array
+        for name, mark in marks.items()
+        if name.startswith(COVARIATE)
+    }
+    return replace(table, covariates=matched(table, columns)) if columns else table
+
+
+def _table(block: Any, marks: dict[str, Any], first: int) -> Table:
     if isinstance(block, np.ndarray):  # so that an error names the row by its place in the whole
         table = replace(
             as_table(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
@@ -99,7 +138,16 @@ def _table(block: Any, weights: Any, labels: Any, first: int) -> Table:
         table = replace(table, form="vector") if block.ndim == 1 else table
     else:
         table = as_table(block)
-    return with_supervision(table, weights, labels)
+    return with_marks(table, marks)
+
+
+def _telling_rows(column: pd.Series) -> Array:
+    """Choose the rows that a covariate's coding must see: its extremes, its gaps and each of its levels."""
+    codes, levels = pd.factorize(column, sort=True)
+    measured = column.dtype.kind == "f" and len(levels) > MAX_TERMS and (levels % 1).any()
+    if measured or len(levels) > MAX_SAMPLES:
+        return np.array([codes.argmin(), codes.argmax()])
+    return np.unique(codes, return_index=True)[1]
 
 
 def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
@@ -108,36 +156,40 @@ def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
     scored = table.values[table.scored]
     chosen = [np.flatnonzero(rng.random(table.n) < share)]
     chosen += [np.flatnonzero(table.label == k)[:EACH_CLASS] for k in range(len(table.classes))]
+    covariates = pd.DataFrame() if table.covariates is None else table.covariates
+    chosen += [_telling_rows(column) for _, column in covariates.items()]
     rows = np.unique(np.concatenate(chosen))
     marks: dict[str, Any] = {
         name: mark[rows]
         for name in ("values", "index", "weight", "label")
         if (mark := getattr(table, name)) is not None
     }
+    if table.covariates is not None:
+        marks["covariates"] = covariates.iloc[rows]
     box = [function.reduce(scored, initial=np.nan) for function in (np.fmin, np.fmax)]
     return replace(table, **marks), np.array(box), weight_totals(table)
 
 
-def sampled(data: Any, marks: Supervision) -> Table:
-    """Return a sample of a collection.
+def sampled(data: Any, marks: Supervision, covariates: list[str]) -> Table:
+    """Return a sample of a collection, with the covariates of these names.
 
     Its `DaskRows` have only tables, until `distributed` makes blocks of rows of them.
     """
     given = {"weights": marks.weights, "labels": marks.labels}
-    blocks, joined = _joined(data, given)
-    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
-    lengths = np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
+    given = {name: each for name, each in given.items() if each is not None}
+    given |= covariate_marks(marks.covariates, covariates, data)
+    blocks, cut = _joined(data, given)
+    lengths = lengths_of(data, blocks)
     if not (n := int(lengths.sum())):
         raise InputError("The data have no rows.")
-    cut = []
-    for name, each in given.items():
-        if each is None or name in joined:
-            cut.append(joined.get(name, [None] * len(blocks)))
-        else:
-            given[name] = _aligned(each, name, data, lengths)
-            cut.append(given[name].to_delayed())
-    parts = zip(blocks, *cut, (np.cumsum(lengths) - lengths).tolist())
-    tables = [dask.delayed(_table)(*part) for part, length in zip(parts, lengths) if length]
+    for name in given.keys() - cut.keys():
+        given[name] = aligned(given[name], name, data, lengths)
+        cut[name] = given[name].to_delayed()
+    firsts = (np.cumsum(lengths) - lengths).tolist()
+    tables = [
+        dask.delayed(_table)(blocks[at], {name: cut[name][at] for name in given}, firsts[at])
+        for at in np.flatnonzero(lengths)
+    ]
     share = np.clip(n / 4, *SAMPLE_SIZES) / n
     samples, boxes, totals = zip(*dask.compute(*(dask.delayed(_survey)(table, share) for table in tables)))
     scaled = partial(
@@ -158,12 +210,13 @@ def sampled(data: Any, marks: Supervision) -> Table:
         copies=None if samples[0].copies is None else np.concatenate([sample.copies for sample in samples]),
         label=np.concatenate([sample.codes(classes) for sample in samples]) if classes else None,
         classes=classes,
+        covariates=pd.concat([sample.covariates for sample in samples]) if covariates else None,
         distributed=DaskRows(
             n,
             n,
             np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]),
             data,
-            given["labels"],
+            {name: each for name, each in given.items() if name != "weights"},
             tables,
         ),
     )
@@ -181,15 +234,22 @@ def _in_whole(heap: Heap, sample: Table) -> Heap:
     return Heap(heap.row, copies, copies * heap.mass / heap.copies)
 
 
-def _rows(block: Table, settled: Table) -> Rows:
-    """Return a block's fitted rows. `settled` has no rows of its own."""
+def settled_block(block: Table, settled: Table) -> Table:
+    """Return a block under the limits, heaps, classes and coding of the whole table."""
     marked: dict[str, Any] = {
         "values": block.values,
         "index": block.index,
         "weight": block.weight,
+        "copies": block.copies,
         "label": block.codes(settled.classes) if settled.classes else None,
     }
-    return replace(settled, **marked).fitted
+    if settled.coding:
+        marked["design"] = settled.coding.design(block.covariates)
+    return replace(settled, **marked)
+
+
+def _rows(block: Table, settled: Table) -> Rows:
+    return settled_block(block, settled).fitted
 
 
 def _counts(rows: Rows) -> tuple[int, float, Array]:
@@ -205,7 +265,13 @@ def distributed(table: Table) -> Table:
     table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
     assert table.distributed
     settings = replace(
-        table, values=table.values[:0], index=table.index[:0], weight=None, copies=None, label=None
+        table,
+        values=table.values[:0],
+        index=table.index[:0],
+        weight=None,
+        copies=None,
+        label=None,
+        design=NO_DESIGN,
     )
     settings = replace(
         settings, distributed=DaskRows(table.distributed.n, table.distributed.size, table.distributed.box)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array
 from bayesmix._utils.parallel import alone
+from bayesmix.data.design import Design
 from bayesmix.data.rows import Rows
 from bayesmix.errors import FitError
 
@@ -22,7 +23,8 @@ class DaskRows:
     size: float
     box: Array
     source: Any = None  # the collection, as it was given
-    labels: Any = None  # a column of its table, or a Dask array that is cut as it is
+    # Labels and covariates by name. Each is a column of its table, or a Dask array that is cut as it is.
+    marks: dict[str, Any] = field(default_factory=dict)
     tables: list[Any] = field(default_factory=list)  # delayed, one for each block
     blocks: list[Any] = field(default_factory=list)  # their fitted rows, delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))
@@ -72,4 +74,5 @@ def joined(parts: list[Rows]) -> Rows:
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("values", "weight", "label")
     }
-    return replace(max(parts, key=lambda part: len(part.limits)), **arrays)
+    design = Design.joined([part.design for part in parts])
+    return replace(max(parts, key=lambda part: len(part.limits)), **arrays, design=design)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array
 from bayesmix._utils.parallel import in_threads
+from bayesmix.data.design import NO_DESIGN, Design
 
 BLOCK = 2**16  # rows, whose results take a few megabytes for each component
 
@@ -55,6 +56,7 @@ class Rows:
     label: Array = field(default_factory=_none)  # the number of a known class, or -1
     limits: Array = field(default_factory=_no_ends)  # (2, p); rows with missing cells need infinite ones
     box: Array = field(default_factory=_no_ends)  # (2, p): the range of the table that was fitted
+    design: Design = NO_DESIGN  # rows without one are at the covariates' means, in a typical sample
 
     in_memory: ClassVar[bool] = True
 
@@ -63,7 +65,7 @@ class Rows:
 
     def __getitem__(self, chosen: Any) -> "Rows":
         weight, label = (part[chosen] if len(part) else part for part in (self.weight, self.label))
-        return Rows(self.values[chosen], weight, label, self.limits, self.box)
+        return Rows(self.values[chosen], weight, label, self.limits, self.box, self.design[chosen])
 
     @property
     def p(self) -> int:
@@ -107,11 +109,12 @@ class Rows:
 
     @cached_property
     def by_pattern(self) -> Array | None:
-        """The order that brings rows of one pattern together, or None if they are together already."""
-        if not len(self.limits):
-            return None
-        kinds = self._kinds
-        order = np.lexsort(kinds.T[kinds.any(axis=0)]) if kinds.any() else np.arange(1)
+        """The order that brings rows of one pattern and sample together, or None if they are so already."""
+        keys = [self.design.sample] if len(self.design.sample) else []
+        if len(self.limits):
+            kinds = self._kinds
+            keys.extend(kinds.T[kinds.any(axis=0)])
+        order = np.lexsort(keys) if keys else np.arange(1)
         return None if (np.diff(order) > 0).all() else order
 
     @property

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesmix._utils.arguments import is_number
+from bayesmix._utils.display import quote
 from bayesmix.data.heaps import with_heaps
 from bayesmix.data.robust import is_nines
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
 

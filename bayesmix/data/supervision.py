@@ -1,4 +1,4 @@
-"""What users say of each row beside its values: its weight and its known class."""
+"""What users say of each row beside its values: its weight, its known class and its covariates."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,32 +8,25 @@ import pandas as pd
 
 from bayesmix._utils.arguments import check_flag, is_number
 from bayesmix._utils.arrays import Array
-from bayesmix.data.table import Table, quote
+from bayesmix._utils.display import quote
+from bayesmix.data.covariates import in_rows_of
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
 
-def _one_a_row(table: Table, given: Any, name: str) -> pd.Series:
+def one_a_row(table: Table, given: Any, name: str) -> pd.Series:
     if np.ndim(given) != 1 or len(given) != table.n:
         raise InputError(
             f"{name} must have one entry for each of the {table.n} rows; it has the shape {np.shape(given)}."
         )
-    if (
-        isinstance(given, pd.Series)
-        and table.form in ("frame", "series")
-        and not given.index.equals(table.index)
-    ):
-        if not (given.index.is_unique and table.index.isin(given.index).all()):
-            raise InputError(
-                f"The index of {name} is not that of the data. Give {name}.to_numpy() to match by position."
-            )
-        given = given.loc[table.index]
+    given = in_rows_of(table, given, name)
     return pd.Series(np.asarray(given) if hasattr(given, "__array__") else list(given))
 
 
 def with_supervision(table: Table, weights: Any, labels: Any) -> Table:
     """Attach checked weights, still on the user's scale, and labels."""
     if weights is not None:
-        numbers = pd.to_numeric(_one_a_row(table, weights, "weights"), errors="coerce")
+        numbers = pd.to_numeric(one_a_row(table, weights, "weights"), errors="coerce")
         weight = numbers.to_numpy(float, na_value=np.nan, copy=True)
         if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
             raise InputError(
@@ -42,7 +35,7 @@ def with_supervision(table: Table, weights: Any, labels: Any) -> Table:
         table = replace(table, weight=weight)
     if labels is None:
         return table
-    known = _one_a_row(table, labels, "labels")
+    known = one_a_row(table, labels, "labels")
     codes, classes = pd.factorize(known.mask(known.isin([-1, "-1", "", "nan"])), sort=True)
     if classes.dtype.kind in "fO" and all(is_number(name) and name == int(name) for name in classes):
         classes = classes.astype(int)
@@ -73,6 +66,7 @@ class Supervision:
     labels: Any = None
     label_weight: float | None = None
     sampling_weights: bool | None = None
+    covariates: Any = None
 
     def __post_init__(self) -> None:
         if self.label_weight is not None:

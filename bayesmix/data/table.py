@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix._utils.arrays import Array
+from bayesmix._utils.display import quote
+from bayesmix.data.coding import Coding
 from bayesmix.data.dask_rows import DaskRows
+from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.robust import Column
 from bayesmix.data.rows import Rows, RowSource
 from bayesmix.errors import InputError
-
-
-def quote(names: Any, most: int = 8) -> str:
-    names = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def no_such_column(unknown: Any, columns: Any) -> InputError:
@@ -50,6 +48,9 @@ class Table:
     resolution: Array | None = None
     heaps: tuple[Heap, ...] = ()
     integer_columns: tuple[str, ...] = ()  # those that were given as integers
+    covariates: pd.DataFrame | None = None  # as they were given, until they are coded
+    coding: Coding | None = None
+    design: Design = NO_DESIGN
     distributed: DaskRows | None = None  # if these rows are only a sample of a Dask collection
 
     @property
@@ -122,7 +123,7 @@ class Table:
         """The table without the rows that are not `scored`."""
         if isinstance(self.scored, slice):
             return self
-        parts = ("values", "index", "weight", "copies", "label")
+        parts = ("values", "index", "weight", "copies", "label", "design")
         return self.changed(
             **{name: part[self.scored] for name in parts if (part := getattr(self, name)) is not None}
         )
@@ -179,18 +180,19 @@ class Table:
         """
         return (np.isnan(rows.values) | (rows.side != 0)) @ -np.log(self.unit * np.sqrt(2 * np.pi * np.e))
 
-    def as_rows(self, values: Array, marked: Array | None = None) -> Rows:
+    def as_rows(self, values: Array, marked: Array | None = None, design: Design = NO_DESIGN) -> Rows:
         """Return any rows of these columns, under this table's limits and any that their own file marked."""
         limits = self.ends
         if marked is not None:
             limits = np.array([np.maximum(limits[0], marked[0]), np.minimum(limits[1], marked[1])])
         plain = not (np.isfinite(limits).any() or np.isnan(values.sum()))
-        return Rows(values, box=self.box) if plain else Rows(values, limits=limits, box=self.box)
+        rows = Rows(values, box=self.box, design=design)
+        return rows if plain else replace(rows, limits=limits)
 
     @cached_property
     def rows(self) -> Rows:
         """All the rows, with the weights that they have in the mixture."""
-        rows = self.as_rows(self.values)
+        rows = self.as_rows(self.values, design=self.design)
         if self._mixture_weight is not None:
             rows = replace(rows, weight=self._mixture_weight.astype(float))
         return rows if self.label is None else replace(rows, label=self.label)
@@ -200,10 +202,15 @@ class Table:
         """All the rows, with their own weights."""
         return replace(self.rows, weight=self.frequency) if self.point_masses else self.rows
 
+    @property
+    def mixture_rows(self) -> Rows:
+        """The rows that the mixture is fitted to, in the table's order."""
+        return self.rows[self._of_mixture]
+
     @cached_property
     def fitted(self) -> Rows:
-        """The rows that the mixture is fitted to, in the order that is quickest to sweep."""
-        return self.rows[self._of_mixture].grouped
+        """The same, in the order that is quickest to sweep."""
+        return self.mixture_rows.grouped
 
     @property
     def every_row(self) -> RowSource:

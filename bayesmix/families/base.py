@@ -15,7 +15,7 @@ from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
 from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
-from bayesmix.kernels.sweep import whiten_dense, whiten_low_rank
+from bayesmix.kernels.sweep import covariates, whiten_dense, whiten_low_rank
 from bayesmix.kernels.sweep.arguments import Routines
 from bayesmix.schema.laws import Gamma, Law, Normal
 from bayesmix.schema.scales import Scale, scale_of
@@ -183,7 +183,7 @@ class Family:
         if self.lacks and ((missing := np.isnan(rows.values)).any(axis=1) & ~missing.all(axis=1)).any():
             self.require("missing cells")
 
-    def routines(self, censored: bool, low_rank: bool) -> tuple[Routine | None, ...]:
+    def routines(self, censored: bool, low_rank: bool, tilted: bool = False) -> tuple[Routine | None, ...]:
         """List the routines that the sweep calls.
 
         Each takes seconds to compile, so it waits until it is needed.
@@ -193,11 +193,13 @@ class Family:
             *self.plain,
             *(self.censored if censored and self.censored else (None, None)),
             *whitening.ROUTINES,
+            *(routine if tilted else None for routine in covariates.ROUTINES),
         )
 
-    def kernel(self, censored: bool, low_rank: bool) -> Routines:
+    def kernel(self, censored: bool, low_rank: bool, tilted: bool = False) -> Routines:
         """Return the addresses of `routines`, as the sweep takes them."""
-        addresses = [routine.address if routine else 0 for routine in self.routines(censored, low_rank)]
+        routines = self.routines(censored, low_rank, tilted)
+        addresses = [routine.address if routine else 0 for routine in routines]
         return Routines._make([*addresses, self.rule, int(low_rank)])
 
     @property

@@ -133,17 +133,19 @@ class AutoFit(Fit):
         estimate = replace(self.estimates[0], posterior=MixturePosterior(values, {}, problem=problem))
         return Fit(**_fields_of(self, problem=problem, estimates=(estimate,)))
 
-    def score_samples(self, X: Any) -> Array:
-        return self.averaged.score_samples(X)
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
+        return self.averaged.score_samples(X, covariates=covariates)
 
-    def sample(self, n: int = 1, seed: Seed = None) -> Any:
-        return self.averaged.sample(n, seed)
+    def sample(self, n: int = 1, seed: Seed = None, *, covariates: Any = None) -> Any:
+        return self.averaged.sample(n, seed, covariates=covariates)
 
-    def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
-        return self.averaged.impute(X, draws, prob, seed)
+    def impute(
+        self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0, *, covariates: Any = None
+    ) -> Imputation:
+        return self.averaged.impute(X, draws, prob, seed, covariates=covariates)
 
-    def outlier_score(self, X: Any = None) -> Array:
-        return self.averaged.outlier_score(X)
+    def outlier_score(self, X: Any = None, *, covariates: Any = None) -> Array:
+        return self.averaged.outlier_score(X, covariates=covariates)
 
     def together(self, positions: Array) -> Array:
         return self.averaged.together(positions)

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Array, Params, Seed, take
+from bayesmix._utils.display import quote
 from bayesmix._utils.interrupts import interruptible
 from bayesmix._utils.progress import shown
-from bayesmix.data.table import quote
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE, sample_with_diagonal_metric
 from bayesmix.inference.model_density import ModelDensity

@@ -194,7 +194,7 @@ def _log_ratios(target: MixtureDensity, law: Gaussian, draws: Array) -> Array:
 
 @doing("Checking the approximation")
 def _judged(target: MixtureDensity, law: Gaussian, draws: Array) -> tuple[float, float]:
-    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, and gets more draws."""
+    """Estimate the ELBO and Pareto k. A k that belies the ratios' spread may be noise, so it gets more."""
     count = int(np.clip(FIRST_JUDGING_WORK / target.work, *JUDGED))
     logs = _log_ratios(target, law, draws[:count])
     more = draws[count : int(JUDGING_WORK / target.work)]

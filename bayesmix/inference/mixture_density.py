@@ -13,7 +13,9 @@ from bayesmix.inference.tape.recorder import Tape
 from bayesmix.kernels.log_density import evaluate
 from bayesmix.model.inputs import row_inputs
 from bayesmix.model.problem import Problem
+from bayesmix.model.simulation import overall_weights
 from bayesmix.posterior.density import LogDensity
+from bayesmix.schema.parameters import is_tilted
 from bayesmix.schema.scales import LowRank, Scale, scale_of
 
 MAX_SD = 2.0  # the coordinates have no units, and no default prior is much wider
@@ -89,11 +91,17 @@ class MixtureDensity(LogDensity):
         """Return positions at or near a batch of parameters."""
         return self.position(self.problem.coordinates.values_near(params))
 
-    def blocks(self, position: Array) -> Array:
+    def component_blocks(self, position: Array) -> Array | None:
+        """Return `blocks` that are the components, if they hardly overlap and sweeps are dear."""
         dear = self.size * self.work > DEAR_CURVATURE
-        if dear and stand_apart(self.problem, self.params(position[None])):
-            return self.layout.owners
-        return super().blocks(position)
+        apart = dear and stand_apart(self.problem, self.params(position[None]))
+        return self.problem.space.by_component(self.layout) if apart else None
+
+    def blocks(self, position: Array) -> Array:
+        if "sample_id" in self.layout.sizes:
+            return self.layout.numbered("sample_id")
+        found = self.component_blocks(position)
+        return super().blocks(position) if found is None else found
 
     def central(self, positions: Array) -> Array:
         return self.layout.central(positions)
@@ -147,17 +155,27 @@ class MixtureDensity(LogDensity):
     def rough_variance(self, positions: Array, params: Params) -> tuple[Array, Scale]:
         """Guess each coordinate's variance if the labels were known, and give the components' spreads."""
         problem = self.problem
-        count = params["weight"] * problem.table.size + 1
+        shares = (
+            overall_weights(problem, params)[:, : problem.n_components]
+            if is_tilted(params)
+            else params["weight"]
+        )
+        count = shares * problem.table.size + 1
         spread = problem.family.spread(params)
         # Each component tells a hyperparameter about as much as a row tells a parameter.
         variances = {
             name: np.full((len(count), *(1,) * len(dims)), 1 / problem.n_components)
             for name, dims, *_ in problem.prior.hyperpriors
         }
+        for predictor in problem.space.predictors:
+            for name, variance in predictor.rough_variances(count, spread.diagonal).items():
+                variances[name] = variance / problem.prior.standardised.get(name, (0, 1))[1] ** 2
         for name, dims, support, tied in problem.space.prior_layout.variables:
+            if name in variances:
+                continue
             own = dims[:1] == ("component",) and (len(dims) > 1 or support != "simplex")
             rows = count if own else count.sum(axis=1)
-            variances[name] = 1 / (rows if len(dims) == rows.ndim - 1 else rows[..., None])
+            variances[name] = 1 / rows.reshape(*rows.shape, *[1] * (len(dims) + 1 - rows.ndim))
             if name in problem.prior.standardised:
                 widths = spread.diagonal.mean(axis=1) if tied else spread.diagonal
                 variances[name] = variances[name] * widths / problem.prior.standardised[name][1] ** 2

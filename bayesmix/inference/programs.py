@@ -28,7 +28,11 @@ from bayesmix.schema.graph import Graph
 from bayesmix.schema.variables import Layout
 
 # The graph is handed its structure, and so does not import that.
-SOURCES = PACKAGE / "pymc" / "flatten.py", PACKAGE / "structures" / "__init__.py"
+SOURCES = (
+    PACKAGE / "pymc" / "flatten.py",
+    PACKAGE / "structures" / "__init__.py",
+    PACKAGE / "structures" / "conditional.py",
+)
 SOURCE = fingerprint(*SOURCES)
 _graphs: dict[str, Graph] = {}
 _routines: dict[str, Routine] = {}

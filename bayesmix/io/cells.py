@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayesmix.data.table import quote
+from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."]

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmix._utils.arrays import Params
+from bayesmix.data.covariates import coded
 from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.table import Heap, Table
 from bayesmix.errors import InputError
@@ -65,6 +66,14 @@ def _setting(saved: Any) -> Any:
     return dict(saved["by_column"]) if isinstance(saved, dict) else saved
 
 
+def _covariates(saved: list[Any], arrays: Params, index: pd.Index) -> pd.DataFrame:
+    columns = {}
+    for number, (name, levels) in enumerate(saved):
+        values = arrays[f"covariate.{number}"]
+        columns[name] = values if levels is None else pd.Categorical.from_codes(values, levels)
+    return pd.DataFrame(columns, index)
+
+
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Its guard was fixed. Its heaps were no point masses, and the saved weights allow for them already."""
     heaps = [(row, copies, 0.0) for row, copies, _ in saved["table"]["heaps"]]
@@ -93,7 +102,8 @@ def _restored(arrays: Params, version: int) -> Fit:
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
     if whole := names.get("whole"):
         given["distributed"] = DaskRows(whole["n"], whole["size"], np.array(whole["box"]))
-    problem = model.problem(Table(**given, form=names["form"]))
+    given["covariates"] = _covariates(names.get("covariates", []), arrays, given["index"])
+    problem = model.problem(coded(Table(**given, form=names["form"]), model.formulas))
     # The priors and the guard that were used, and not today's defaults.
     problem = replace(
         problem,

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow
 
 from bayesmix._utils.arguments import check_flag, check_integer
+from bayesmix._utils.display import quote
 from bayesmix.data.convert import as_numbers
-from bayesmix.data.table import quote
 from bayesmix.errors import InputError
 from bayesmix.io.cells import Cells, tabulate
 from bayesmix.io.columns import measurements

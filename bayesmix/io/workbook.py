@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError
 
-from bayesmix.data.table import quote
+from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix._utils.arrays import Params, Symbolic
 from bayesmix.families.base import Family
 from bayesmix.schema.algebra import NUMPY, Algebra
-from bayesmix.schema.parameters import shared
+from bayesmix.schema.parameters import carried
 from bayesmix.schema.scales import Dense, LowRank, Scale, scale_of
 
 LONGEST_SLANT = 2.5  # of a start: the likelihood is flat beyond, and the prior has little there
@@ -36,12 +36,12 @@ def assemble(
         position = values.get("loc", position - mean[..., None] * skew["skew"])
     scale = matrix.scaled(1 / size) if centred and family.sized else matrix
     located = {"weight": values["weight"], "loc": position}
-    return located | scale._asdict() | shared(values) | skew | family.shape_values(values)
+    return located | scale._asdict() | carried(values) | skew | family.shape_values(values)
 
 
 def centred_form(family: Family, centred: bool, params: Params, longest: float) -> tuple[Params, Scale]:
     """Invert `assemble`, but for a slant that is cut to `longest`."""
-    values = {"weight": params["weight"], "centre": family.centre(params)} | shared(params)
+    values = {"weight": params["weight"], "centre": family.centre(params)} | carried(params)
     values |= family.shape_values(params)
     _, variance, size = family.size_arrays(params)
     matrix = scale_of(params).scaled(size) if centred else scale_of(params)

@@ -49,7 +49,8 @@ class Degeneracy:
         parts = {part.name for part in space.structure.parts} | space.unidentified
         slots = space.prior_layout.slots.items()
         own = sum(math.prod(shape) for each, (_, shape) in slots if each.name in parts and not each.tied)
-        return 1 + math.ceil(2 * own / space.n_components / (space.table.p + 1)) if own else 0
+        slopes = space.prior_layout.sizes.get("loc_term", 0)
+        return 1 + slopes + math.ceil(2 * own / space.n_components / (space.table.p + 1)) if own else 0
 
     def least_df(self, rows: Array | float) -> Array:
         """Return the `df` below which a component of this many rows gains without limit by shrinking.

@@ -57,7 +57,7 @@ class Gate:
         return self.log_allowed(rows.label, n_components) if len(rows.label) else NO_OFFSET
 
     def gradient(self, params: Params, counts: Array) -> Params:
-        """Return the log-likelihood's gradient in the gate's parameters, from expected counts (S, G)."""
+        """Return the gradient in the gate's parameters, from that in the log weights (S, G)."""
         return {"weight": counts / params["weight"]}
 
     def update(self, counts: Array) -> Params:

@@ -15,7 +15,13 @@ type Coords = dict[str, Sequence[Any] | Array]
 def row_inputs(problem: Problem, rows: Rows) -> Params:
     """Return the numbers that depend on the rows, by the names of their `pm.Data`."""
     offset = problem.gate.offset(rows, problem.n_components)
-    return {"data": rows.values, "row_weight": rows.weight, "limits": rows.limits, "offset": offset}
+    of_design = dict(zip(("design", "gate_design", "row_sample"), rows.design.parts))
+    return {
+        "data": rows.values,
+        "row_weight": rows.weight,
+        "limits": rows.limits,
+        "offset": offset,
+    } | of_design
 
 
 def prior_inputs(problem: Problem) -> dict[str, tuple[tuple[str, ...], Array]]:
@@ -51,7 +57,7 @@ def coords(problem: Problem) -> Coords:
     index = table.index[table.scored]
     storable = index.to_numpy().dtype != object or index.inferred_type == "string"
     usable = index.is_unique and index.nlevels == 1 and storable
-    paired = columns if "vine" in layout.names else columns[:0]
+    paired = columns if any("pair" in each.dims for each in layout.variables) else columns[:0]
     named: Coords = {
         "feature": columns.to_numpy(),
         "other_feature": columns.to_numpy(),
@@ -59,4 +65,8 @@ def coords(problem: Problem) -> Coords:
         "point": range(len(table.point_masses)),
         "observation": index.to_numpy() if usable else range(len(index)),
     }
+    if table.coding:
+        named |= {each.name("term"): each.terms.labels for each in problem.space.predictors if each.slope}
+        named |= {"sample_id": table.coding.samples.astype(str).tolist()} if table.coding.sample else {}
+    named |= {dim: columns.to_numpy()[list(own)] for dim, own in problem.structure.column_sets.items()}
     return {dim: range(size) for dim, size in layout.sizes.items()} | named

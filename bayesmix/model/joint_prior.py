@@ -1,13 +1,15 @@
 """The prior of every variable of one model on one table, hyperpriors included, in PyMC's terms."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, Symbolic, batch_size
 from bayesmix.errors import InputError
+from bayesmix.model.effects import Predictor
 from bayesmix.model.hierarchy import hierarchy
 from bayesmix.model.priors import Priors, default_laws, prior_name
 from bayesmix.model.space import Space
@@ -16,6 +18,7 @@ from bayesmix.schema.variables import Layout, Variable
 
 SPREAD = Variable("spread", ("component",), "matrix")
 VOLUME = Variable("spread_volume", ("component",), "positive")
+OF_COLUMNS = "feature", "covariate", "response"
 OF_SPREAD = "variance", "correlation"
 
 
@@ -23,10 +26,14 @@ class Link(NamedTuple):
     """How a distribution's parameter depends on a hyperparameter, given a constant."""
 
     source: str
-    as_precision: bool = False  # whether the constant is over the source's square, and not added to it
+    form: Literal["sum", "precision", "sd"] = "sum"
+    new_axes: int = 0  # that the source needs after its own
 
     def value(self, constant: Symbolic, source: Symbolic) -> Symbolic:
-        return constant / source**2 if self.as_precision else constant + source
+        source = source[..., *[None] * self.new_axes] if self.new_axes else source
+        if self.form == "sum":
+            return constant + source
+        return constant / source**2 if self.form == "precision" else (constant + source**2) ** 0.5
 
 
 class Declaration(NamedTuple):
@@ -44,7 +51,7 @@ class Declaration(NamedTuple):
 
 def _by_feature(variable: Variable) -> bool:
     """Tell whether its prior may differ by column. It may not by component, whose labels are arbitrary."""
-    return variable.dims[-1:] == ("feature",) and variable.support != "simplex"
+    return bool(variable.dims) and variable.dims[-1] in OF_COLUMNS and variable.support != "simplex"
 
 
 def _hyperpriors(variable: Variable, law: Law) -> dict[Variable, Law]:
@@ -52,7 +59,7 @@ def _hyperpriors(variable: Variable, law: Law) -> dict[Variable, Law]:
     found: dict[Variable, Law] = {}
     for name, given in law.parameters.items():
         if isinstance(given, Law):
-            dims = ("feature",) if _by_feature(variable) and variable.name != "slant" else ()
+            dims = variable.dims[-1:] if _by_feature(variable) and variable.name != "slant" else ()
             hyper = Variable(f"{prior_name(variable)}_{name}", dims, given.support)
             found |= _hyperpriors(hyper, given) | {hyper: given}
     return found
@@ -77,7 +84,7 @@ def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
             raise InputError(f"In the prior of {prior}, {name} has {len(value)} numbers; give {wanted}.")
     kind = type(law).__name__
     if isinstance(law, LKJ):  # independent partial correlations give LKJ's density
-        p = layout.sizes["feature"]
+        p = (1 + math.isqrt(1 + 8 * shape[-1])) // 2
         kind = "Beta"
         numbers = dict.fromkeys(("alpha", "beta"), numbers["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2)
         links = dict.fromkeys(numbers, links["eta"]) if links else {}
@@ -85,9 +92,16 @@ def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
         kind = "Gamma"
         rate = 0.5 if links else 0.5 / numbers["sigma"] ** 2
         numbers = {"alpha": (shape[-1] - np.arange(shape[-1])) / 2, "beta": rate}
-        links = {"beta": links["sigma"]._replace(as_precision=True)} if links else {}
+        links = {"beta": links["sigma"]._replace(form="precision")} if links else {}
     numbers = {name: np.full(shape, value, dtype=float) for name, value in numbers.items()}
     return Declaration(variable, kind, numbers, links)
+
+
+def _of_deviations(variable: Variable, predictor: Predictor, layout: Layout) -> Declaration:
+    shape = layout.shape(variable)
+    link = Link(predictor.name("shift_sd"), "sd", int(predictor.target == "weight"))
+    numbers = {"mu": np.zeros(shape), "sigma": np.full(shape, predictor.noise)}
+    return Declaration(variable, "Normal", numbers, {"sigma": link})
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +121,8 @@ class JointPrior:
         space = self.space
         laws = default_laws(space.table.origin, space.table.unit)
         laws |= space.structure.default_laws(space.extent) | space.family.default_laws(space.table.p)
+        for predictor in space.predictors:
+            laws |= predictor.default_laws
         laws |= hierarchy(space, laws) | self.given.laws
         names = map(self._prior_name, space.prior_layout.variables)
         return Priors(**{name: laws[name] for name in names if name in laws})
@@ -145,9 +161,12 @@ class JointPrior:
         layout = self.space.prior_layout
         laws = self.hyperpriors | self._laws
         found = {}
+        deviations = {predictor.name("deviation"): predictor for predictor in self.space.predictors}
         for variable in (*self.hyperpriors, *layout.variables):
             if variable in laws:
                 found[variable.name] = _declaration(variable, laws[variable], layout)
+            elif variable.name in deviations:
+                found[variable.name] = _of_deviations(variable, deviations[variable.name], layout)
             else:  # a chart's uniform prior, which users cannot replace
                 beta = self.space.constants[f"{variable.name}_law"][0 if variable.tied else slice(None)]
                 found[variable.name] = Declaration(variable, "Beta", {"alpha": beta, "beta": beta}, {})
@@ -157,7 +176,9 @@ class JointPrior:
     def standardised(self) -> dict[str, tuple[Array, Array]]:
         """The locations, which are sampled as ``(value - mu)/sigma``, with their priors' typical figures."""
         locations = {
-            variable: law for variable, law in self._laws.items() if prior_name(variable) == "centre"
+            variable: law
+            for variable, law in self._laws.items()
+            if prior_name(variable) in ("centre", "loc_effect")
         }
         locations |= {variable: law for variable, law in self.hyperpriors.items() if law.support == "real"}
         found = {}
@@ -165,6 +186,10 @@ class JointPrior:
             shape = self.space.prior_layout.shape(variable)
             typical = law.typical_parameters
             found[variable.name] = np.full(shape, typical["mu"]), np.full(shape, typical["sigma"])
+        for predictor in self.space.predictors:
+            if predictor.shift == "loc_shift":
+                zeros = self.declarations["loc_deviation"].numbers["mu"]
+                found["loc_deviation"] = zeros, zeros + np.sqrt(predictor.noise + predictor.typical_sd**2)
         return found
 
     def hyperparameters_near(self, values: Params) -> Params:

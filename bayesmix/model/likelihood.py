@@ -13,10 +13,12 @@ from bayesmix.data.rows import Rows, RowSource
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.kernels.orthant import cone, lattice
-from bayesmix.kernels.sweep.arguments import ByRow, Data, Parameters, Sums
+from bayesmix.kernels.sweep.arguments import PRECISION, SCORE, ByRow, Data, Parameters, Sums
 from bayesmix.kernels.sweep.mixture import sweep
+from bayesmix.model.effects import coefficients, gate_slope_and_shift, n_regressors
 from bayesmix.model.gate import Gate
 from bayesmix.model.work import operations
+from bayesmix.schema.parameters import effects, is_tilted, without_effects
 from bayesmix.schema.scales import LowRank, scale_of
 
 # Rows are summed in blocks that depend on the job alone, so that no sum depends on the threads.
@@ -54,19 +56,30 @@ class Likelihood:
     def _data(self, rows: Rows, params: Params) -> Data:
         offset = self.gate.offset(rows, params["weight"].shape[1])
         assert rows.values.dtype == rows.weight.dtype == rows.limits.dtype == float
-        return Data(rows.values, rows.weight, rows.limits, offset)
+        design = rows.design
+        return Data(
+            rows.values,
+            rows.weight,
+            rows.limits,
+            offset,
+            design.loc,
+            gate_design=design.weight,
+            sample=design.sample,
+        )
 
     def _sweep(self, rows: Rows, data: Data, params: Params, by_row: ByRow) -> tuple[Array, ...]:
+        params = params if rows.design else without_effects(params)
+        tilted = is_tilted(params)
         shapes = self.family.kernel_shapes(params)
         shape = np.empty((*params["weight"].shape, len(shapes)))
         for slot, value in enumerate(shapes):
             shape[..., slot] = value
         scale = scale_of(params)
         delta = self.family.skew_matrix(params)
-        parameters = Parameters(
-            self.gate.weights(params), params["loc"][..., None], scale.packed, delta, shape
-        )
-        routines = self.family.kernel(rows.limited, isinstance(scale, LowRank))
+        of_gate = gate_slope_and_shift(params) if tilted else ()
+        weight = self.gate.weights(params)
+        parameters = Parameters(weight, coefficients(params), scale.packed, delta, shape, *of_gate)
+        routines = self.family.kernel(rows.limited, isinstance(scale, LowRank), tilted)
         return sweep(routines, data, parameters, by_row is NOTHING_BY_ROW, by_row)
 
     def _of_block(self, rows: Rows, params: Params, work: float) -> tuple[Array, ...]:
@@ -86,10 +99,18 @@ class Likelihood:
     def gradient(self, params: Params, sums: Sums) -> Params:
         """Read the gradient in the parameters, by name, off their `sums`."""
         family = self.family
-        gradient = self.gate.gradient(params, sums.counts) | {"loc": sums.grad_location[..., 0]}
+        gradient = self.gate.gradient(params, sums.grad_log_weight) | {"loc": sums.grad_location[..., 0]}
         gradient |= scale_of(params).gradient(sums.grad_scale)
+        first_shift = n_regressors(params)
         if family.shift:
-            gradient["skew"] = family.shift.pullback(sums.grad_location[..., 1:])
+            gradient["skew"] = family.shift.pullback(sums.grad_location[..., first_shift:])
+        of_effects = {
+            "loc_slope": sums.grad_location[..., 1:first_shift].mT,
+            "loc_shift": sums.by_sample[..., 1:PRECISION],
+            "weight_slope": sums.by_term[..., SCORE, :],
+            "weight_shift": sums.by_sample[..., SCORE],
+        }
+        gradient |= {name: of_effects[name] for name in effects(params)}
         return gradient | {shape.name: sums.grad_shape[..., slot] for slot, shape in enumerate(family.shapes)}
 
     def by_row(self, rows: Rows, params: Params) -> tuple[Array, Array]:

@@ -38,6 +38,12 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "autoregression": REAL,
     "slant": REAL,
     "noise": (Beta,),
+    "regression": REAL,
+    "residual": POSITIVE,
+    "weight_effect": REAL,
+    "loc_effect": REAL,
+    "weight_shift_sd": POSITIVE,
+    "loc_shift_sd": POSITIVE,
 }
 BY_SUPPORT: dict[str, tuple[type[Law], ...]] = {"real": REAL, "positive": POSITIVE, "unit": (Beta,)}
 
@@ -76,6 +82,12 @@ class Priors:
         skew's part of the spread, relative to `scale`'s part.
     noise
         The share of background noise.
+    regression, residual
+        With `responses`: each slope, in the columns' robust sds, and each residual variance.
+    weight_effect, loc_effect
+        The change in a component's log odds, and in each column of its `loc`, for one sd of a formula's term.
+    weight_shift_sd, loc_shift_sd
+        The sds of the samples' shifts of those.
     **shapes
         The family's shape parameters by name, such as `df`.
 
@@ -129,7 +141,13 @@ class Priors:
 
 def prior_name(variable: Variable) -> str:
     """Some priors are sampled through other variables, such as correlations through their vine."""
-    return {"vine": "correlation", "pivot": "loading", "location": "centre"}.get(variable.name, variable.name)
+    through = {
+        "vine": "correlation",
+        "residual_vine": "correlation",
+        "pivot": "loading",
+        "location": "centre",
+    }
+    return through.get(variable.name, variable.name)
 
 
 def default_laws(origin: Array, unit: Array) -> dict[str, Law]:

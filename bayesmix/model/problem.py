@@ -63,7 +63,7 @@ class Problem:
         symmetry = Symmetry.of_kinds(known + count * self.structure.kinds(count))
         distinct = any("component" in variable.dims for variable in self.space.prior_layout.variables)
         of_labels = symmetry.log_copies if distinct else 0.0
-        of_axes = math.lgamma(self.table.p + 1) if self.space.unordered_axes else 0.0
+        of_axes = math.lgamma(self.space.prior_layout.sizes.get("axis", 0) + 1)
         return replace(symmetry, log_copies=of_labels + of_axes)
 
     @property

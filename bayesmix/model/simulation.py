@@ -2,19 +2,42 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, draw_labels, take
+from bayesmix._utils.arrays import Array, Params, batch_size, draw_labels, take
+from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.rows import Rows
 from bayesmix.model import point_masses
+from bayesmix.model.effects import displacement, row_weights
 from bayesmix.model.problem import Problem
-from bayesmix.schema.parameters import by_component, shared
+from bayesmix.schema.parameters import by_component, shared, without_effects
 from bayesmix.schema.scales import dense
 
+AVERAGED_ROWS = 4000  # which give a mean weight to 0.008 at worst
 SIMULATED_CELLS = 2**22  # entries of the rows' own matrices that are held at once
 
 
 def _component(problem: Problem, group: Array) -> Array:
     """Give a row outside the components the first one, for a draw that is then replaced."""
     return np.where(group < problem.n_components, group, 0)
+
+
+def _own(params: Params, draw: Array, component: Array, design: Design) -> Params:
+    """Return the parameters of each row's own draw and component, at its covariates."""
+    own = take(by_component(without_effects(params)), (draw, component))
+    return own | {"loc": own["loc"] + displacement(params, draw, component, design)}
+
+
+def group_weights(problem: Problem, params: Params, draw: Array, design: Design) -> Array:
+    """Return the weights (..., n, G) of the gate's groups at each row's covariates, as `row_weights` does."""
+    weight = row_weights(params, draw, design)
+    return problem.gate.weights(take(shared(params), draw) | {"weight": weight})
+
+
+def some_covariates(problem: Problem, n: int, rng: np.random.Generator) -> Design:
+    """Draw the covariates of n of the fitted rows."""
+    rows = problem.table.fitted
+    if not rows.design:
+        return NO_DESIGN
+    return rows.design[rng.choice(len(rows), n, p=rows.frequency / rows.frequency.sum())]
 
 
 def conditional_draws(
@@ -39,7 +62,7 @@ def conditional_draws(
     seen = np.clip(rows.values, *problem.table.ends)
     for start in range(0, label.size, step := 2**20 // rows.p**2 + 1):
         draw, row = np.unravel_index(np.arange(start, min(start + step, label.size)), shape)
-        own = dense(take(by_component(params), (draw, _component(problem, label[draw, row]))))
+        own = dense(_own(params, draw, _component(problem, label[draw, row]), rows.design[row]))
         unseen = draw_latents(family, seen[row], side[row], own, rng)
         kept.append(unseen[2:] if completed else unseen[:2])
     parts = [np.concatenate(part).reshape(*shape, *part[0].shape[1:]) for part in zip(*kept)]
@@ -72,24 +95,40 @@ def latent_starts(problem: Problem, params: Params, rng: np.random.Generator) ->
 
 
 def simulate(
-    problem: Problem, draws: Params, n: int, rng: np.random.Generator, label: Array | None = None
+    problem: Problem,
+    draws: Params,
+    n: int,
+    rng: np.random.Generator,
+    label: Array | None = None,
+    design: Design = NO_DESIGN,
 ) -> Array:
     """Draw rows (n, p) that each come from one of the draws, and from their known class if they have one.
 
-    They stop at the limits.
+    They stop at the limits. Without a `design`, any covariates are drawn from the fitted rows'.
     """
     gate = problem.gate
     weight = gate.weights(draws)
     table = problem.table
+    design = design or some_covariates(problem, n, rng)
     pieces = [np.empty((0, table.p))]
-    step = SIMULATED_CELLS // (table.p**2 + weight.shape[1]) + 1
+    step = (
+        SIMULATED_CELLS
+        // (
+            table.p**2
+            + weight.shape[1]
+            + table.p * design.loc.shape[1]
+            + weight.shape[1] * design.weight.shape[1]
+        )
+        + 1
+    )
     for start in range(0, n, step):
         draw = rng.integers(len(weight), size=min(step, n - start))
-        odds = weight[draw]
+        own_design = design[start : start + step]
+        odds = group_weights(problem, draws, draw, own_design)
         if label is not None:
             odds = odds * np.exp(gate.log_allowed(label[start : start + step], problem.n_components))
         group = draw_labels((odds / odds.sum(axis=1, keepdims=True)).T[None], rng)[0]
-        rows = problem.family.draw(take(by_component(draws), (draw, _component(problem, group))), rng)
+        rows = problem.family.draw(_own(draws, draw, _component(problem, group), own_design), rng)
         for number, law in enumerate(gate.outside(table.box), problem.n_components):
             rows[group == number] = law.draw(int(np.sum(group == number)), rng)
         rows = np.clip(rows, *table.ends)
@@ -99,5 +138,17 @@ def simulate(
 
 
 def overall_weights(problem: Problem, params: Params) -> Array:
-    """Return the weights (..., G) of the gate's groups as shares of all rows, those of point masses too."""
-    return problem.gate.weights(params) * point_masses.continuous_share(params)[..., None]
+    """Return the weights (..., G) of the gate's groups as shares of all rows, those of point masses too.
+
+    Where they depend on covariates, they are averaged over the fitted rows.
+    """
+    weight = problem.gate.weights(params)
+    if {"weight_slope", "weight_shift"} & params.keys():
+        design = some_covariates(problem, AVERAGED_ROWS, np.random.default_rng(0))
+        batch = params if weight.ndim > 1 else take(params, None)
+        each = [
+            group_weights(problem, batch, np.array([s]), design).mean(axis=0)
+            for s in range(batch_size(batch))
+        ]
+        weight = np.reshape(each, weight.shape)
+    return weight * point_masses.continuous_share(params)[..., None]

@@ -11,6 +11,7 @@ from bayesmix.data.table import Table
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.matrices import PRECISIONS
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
+from bayesmix.model.effects import Predictor
 from bayesmix.model.gate import Gate
 from bayesmix.schema.algebra import NUMPY, Algebra
 from bayesmix.schema.bijections import BIJECTIONS
@@ -48,7 +49,13 @@ class Space:
     tied_shape: bool
     basis: Array | None = None  # of the structure's chart, if it is not the identity
 
-    def _layout(self, position: str, direction: str, parts: tuple[Variable, ...]) -> Layout:
+    @cached_property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return Predictor.all_of(self.table, self.n_components)
+
+    def _layout(
+        self, position: str, direction: str, parts: tuple[Variable, ...], effects: list[Variable]
+    ) -> Layout:
         shapes = self.family.shapes
         variables = (
             *self.gate.variables,
@@ -56,22 +63,35 @@ class Space:
             *parts,
             *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
             *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
+            *effects,
         )
         n = self.table.n
         p = self.table.p
         sizes = {"observation": n, "component": self.n_components, "feature": p, "pair": p * (p - 1) // 2}
+        for predictor in self.predictors:
+            sizes |= predictor.sizes
         return Layout(variables, sizes | self.structure.sizes(p))
 
     @cached_property
     def em_layout(self) -> Layout:
-        return self._layout("loc", "skew", self.structure.parts)
+        effects = [each for predictor in self.predictors for each in predictor.em_variables]
+        return self._layout("loc", "skew", self.structure.parts, effects)
 
     @cached_property
     def prior_layout(self) -> Layout:
         chart = self.structure.chart
         parts = self.structure.parts
         parts = (*(part for part in parts if part.name != chart.part), *chart.variables) if chart else parts
-        return self._layout("centre", "slant", parts)
+        return self._layout("centre", "slant", parts, self.effect_variables)
+
+    @property
+    def effect_variables(self) -> list[Variable]:
+        return [each for predictor in self.predictors for each in predictor.prior_variables]
+
+    @staticmethod
+    def by_component(layout: Layout) -> Array:
+        """Return each coordinate's component, from 1; or 0 where it is shared, or is the gate's."""
+        return layout.numbered("component", tuple(name for name in layout.names if name.startswith("weight")))
 
     @cached_property
     def unidentified(self) -> set[str]:
@@ -91,15 +111,21 @@ class Space:
 
     @property
     def dimension(self) -> int:
-        return self.prior_layout.size - self.structure.uncounted(self.extent)[0]
+        layout = self.prior_layout
+        sampled = sum(math.prod(layout.shape(each)) for each in self.effect_variables)
+        counted = sum(predictor.n_parameters(self.n_components) for predictor in self.predictors)
+        return layout.size - sampled + counted - self.structure.uncounted(self.extent)[0]
 
     @cached_property
     def constants(self) -> Params:
         """The numbers that `parameters` needs beside the variables."""
         constants = self.structure.constants(self.extent) | {"floor": self.table.floor}
         constants["guard"] = np.array(self.family.guard or 0.0)
+        for predictor in self.predictors:
+            constants |= predictor.constants
         if self.structure.chart:
-            identity = np.broadcast_to(np.eye(self.table.p), (self.n_components, self.table.p, self.table.p))
+            size = len(constants["unit"])
+            identity = np.broadcast_to(np.eye(size), (self.n_components, size, size))
             constants["basis"] = identity if self.basis is None else self.basis
         return constants | {"equal_weight": np.full(self.n_components, 1 / self.n_components)}
 
@@ -125,6 +151,8 @@ class Space:
         size = self.family.size_arrays(values, floor.shape[0], xp)[2]
         if not structure.free:
             scale = scale.scaled((1 + _soft_bound(scale, size, floor, algebra)) ** (1 / SHARPNESS))
+        for predictor in self.predictors:
+            composed |= predictor.parameters(values)
         params = assemble(self.family, structure.free, values | composed, scale, algebra)
         if structure.free:
             params["scale"] = params["scale"] + floor * xp.eye(floor.shape[0]) / size[..., None, None]
@@ -180,6 +208,8 @@ class Space:
     def from_params(self, params: Params, longest: float = LONGEST_SLANT) -> Params:
         """Return the sampler's variables at or near a batch of parameters."""
         values = self._charted(params, longest)
+        for predictor in self.predictors:
+            values |= predictor.variables_near(params)
         return self.prior_layout.reduced(values | self.structure.encode(values))
 
     def basis_at(self, params: Params) -> Array | None:

@@ -1,17 +1,23 @@
 """A model as the user states it: plain data, checked once."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
+from bayesmix.data.coding import used_columns
 from bayesmix.data.convert import as_table, is_dask
+from bayesmix.data.covariates import check_given, coded, matched
+from bayesmix.data.design import Target
+from bayesmix.data.formulas import Formula, parsed
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.supervision import UNSUPERVISED, Supervision
-from bayesmix.data.table import Table
+from bayesmix.data.table import Table, no_such_column
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.kernels.sweep.mixture import MAX_CENSORED
@@ -19,12 +25,24 @@ from bayesmix.model.gate import Gate, GateWithNoise
 from bayesmix.model.priors import Priors
 from bayesmix.model.problem import Problem
 from bayesmix.structures import Covariance, find_structure, plain_covariance
+from bayesmix.structures.base import Structure
+from bayesmix.structures.conditional import Conditional
 from bayesmix.structures.named import WITH_EQUAL_WEIGHTS
+from bayesmix.structures.settings import Subspace
 
 MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
 # It stands for an unknown K in the checks and in the guard, which must be the same for every K.
 TYPICAL_COUNT = 2
-FLAGS = "noise", "equal_weights", "tied_shape"
+FLAGS = "noise", "equal_weights", "tied_shape", "tied_residual"
+REGRESSIONS = "weight_formula", "loc_formula", "responses"
+
+
+def _plain_names(given: Any) -> tuple[Any, ...]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = [name.item() if isinstance(name, np.generic) else name for name in names if name is not None]
+    if not all(isinstance(name, str | int) for name in names):
+        raise InputError(f"responses must be the name of a column, or a list of them; not {given!r}.")
+    return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +58,10 @@ class Statement:
     limits: Any = field(default="auto", hash=False)
     resolution: Any = field(default="auto", hash=False)
     noise: bool = False
+    weight_formula: str | None = None
+    loc_formula: str | None = None
+    responses: Any = ()
+    tied_residual: bool = False
 
     def __post_init__(self) -> None:
         find_family(self.family)
@@ -61,15 +83,42 @@ class Statement:
             **dict.fromkeys(FLAGS, bool),
             "limits": plain_limits,
             "resolution": plain_resolution,
+            "responses": _plain_names,
         }
         for name, convert in plain.items():
             object.__setattr__(self, name, convert(getattr(self, name)))
+        self._check_covariates()
         if self.is_auto and not self.can_jump:
             raise InputError(
                 "n_components='auto' needs covariance='VVV', without equal_weights, tied_shape or "
                 "n_subcomponents. Its priors tie the components as far as the data allow; to compare "
                 "constraints, use select."
             )
+
+    def _check_covariates(self) -> None:
+        formulas = self.formulas
+        if len({formula.sample for formula in formulas.values()} - {None}) > 1:
+            raise InputError("The two formulas must name the same column in (1|COLUMN).")
+        if "weight" in formulas and (self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS):
+            raise InputError("Equal weights cannot depend on a weight_formula.")
+        if self.tied_residual and not self.responses:
+            raise InputError("tied_residual needs responses.")
+        if self.responses and isinstance(self.covariance, Subspace):
+            raise InputError("With responses, the covariance cannot be a Subspace. Use a Factor.")
+        if self.is_auto and (formulas or self.tied_residual):
+            raise InputError(
+                "n_components='auto' takes no formula and no tied_residual. Use select, which takes both and "
+                "gives each number of components its probability."
+            )
+
+    @property
+    def formulas(self) -> dict[Target, Formula]:
+        """The formulas that have a term, by what they move."""
+        stated: dict[Target, Any] = {"weight": self.weight_formula, "loc": self.loc_formula}
+        found = {
+            target: parsed(f"{target}_formula", text) for target, text in stated.items() if text is not None
+        }
+        return {target: formula for target, formula in found.items() if formula.columns or formula.sample}
 
     @property
     def is_auto(self) -> bool:
@@ -79,9 +128,9 @@ class Statement:
     @property
     def can_jump(self) -> bool:
         """Whether a component can come or go with no change to the others, as reversible jumps need."""
-        constrained = self.equal_weights or self.tied_shape or self.n_subcomponents > 1
+        constrained = self.equal_weights or self.tied_shape or self.n_subcomponents > 1 or self.tied_residual
         return find_structure(self.covariance) == find_structure("VVV") and not (
-            constrained or self.covariance in WITH_EQUAL_WEIGHTS
+            constrained or self.formulas or self.covariance in WITH_EQUAL_WEIGHTS
         )
 
     @property
@@ -109,6 +158,7 @@ class Statement:
         settings = {"parameters": parameters} | {
             name: getattr(self, name) for name in ("limits", "resolution", "noise")
         }
+        settings |= {name: getattr(self, name) for name in REGRESSIONS if getattr(self, name)}
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
         count = "an unknown number of" if self.is_auto else self._count
         title = f"Mixture of {count} {self.family} ({self.constraints}), not fitted"
@@ -118,9 +168,30 @@ class Statement:
     @property
     def constraints(self) -> str:
         """The model's constraints, in a few words."""
-        flags = [name.replace("_", " ") for name in ("equal_weights", "tied_shape") if getattr(self, name)]
+        flags = [name.replace("_", " ") for name in FLAGS[1:] if getattr(self, name)]
         return ", ".join(
             [str(self.covariance), *flags, *[f"in {self.n_components} clusters"] * (self.n_subcomponents > 1)]
+        )
+
+    def columns_by_role(self, table: Table) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return the places of the responses among a table's columns, and those of the other columns."""
+        if unknown := [name for name in self.responses if name not in table.columns]:
+            raise no_such_column(unknown, table.columns)
+        is_response = table.columns.isin(self.responses)
+        if is_response.all():
+            raise InputError("Every column is a response. The data must hold their covariates too.")
+        return tuple(np.flatnonzero(is_response).tolist()), tuple(np.flatnonzero(~is_response).tolist())
+
+    def _structure(self, table: Table) -> Structure:
+        """Free matrices for the covariates and the residuals make a free matrix for all the columns."""
+        structure = find_structure(self.covariance)
+        if not self.responses:
+            return structure
+        roles = self.columns_by_role(table)
+        return (
+            structure
+            if structure.free and not self.tied_residual
+            else Conditional(structure, self.tied_residual, *roles)
         )
 
     def problem(self, table: Table) -> Problem:
@@ -129,7 +200,7 @@ class Statement:
         gate = GateWithNoise if self.noise else Gate
         return Problem(
             find_family(self.family).for_rows(table.size / components, table.p),
-            find_structure(self.covariance),
+            self._structure(table),
             components,
             table,
             gate(self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS, self.n_subcomponents),
@@ -139,16 +210,21 @@ class Statement:
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
         """Return the rows as a checked table, with its limits and resolution settled."""
+        check_given(self.formulas, marks.covariates)
+        names = used_columns(self.formulas)
         if not is_dask(X):
-            return self._settled(marks.applied_to(as_table(X)))
+            table = marks.applied_to(as_table(X))
+            return self._settled(
+                replace(table, covariates=matched(table, marks.covariates)) if names else table
+            )
 
         from bayesmix.data.dask import distributed, sampled  # Dask is an extra
 
-        return distributed(self._settled(sampled(X, marks)))
+        return distributed(self._settled(sampled(X, marks, names)))
 
     def _settled(self, table: Table) -> Table:
         check_fittable(table)
-        return with_settings(table, self.limits, self.resolution)
+        return coded(with_settings(table, self.limits, self.resolution), self.formulas)
 
     def checked(self, table: Table) -> Problem:
         """Return the problem of fitting a settled table, if this model can be fitted to it."""
@@ -158,6 +234,8 @@ class Statement:
             check_more_rows_than(
                 table, table.p, " A diagonal, factor or subspace structure needs fewer rows."
             )
+        if slopes := problem.space.prior_layout.sizes.get("loc_term"):
+            check_more_rows_than(table, slopes + 1, " Give loc_formula fewer terms.")
         problem.structure.check(table.p, components)
         problem.family.check_features(table.p)
         problem.family.check_rows(table.rows)

@@ -18,6 +18,7 @@ from bayesmix.results.palette import colour
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 MAX_COLUMNS = 6  # that are shown unasked
+VIEWED_ROWS = 5000
 REACH = 12  # a component's widths
 
 
@@ -60,6 +61,12 @@ def column_name(table: Table, j: int) -> str:
     return str(table.columns[j]) if table.named else f"column {j}"
 
 
+def adjusted_name(fit: Clustering, j: int) -> str:
+    """Name a column whose rows are shown without what their covariates add."""
+    moved = isinstance(fit, Fit) and "loc" in fit.model.formulas
+    return column_name(fit.table, j) + (", adjusted" if moved else "")
+
+
 def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
     """Return a grid (rows, columns) of axes."""
     if not isinstance(ax, Axes | None):
@@ -88,21 +95,24 @@ def one_or_all(axes: Array) -> Any:
     return axes.item() if axes.size == 1 else axes
 
 
-def view(fit: Clustering, j: int) -> tuple[float, float]:
+def view(fit: Clustering, j: int, adjusted: bool = True) -> tuple[float, float]:
     """Return the column's range, without rows that are far from every component."""
     low, high = fit.table.box[:, j]
-    if isinstance(fit, Fit):
+    if isinstance(fit, Fit) and (adjusted or "loc" not in fit.model.formulas):
         family = fit.problem.family
         centre = family.centre(fit.params)[:, j]
         reach = REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
+        if "loc" in fit.model.formulas:
+            values = fit.adjusted(fit.table.fitted[:: len(fit.table.fitted) // VIEWED_ROWS + 1]).values
+            low, high = np.nanquantile(values[:, j], [0, 1])
         low, high = np.clip([low, high], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)
 
 
-def bin_edges(fit: Clustering, j: int) -> Array:
+def bin_edges(fit: Clustering, j: int, adjusted: bool = True) -> Array:
     """A bin holds a whole number of a rounded column's levels, or the histogram would be a comb."""
     table = fit.table
-    low, high = view(fit, j)
+    low, high = view(fit, j, adjusted)
     step = np.sqrt(12 * table.floor[j])
     width = (high - low) / np.clip(1.5 * np.sqrt(table.n), 12, 80)
     width = step * np.ceil(width / step) if step else width

@@ -87,7 +87,6 @@ def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size
 
 
 def _pairs(axes: Array, fit: Clustering, shown: PlotSample, columns: list[int], size: float) -> None:
-    table = fit.table
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.set_visible(False)
@@ -96,8 +95,8 @@ def _pairs(axes: Array, fit: Clustering, shown: PlotSample, columns: list[int], 
             ax.set_yticks([])
         else:
             _scatter(ax, fit, shown, [columns[column], columns[row]], size)
-        ax.set_xlabel(canvas.column_name(table, columns[column]), **canvas.AS_TEXT)
-        ax.set_ylabel(canvas.column_name(table, columns[row]) if row else "density", **canvas.AS_TEXT)
+        ax.set_xlabel(canvas.adjusted_name(fit, columns[column]), **canvas.AS_TEXT)
+        ax.set_ylabel(canvas.adjusted_name(fit, columns[row]) if row else "density", **canvas.AS_TEXT)
         ax.label_outer()
 
 
@@ -110,13 +109,15 @@ def plot_clusters(fit: Clustering, columns: Any = None, *, ax: Axes | None = Non
     table = canvas.checked(fit).table
     chosen = canvas.chosen_columns(table, columns)
     shown = fit.plot_sample(MAX_POINTS)
+    if isinstance(fit, Fit):
+        shown = shown._replace(rows=fit.adjusted(shown.rows))
     size = float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))
     if len(chosen) > 2:
         axes = canvas.panels(len(chosen), len(chosen), ax, (1.9 * len(chosen) + 1, 1.9 * len(chosen) + 1))
         _pairs(axes, fit, shown, chosen, 0.6 * size)
     else:
         axes = canvas.panels(1, 1, ax)
-        names = [*(canvas.column_name(table, j) for j in chosen), "density"]
+        names = [*(canvas.adjusted_name(fit, j) for j in chosen), "density"]
         if len(chosen) == 1:
             _histogram(axes.item(), fit, shown, chosen[0])
         else:

@@ -25,10 +25,14 @@ def _heights(column: Array, edges: Array, frequency: Array) -> Array:
     )
 
 
-def _finished(axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool) -> Any:
+def _finished(
+    axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool, adjusted: bool
+) -> Any:
     for ax, j in zip(axes, columns):
-        ax.set(xlim=canvas.view(fit, j), ylabel="density")
-        ax.set_xlabel(canvas.column_name(fit.problem.table, j), **canvas.AS_TEXT)
+        ax.set(xlim=canvas.view(fit, j, adjusted), ylabel="density")
+        ax.set_xlabel(
+            canvas.adjusted_name(fit, j) if adjusted else canvas.column_name(fit.table, j), **canvas.AS_TEXT
+        )
     canvas.legend(axes, keys, inside)
     canvas.name_lone_mode(axes, fit)
     return canvas.one_or_all(axes)
@@ -43,6 +47,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
     axes = canvas.panel_each(len(chosen), ax)
     draws = at_most(fit.draws, count)
+    values = fit.adjusted(table.rows).values
     for panel, j in zip(axes, chosen):
         edges = canvas.bin_edges(fit, j)
         x = np.linspace(*canvas.view(fit, j), 300)
@@ -53,7 +58,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
         outside = np.array([law.marginal_densities[j] for law in fit.problem.gate.outside(table.box)])
         total = parts.sum(axis=1) + (weights[:, fit.problem.n_components :] @ outside)[:, None]
         lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
-        heights = _heights(table.values[:, j], edges, table.frequency)
+        heights = _heights(values[:, j], edges, table.frequency)
         panel.set_ylim(0, canvas.height_limit(table, j, edges, heights, upper))
         data = panel.stairs(heights, edges, fill=True, color="#E3E3E3")
         keys: list[tuple[Any, str]] = [
@@ -75,7 +80,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
                     canvas.cluster_name(fit, cluster),
                 )
             )
-    return _finished(axes, fit, chosen, keys, ax is not None)
+    return _finished(axes, fit, chosen, keys, ax is not None, adjusted=True)
 
 
 def plot_predictive(
@@ -89,7 +94,7 @@ def plot_predictive(
     rows = fit.plot_sample(MAX_ROWS).rows
     axes = canvas.panel_each(len(chosen), ax)
     draws = evenly(fit.draws, DRAWS)
-    edges = [canvas.bin_edges(fit, j) for j in chosen]
+    edges = [canvas.bin_edges(fit, j, adjusted=False) for j in chosen]
     heights = []
     n = int(np.clip(rows.frequency.sum(), 1, MAX_ROWS))
     for draw in range(DRAWS):
@@ -102,5 +107,10 @@ def plot_predictive(
         panel.set_ylim(0, canvas.height_limit(table, j, own, observed, upper))
         data = panel.stairs(observed, own, color="#222222", linewidth=1.3)
     return _finished(
-        axes, fit, chosen, [(data, "data"), (band, f"{prob:.0%} of simulated tables")], ax is not None
+        axes,
+        fit,
+        chosen,
+        [(data, "data"), (band, f"{prob:.0%} of simulated tables")],
+        ax is not None,
+        adjusted=False,
     )

@@ -11,7 +11,15 @@ from bayesmix.families.mixing import Mixing
 from bayesmix.pymc import gig
 from bayesmix.pymc.ops import PYTENSOR
 
-LETTERS = {"component": "k", "feature": "p", "other_feature": "p", "factor": "r"}
+LETTERS = {
+    "component": "k",
+    "feature": "p",
+    "other_feature": "p",
+    "factor": "r",
+    "weight_term": "s",
+    "loc_term": "t",
+    "sample_id": "m",
+}
 
 
 def signature_of(dims: tuple[str, ...]) -> str:

@@ -17,7 +17,7 @@ from bayesmix.pymc.latent import declare_hierarchy
 from bayesmix.pymc.observed import EXTRAS, mixture_distribution
 from bayesmix.pymc.ops import PYTENSOR, Kernel, in_double_precision
 from bayesmix.pymc.spreads import declare_spreads
-from bayesmix.schema.parameters import dims_of
+from bayesmix.schema.parameters import dims_of, effects
 from bayesmix.schema.scales import LowRank
 
 
@@ -97,7 +97,12 @@ def build_model(problem: Problem) -> pm.Model:
         if problem.latent:
             declare_hierarchy(problem.family.with_guard(model["guard"]), params, data)
         else:
-            kernel = Kernel(problem.family.name, problem.table.rows.limited, problem.structure.low_rank)
+            kernel = Kernel(
+                problem.family.name,
+                problem.table.rows.limited,
+                problem.structure.low_rank,
+                tuple(effects(params)),
+            )
             grouped = params | {"weight": problem.gate.weights(params, pt)}
             parameters = [grouped[name] for name in kernel.parameter_names]
             declared = {"guard": model["guard"], "heap": _declare_heaps(problem)}

@@ -16,20 +16,37 @@ from bayesmix._backend.pymc import (
 )
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.families import FAMILIES
+from bayesmix.model.effects import change
 from bayesmix.pymc.draws import rows_of_components, signature_of
 from bayesmix.pymc.ops import Kernel
 from bayesmix.pymc.sweep import Arguments, SweptRV
-from bayesmix.schema.parameters import dims_of
+from bayesmix.schema.parameters import dims_of, without_effects
 
 EXTRAS = {
     "row_weight": "a",
     "limits": "c,d",
     "offset": "b,f",
+    "design": "i,j",
+    "gate_design": "l,o",
+    "row_sample": "q",
     "box": "e,p",
     "guard": "",
     "heap_rows": "h,p",
     "heap": "h",
 }
+
+
+def _row_weights(params: dict[str, Symbolic], terms: Symbolic, sample: Symbolic) -> Symbolic:
+    """Return the groups' weights, by row if they depend on covariates."""
+    weight = params["weight"]
+    if not {"weight_slope", "weight_shift"} & params.keys():
+        return weight
+    count = params["loc"].shape[0]
+    log_odds = pt.log(weight[:count]) + change(
+        params, "weight", (pt.arange(count),), terms[:, None], sample[:, None]
+    )
+    inside = pt.special.softmax(log_odds, axis=1) * weight[:count].sum()
+    return pt.concatenate([inside, weight[count:] * pt.ones_like(inside[:, :1])], axis=1)
 
 
 class MixtureRV(SweptRV):
@@ -46,7 +63,7 @@ class MixtureRV(SweptRV):
     def arguments(self, rows: Symbolic, parameters: Sequence[Symbolic]) -> Arguments:
         extras = self.extras(parameters)
         family = FAMILIES[self.kernel.family].with_guard(extras["guard"])
-        of_rows = {name: extras[name] for name in ("row_weight", "limits", "offset")}
+        of_rows = {name: extras[name] for name in EXTRAS if name in Arguments._fields}
         return Arguments.of(family, rows, self.named(parameters))._replace(**of_rows)
 
     @classmethod
@@ -57,10 +74,13 @@ class MixtureRV(SweptRV):
         extras = cls.extras(inner[2:])
         box = extras["box"]
         shape = batch_shape(cls, inputs, inner)
-        rng, group = pt.random.categorical(params["weight"], size=shape, rng=inner[0], return_next_rng=True)
+        sample = pt.cast(extras["row_sample"], "int64")
+        weight = _row_weights(params, extras["gate_design"], sample)
+        rng, group = pt.random.categorical(weight, size=shape, rng=inner[0], return_next_rng=True)
         label = pt.minimum(group, params["loc"].shape[0] - 1)
         family = FAMILIES[cls.kernel.family].with_guard(extras["guard"])
-        rng, rows = rows_of_components(family, params, label, shape, rng)
+        rng, rows = rows_of_components(family, without_effects(params), label, shape, rng)
+        rows = rows + change(params, "loc", (label,), extras["design"][:, 1:], sample)
         rng, uniform = pt.random.uniform(size=(*shape, box.shape[1]), rng=rng, return_next_rng=True)
         rows = pt.switch((group > label)[..., None], box[0] + uniform * (box[1] - box[0]), rows)
         rng, level = pt.random.uniform(size=shape, rng=rng, return_next_rng=True)
@@ -81,5 +101,5 @@ def mixture_distribution(kernel: Kernel) -> Any:
     own = [signature_of(dims_of(name)) for name in kernel.parameter_names[1:]]
     core = ",".join([*extras, "(g)", *own])
     variants = [name for name in ("censored", "low_rank") if getattr(kernel, name)]
-    name = "_".join([*variants, kernel.family, "mixture"])
+    name = "_".join([*variants, *kernel.effects, kernel.family, "mixture"])
     return distribution_class("Mixture", Continuous, variable_class(name, MixtureRV, core, kernel=kernel))

@@ -10,8 +10,9 @@ from pytensor.compile import SharedVariable
 
 from bayesmix._backend.pymc import has_own_transform, is_improper
 from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix._utils.display import quote
 from bayesmix.data.convert import as_table
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.model.inputs import Coords
 from bayesmix.pymc.compiled import Compiled, compiled

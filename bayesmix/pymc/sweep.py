@@ -15,9 +15,11 @@ from bayesmix._backend.pymc import register_log_density
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.families.base import Family
 from bayesmix.kernels.sweep import nodes
+from bayesmix.model.effects import coefficients, gate_slope_and_shift
 from bayesmix.pymc.ops import Call, Kernel
+from bayesmix.schema.parameters import is_tilted
 
-N_DATA = 3  # the first arguments, in which there is no gradient
+N_DATA = 6  # the first arguments, in which there is no gradient
 
 
 def absent(ndim: int) -> Symbolic:
@@ -31,13 +33,18 @@ class Arguments(NamedTuple):
     values: Symbolic
     row_weight: Symbolic
     limits: Symbolic
+    design: Symbolic
+    gate_design: Symbolic
+    row_sample: Symbolic
     offset: Symbolic
     row_loc: Symbolic
     weight: Symbolic
-    loc: Symbolic
+    coefficients: Symbolic
     scale: Symbolic
     delta: Symbolic
     shape: Symbolic
+    gate_slope: Symbolic
+    shift: Symbolic
 
     @classmethod
     def of(cls, family: Family, values: Symbolic, params: dict[str, Symbolic]) -> "Arguments":
@@ -52,8 +59,10 @@ class Arguments(NamedTuple):
             scale = pt.concatenate([params["uniqueness"][..., None], params["loadings"]], axis=-1)
         else:
             scale = params["scale"]
-        plain = absent(1), absent(2), absent(2), absent(3)
-        return cls(values, *plain, params["weight"], loc, scale, family.skew_matrix(params, pt), shape)
+        plain = absent(1), absent(2), absent(2), absent(2), absent(1), absent(2), absent(3)
+        of_gate = gate_slope_and_shift(params, pt) if is_tilted(params) else (absent(2), absent(3))
+        delta = family.skew_matrix(params, pt)
+        return cls(values, *plain, params["weight"], coefficients(params, pt), scale, delta, shape, *of_gate)
 
 
 def _gradients(op: Call, inputs: Sequence[Symbolic], gradients: Sequence[Symbolic]) -> list[Symbolic]:

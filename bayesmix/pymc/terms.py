@@ -10,7 +10,7 @@ from pytensor.graph import Constant
 
 from bayesmix._backend.pymc import mixture_parts, parameters_of
 from bayesmix._utils.arrays import Array, Symbolic
-from bayesmix.data.table import quote
+from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
 from bayesmix.pymc.sweep import SweptRV, absent, by_row
 
@@ -71,7 +71,15 @@ def _of_sweep(op: SweptRV, parameters: list[Symbolic], rows: Symbolic, n: int) -
     else:
         joined = offset + (given.offset if own is None else np.broadcast_to(own, (n, own.shape[1])).copy())
     total = by_row(op.kernel, given._replace(offset=joined))[0].sum()
-    terms = Terms(total, offset, alone, pointwise, membership, op.named(parameters)["weight"], given.loc)
+    terms = Terms(
+        total,
+        offset,
+        alone,
+        pointwise,
+        membership,
+        op.named(parameters)["weight"],
+        given.coefficients[..., 0],
+    )
     terms = terms._replace(scale=None if op.kernel.low_rank else given.scale)
     of_rows: dict[str, Any] = {name: _numbers(getattr(given, name)) for name in ("row_weight", "limits")}
     return terms._replace(**{name: value for name, value in of_rows.items() if value is not None})

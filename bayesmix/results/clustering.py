@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array, Params, at_most, batch_size, draw_labels, evenly, take
+from bayesmix._utils.arrays import Array, Params, Seed, at_most, batch_size, draw_labels, evenly, take
 from bayesmix.data.convert import is_dask
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
@@ -22,6 +22,7 @@ from bayesmix.posterior.partition import CredibleBall, Partition
 from bayesmix.results.estimate import describe_mode
 from bayesmix.results.idata import MAX_POINTWISE
 from bayesmix.results.modal import Modal
+from bayesmix.results.outcomes import Outcomes, relation
 from bayesmix.results.palette import colour
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ DRAWS_AT_ONCE = 100
 # The labels that a partition is judged against: in all, and the least and the most draws of them.
 LABELS_DRAWN = 2_000_000
 LABEL_DRAWS = 50, 2000
+RELATED_DRAWS = 400, 2000  # the least and the most, which give an end of an interval to 0.1 and 0.05 sds
 DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
 LARGEST_POINTWISE = 2_000_000_000  # draws times rows that are held on request
 
@@ -61,15 +63,17 @@ def lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
     """Make a method lazy for Dask rows. Without rows, a fit of a Dask collection predicts for that."""
 
     @wraps(method)
-    def predict(self: "Clustering", X: Any = None) -> Any:
+    def predict(self: "Clustering", X: Any = None, *, covariates: Any = None) -> Any:
         table = self.table
-        rows = table.distributed.source if X is None and table.distributed else X
+        fitted = table.distributed if X is None and covariates is None else None
+        rows = fitted.source if fitted else X
         if not is_dask(rows):
-            return method(self, X)
-        from bayesmix.results.lazy import lazily  # Dask is an extra
+            return method(self, X, covariates=covariates)
 
-        labels = table.distributed.labels if X is None and table.distributed else None
-        return lazily(getattr(self, method.__name__), rows, table, labels)
+        from bayesmix.results.lazy import lazily, new_marks  # Dask is an extra
+
+        marks = fitted.marks if fitted else new_marks(table, rows, covariates)
+        return lazily(getattr(self, method.__name__), rows, table, marks)
 
     return cast(F, predict)
 
@@ -99,7 +103,7 @@ class Clustering[R: Indexed](Modal, ABC):
     def _own_rows(self) -> R: ...
 
     @abstractmethod
-    def _new_rows(self, X: Any) -> tuple[Table, R]: ...
+    def _new_rows(self, X: Any, covariates: Any) -> tuple[Table, R]: ...
 
     @abstractmethod
     def _work(self, rows: R) -> int:
@@ -161,12 +165,14 @@ class Clustering[R: Indexed](Modal, ABC):
     def _thinned(self) -> Params:
         return self._thinned_for(self._own_rows)
 
-    def _given(self, X: Any) -> tuple[Table, R]:
+    def _given(self, X: Any, covariates: Any) -> tuple[Table, R]:
         """Return new rows, or else the fitted ones."""
-        return (self.table.in_memory("This"), self._own_rows) if X is None else self._new_rows(X)
+        if X is None and covariates is not None:
+            raise InputError("covariates= goes with new rows. Give X too, or use weights_at.")
+        return (self.table.in_memory("This"), self._own_rows) if X is None else self._new_rows(X, covariates)
 
-    def _rows(self, X: Any) -> R:
-        return self._given(X)[1]
+    def _rows(self, X: Any, covariates: Any) -> R:
+        return self._given(X, covariates)[1]
 
     def _codes(self, rows: R, density: Array, membership: Array) -> Array:
         """Return each row's column of `membership`, or -1 if it is in no cluster."""
@@ -200,20 +206,23 @@ class Clustering[R: Indexed](Modal, ABC):
         return self.predict(None)
 
     @lazy_for_dask
-    def predict_proba(self, X: Any) -> Array:
-        """Return `membership` (rows, K) for new rows. Columns that have names are matched by name."""
-        return self._averaged(self._rows(X))[1]
+    def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
+        """Return `membership` (rows, K) for new rows. Columns that have names are matched by name.
+
+        A model with formulas needs the rows' `covariates`, unless `X` holds those columns too.
+        """
+        return self._averaged(self._rows(X, covariates))[1]
 
     @lazy_for_dask
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, covariates: Any = None) -> Array:
         """Return `labels` (rows,) for new rows."""
-        rows = self._rows(X)
+        rows = self._rows(X, covariates)
         return self._named(self._codes(rows, *self._averaged(rows)))
 
     @lazy_for_dask
-    def to_frame(self, X: Any = None) -> pd.DataFrame:
+    def to_frame(self, X: Any = None, *, covariates: Any = None) -> pd.DataFrame:
         """Tabulate the labels and probabilities of new rows, or of the fitted ones, by the rows' names."""
-        table, rows = self._given(X)
+        table, rows = self._given(X, covariates)
         density, membership = self._averaged(rows)
         frame = pd.DataFrame(
             membership, table.index, [f"probability_{name}" for name in self.classes], copy=True
@@ -232,18 +241,18 @@ class Clustering[R: Indexed](Modal, ABC):
 
     # Their uncertainty
 
-    def membership_interval(self, X: Any = None, prob: float = 0.9) -> Array:
+    def membership_interval(self, X: Any = None, prob: float = 0.9, *, covariates: Any = None) -> Array:
         """Return the central interval (rows, K, 2) of each membership, for new rows or the fitted ones."""
         check_between("prob", prob, 0, 1)
-        blocks = self._each_draw(self._rows(X), self._thinned)
+        blocks = self._each_draw(self._rows(X, covariates), self._thinned)
         return np.concatenate(
             [np.quantile(block, [(1 - prob) / 2, (1 + prob) / 2], axis=0).T for block in blocks]
         )
 
     @lazy_for_dask
-    def entropy(self, X: Any = None) -> Array:
+    def entropy(self, X: Any = None, *, covariates: Any = None) -> Array:
         """Return the entropy (rows,) of each row's membership, in nats: 0 for a sure label, at most log K."""
-        membership = self.predict_proba(X)
+        membership = self.predict_proba(X, covariates=covariates)
         return np.maximum(-np.vecdot(membership, np.log(membership + 1e-300)), 0)
 
     def coclustering(self, rows: Any = None) -> Array:
@@ -313,6 +322,43 @@ class Clustering[R: Indexed](Modal, ABC):
         ]
         shares = np.bincount(occupied, minlength=components + 1)[1:] / len(occupied)
         return pd.Series(shares, pd.RangeIndex(1, components + 1, name="occupied"), name="probability")
+
+    # Outcomes
+
+    @property
+    def plausible(self) -> Params:
+        """Draws that show how sure the parameters are."""
+        return self.draws
+
+    def _with_outcome(self, outcome: Any) -> Iterator[tuple[R, Outcomes]]:
+        """Yield the fitted rows in parts, each with its outcomes."""
+        yield self._own_rows, Outcomes.of(self.table, outcome)
+
+    def relate(self, outcome: Any, prob: float = 0.9, seed: Seed = 0) -> pd.DataFrame:
+        """Estimate an outcome in each cluster, allowing for the doubt about who belongs to it.
+
+        Parameters
+        ----------
+        outcome
+            Numbers, booleans or categories, one for each fitted row. Rows without one are left out.
+
+        Returns
+        -------
+        DataFrame
+            Each cluster's ``"mean"`` or ``"proportion"``, and each pair's ``"difference"``, with an
+            `estimate`, its `sd`, and a `prob` interval's `lower` and `upper`. The index is the quantity
+            and the cluster, and then the level if the outcome is categories.
+        """
+        check_between("prob", prob, 0, 1)
+        affordable = (
+            AVERAGING_WORK
+            / self._work(self._own_rows)
+            * self.table.n
+            / (self.table.distributed or self.table).n
+        )
+        draws = evenly(self.plausible, int(np.clip(affordable, *RELATED_DRAWS)))
+        parts = ((self._each_draw(rows, draws), outcomes) for rows, outcomes in self._with_outcome(outcome))
+        return relation(parts, self.classes, prob, generator(seed))
 
     # Criteria, and ArviZ
 

@@ -15,19 +15,20 @@ from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, at_most, take
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.model import point_masses
-from bayesmix.model.centred import LONGEST_SLANT
 from bayesmix.model.priors import Priors
+from bayesmix.model.simulation import overall_weights
 from bayesmix.posterior import criteria, evidence
 from bayesmix.posterior.counts import in_use
 from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import pointwise, report
 from bayesmix.results.clustering import DOUBTFUL
+from bayesmix.results.figures import figures_table
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
 from bayesmix.results.posterior import MixturePosterior, Posterior
-from bayesmix.results.predictive import Predictive
+from bayesmix.results.regression import Regression
 from bayesmix.schema.scales import reported
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Predictive):
+class Fit(Regression):
     """A fitted mixture.
 
     Attributes
@@ -129,10 +130,6 @@ class Fit(Predictive):
     def _rival_notes(self) -> list[str]:
         return [str(self.rival)] if self.rival else self._mode_notes
 
-    @property
-    def _own_draws(self) -> Params:
-        return self.estimates[0].draws
-
     def log_evidence(self) -> criteria.Evidence:
         """Return the log marginal likelihood, in the data's units. Higher is better.
 
@@ -186,7 +183,7 @@ class Fit(Predictive):
         index, values = report.quantities(
             self.problem, self._own_draws, posterior.values if posterior else {}
         )
-        return report.figures_table(
+        return figures_table(
             index, values, posterior.chains if posterior and posterior.statistics else 0, prob
         )
 
@@ -206,17 +203,7 @@ class Fit(Predictive):
 
         An EM fit is drawn back from a singular `scale`, where no sampler can start.
         """
-        problem = self.problem
-        values = problem.coordinates.values_near(
-            take(self.params, None),
-            LONGEST_SLANT if self.method == "em" else math.inf,
-        )
-        if self.laplace:
-            values |= {each.name: self.laplace.values[each.name][:1] for each in problem.prior.hyperpriors}
-        if self.posterior:
-            drawn = {each.name: self.posterior.values[each.name] for each in problem.prior.hyperpriors}
-            values |= {name: np.median(value, axis=0, keepdims=True) for name, value in drawn.items()}
-        return {name: values[name][0] for name in problem.coordinates.layout.names}
+        return take(self._point, 0)
 
     def _tree(self, log_likelihood: Array | None) -> "xr.DataTree":
         assert isinstance(self.posterior, MixturePosterior)
@@ -227,7 +214,7 @@ class Fit(Predictive):
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the true `mean` and `sd` of each component and of the mixture, as medians with intervals.
 
-        One that does not exist is infinite.
+        One that does not exist is infinite. With covariates, they are those at the terms' means.
         """
         check_between("prob", prob, 0, 1)
         return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, MOMENT_DRAWS), prob))
@@ -244,7 +231,9 @@ class Fit(Predictive):
     def in_use(self) -> Array:
         """Whether each component (K,) is the likeliest of many rows, or a posterior is sure of a few."""
         if self.table.distributed:
-            return in_use(np.median(self._own_draws["weight"], axis=0) * self.table.size)
+            return in_use(
+                overall_weights(self.problem, self.params)[: self.problem.n_components] * self.table.size
+            )
         if not self.posterior:  # one point is sure of any handful of rows that it fits closely
             return in_use(self._sizes)
         sure = self._of_fitted_rows[1][:, : self.problem.n_components] >= DOUBTFUL

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.modes.peaks import laplace_law
 from bayesmix.model import point_masses
@@ -33,6 +33,16 @@ class Laplace:
             problem.coordinates.in_basis(target.values(positions), target.problem.space) | shares,
             laplace(target, law),
         )
+
+
+def draws_about(problem: Problem, point: Params, count: int) -> Params:
+    """Draw the model's variables from the normal law that has the posterior's curvature at a point."""
+    target = MixtureDensity(problem.centred_on(take(problem.space.to_params(point), 0)))
+    (position,) = target.position(target.problem.coordinates.in_basis(point, problem.space))
+    law = laplace_law(target, position)
+    steps = law.draw(count // 2, np.random.default_rng(0)) - position
+    positions = position + np.vstack([steps, -steps])
+    return problem.coordinates.in_basis(target.values(positions), target.problem.space)
 
 
 def standard_error(quantity: Array) -> Array:

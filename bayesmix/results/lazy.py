@@ -1,5 +1,6 @@
 """Predictions for a Dask collection, which are computed only when they are asked for."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,37 +11,66 @@ import pandas as pd
 
 from bayesmix._utils.parallel import alone
 from bayesmix.data.convert import matching
-from bayesmix.data.dask import MARK, blocks_of
-from bayesmix.data.supervision import with_supervision
+from bayesmix.data.covariates import check_given, held_by
+from bayesmix.data.dask import (
+    MARK,
+    aligned,
+    blocks_of,
+    covariate_marks,
+    is_column_of,
+    lengths_of,
+    settled_block,
+    with_marks,
+)
 from bayesmix.data.table import Table
+from bayesmix.errors import FitError
+from bayesmix.results.outcomes import Outcomes
 
 
-def lazily(method: Any, data: Any, fitted: Table, labels: Any = None) -> Any:
+def new_marks(fitted: Table, data: Any, covariates: Any) -> dict[str, Any]:
+    """Return the covariates of a new collection, as `DaskRows` holds its marks."""
+    formulas = fitted.coding.formulas if fitted.coding else {}
+    covariates = held_by(data, formulas) if covariates is None else covariates
+    check_given(formulas, covariates)
+    marks = covariate_marks(covariates, list(fitted.coding.frame) if fitted.coding else [], data)
+    if apart := [name for name, mark in marks.items() if not is_column_of(mark, data)]:
+        lengths = lengths_of(data, blocks_of(data))
+        marks |= {name: aligned(marks[name], name, data, lengths) for name in apart}
+    return marks
+
+
+def _example(method: Any, blank: Any, fitted: Table) -> Any:
+    """Apply `method` to one empty row, to learn the form of its results."""
+    return method(blank, covariates=fitted.coding and fitted.coding.frame[:1].to_dict("list"))
+
+
+def lazily(method: Any, data: Any, fitted: Table, marks: dict[str, Any]) -> Any:
     """Apply `method` to each block, for a collection like the data; for a Dask DataFrame if it gives frames.
 
-    `labels` are the rows' known classes, as `DaskRows` holds them.
+    `marks` are the rows' known classes and covariates, as `DaskRows` holds them.
     """
     if not isinstance(data, da.Array):
         blank = data._meta.reindex([0])
         blank = pd.Series([np.nan]) if blank.ndim == 1 else pd.DataFrame(np.nan, blank.index, blank.columns)
-        example = _labelled(method(blank), blank.index).iloc[:0].set_axis(data._meta.index)
-        if labels is not None:
-            data = (data if data.ndim == 2 else data.to_frame()).assign(**{MARK: labels})
-        return data.map_partitions(
-            partial(_of_frame, method=method, fitted=fitted, example=example), meta=example
-        )
-    example = method(np.full((1, *data.shape[1:]), np.nan))
+        example = _labelled(_example(method, blank, fitted), blank.index).iloc[:0].set_axis(data._meta.index)
+        if marks:
+            columns = {MARK + name: mark for name, mark in marks.items()}
+            data = (data if data.ndim == 2 else data.to_frame()).assign(**columns)
+        task = partial(_of_frame, names=list(marks), method=method, fitted=fitted, example=example)
+        return data.map_partitions(task, meta=example)
+    example = _example(method, np.full((1, *data.shape[1:]), np.nan), fitted)
     if isinstance(example, pd.DataFrame):
         from dask.dataframe import from_dask_array
 
         frame = from_dask_array(data, columns=list(fitted.columns) if data.ndim > 1 else None)
-        return lazily(method, frame, fitted, labels)
+        return lazily(method, frame, fitted, marks)
     task = dask.delayed(partial(_of_array, method=method, fitted=fitted, example=example))
-    blocks = blocks_of(data)
-    known = [None] * len(blocks) if labels is None else labels.to_delayed()
+    cut = {name: mark.to_delayed() for name, mark in marks.items()}
     parts = [
-        da.from_delayed(task(block, own), (length, *example.shape[1:]), example.dtype)
-        for block, own, length in zip(blocks, known, data.chunks[0])
+        da.from_delayed(
+            task(block, {name: cut[name][at] for name in cut}), (length, *example.shape[1:]), example.dtype
+        )
+        for at, (block, length) in enumerate(zip(blocks_of(data), data.chunks[0]))
     ]
     return da.concatenate(parts)
 
@@ -51,15 +81,27 @@ def _labelled(result: Any, index: pd.Index) -> Any:
     return pd.Series(result, index) if result.ndim == 1 else pd.DataFrame(result, index)
 
 
-def _of_array(block: Any, labels: Any, method: Any, fitted: Table, example: Any) -> Any:
+def _of_array(block: Any, marks: dict[str, Any], method: Any, fitted: Table, example: Any) -> Any:
     if not len(block):
         return example[:0]
-    return alone(method, block if labels is None else with_supervision(matching(fitted, block), None, labels))
+    return alone(method, with_marks(matching(fitted, block), marks) if marks else block)
 
 
-def _of_frame(block: Any, method: Any, fitted: Table, example: Any) -> Any:
-    labels = None
-    if block.ndim == 2 and MARK in block:
-        labels = block[MARK]
-        block = block.drop(columns=MARK)
-    return _labelled(_of_array(block, labels, method, fitted, example), block.index)
+def _of_frame(block: Any, names: list[str], method: Any, fitted: Table, example: Any) -> Any:
+    marks = {name: block[MARK + name] for name in names}
+    rows = block.drop(columns=[MARK + name for name in names]) if names else block
+    return _labelled(_of_array(rows, marks, method, fitted, example), block.index)
+
+
+def blocks_with_outcome(fitted: Table, outcome: Any) -> Iterator[tuple[Table, Outcomes]]:
+    """Bring here the blocks of a fitted collection, one at a time, each with its rows' outcomes."""
+    whole = fitted.distributed
+    if not (whole and whole.tables):
+        raise FitError("This needs the Dask collection that was fitted, and a saved fit does not hold it.")
+    mark = aligned(outcome, "outcome", whole.source, lengths_of(whole.source, blocks_of(whole.source)))
+    coded, levels = Outcomes.coded(pd.Series(mark.compute()).infer_objects())
+    start = 0
+    for delayed in whole.tables:
+        block = settled_block(delayed.compute(), fitted)
+        yield block, Outcomes.of_rows(block, coded[start : start + block.n], levels)
+        start += block.n

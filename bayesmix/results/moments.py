@@ -9,7 +9,8 @@ from bayesmix.model.point_masses import PointMass
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import overall_weights
 from bayesmix.model.uniform import Uniform
-from bayesmix.results.report import in_given_order, intervals
+from bayesmix.results.figures import in_given_order, intervals
+from bayesmix.schema.parameters import without_effects
 
 
 @np.errstate(all="ignore")
@@ -19,7 +20,9 @@ def moments_table(problem: Problem, draws: Params, prob: float) -> pd.DataFrame:
     fixed: list[Uniform | PointMass] = [*problem.gate.outside(table.box), *point_masses.components(table)]
     means = np.hstack([mean, *(np.tile(law.mean, (len(mean), 1, 1)) for law in fixed)])
     variances = np.hstack([variance, *(np.tile(law.variance, (len(mean), 1, 1)) for law in fixed)])
-    weight = np.hstack([overall_weights(problem, draws), point_masses.shares(draws)])[..., None]
+    weight = np.hstack([overall_weights(problem, without_effects(draws)), point_masses.shares(draws)])[
+        ..., None
+    ]
     overall = (weight * means).sum(axis=1, keepdims=True)
     spread = (weight * (variances + (means - overall) ** 2)).sum(axis=1, keepdims=True)
     values = np.stack([np.hstack([mean, overall]), np.sqrt(np.hstack([variance, spread]))], axis=2)

@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmix._utils.arguments import check_between, check_integer
-from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly
+from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly, take
 from bayesmix.data.convert import like_input, matching
+from bayesmix.data.covariates import check_given, covariate_frame, held_by, matched
+from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.inference.em.rivals import Rival
 from bayesmix.inference.runtime import generator
 from bayesmix.model import point_masses
+from bayesmix.model.effects import displacement
 from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
-from bayesmix.model.simulation import conditional_draws, simulate
+from bayesmix.model.simulation import conditional_draws, simulate, some_covariates
 from bayesmix.model.statement import Statement
 from bayesmix.posterior import criteria
 from bayesmix.results import pointwise
@@ -26,6 +29,7 @@ from bayesmix.results.clustering import Clustering, lazy_for_dask
 from bayesmix.results.clusters import merged, owners
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.outcomes import Outcomes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -63,13 +67,31 @@ class Predictive(Clustering[Rows]):
     def _work(self, rows: Rows) -> int:
         return self.problem.likelihood.work(rows, self.problem.n_components)
 
-    def _new_rows(self, X: Any) -> tuple[Table, Rows]:
+    def _design(self, table: Table, covariates: Any) -> Design:
+        """Code the covariates of a new table's rows."""
+        coding = self.table.coding
+        check_given(self.model.formulas, covariates)
+        return coding.design(matched(table, covariates)) if coding else NO_DESIGN
+
+    def _new_rows(self, X: Any, covariates: Any) -> tuple[Table, Rows]:
         own = self.table
-        if isinstance(X, Table):  # a block of the fitted collection, with its known labels
-            return X, replace(own.as_rows(X.values), label=X.codes(own.classes))
+        if isinstance(X, Table):  # a block of a Dask collection, with any known labels and covariates
+            rows = own.as_rows(X.values, X.marked, self._design(X, X.covariates))
+            self.problem.family.check_rows(rows)
+            return X, replace(rows, label=X.codes(own.classes))
         table = matching(own, X)
-        self.problem.family.check_rows(rows := own.as_rows(table.values, table.marked))
+        covariates = held_by(X, self.model.formulas) if covariates is None else covariates
+        rows = own.as_rows(table.values, table.marked, self._design(table, covariates))
+        self.problem.family.check_rows(rows)
         return table, rows
+
+    def _with_outcome(self, outcome: Any) -> Iterator[tuple[Rows, Outcomes]]:
+        if not self.table.distributed:
+            return super()._with_outcome(outcome)
+
+        from bayesmix.results.lazy import blocks_with_outcome  # Dask is an extra
+
+        return ((block.rows, outcomes) for block, outcomes in blocks_with_outcome(self.table, outcome))
 
     def _averaged(self, rows: Rows) -> tuple[Array, Array]:
         if rows is self.table.rows:
@@ -110,6 +132,20 @@ class Predictive(Clustering[Rows]):
             codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = -1
         return codes
 
+    def adjusted(self, rows: Rows, design: Design = NO_DESIGN) -> Rows:
+        """Move rows to where their likeliest components would have them under other covariates.
+
+        By default those are the terms' means, in a typical sample.
+        """
+        if not {"loc_slope", "loc_shift"} & self.params.keys():
+            return rows
+        params = take(self.params, None)
+        likeliest = self.problem.likelihood.by_row(rows, params)[1][0].argmax(axis=0)
+        inside = likeliest < self.problem.n_components
+        at = np.zeros(1, dtype=int), np.where(inside, likeliest, 0)
+        moved = displacement(params, *at, rows.design) - displacement(params, *at, design)
+        return replace(rows, values=np.where(inside[:, None], rows.values - moved, rows.values))
+
     def _log_likelihoods(self, draws: Params) -> Array:
         return pointwise.log_likelihoods(self.problem, pointwise.scored_rows(self.problem), draws)
 
@@ -124,21 +160,38 @@ class Predictive(Clustering[Rows]):
         )
 
     @lazy_for_dask
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
         """Return the log (rows,) of the predictive density, in the data's units.
 
         A row that is a point mass gets the log of its probability.
         """
-        rows = self._rows(X)
+        rows = self._rows(X, covariates)
         mean = {"heap": self.draws["heap"].mean(axis=0, keepdims=True)} if "heap" in self.draws else {}
         return point_masses.log_densities(self.table, rows.values, mean, self._averaged(rows)[0][None])[0]
 
-    def sample(self, n: int = 1, seed: Seed = None) -> Any:
-        """Draw `n` independent predictive rows, in the form of the fitted data. They stop at the limits."""
-        check_integer("n", n, 0, MAX_LATENTS // self.table.p)
-        return like_input(self.table, simulate(self.problem, self.draws, n, generator(seed)))
+    def sample(self, n: int = 1, seed: Seed = None, *, covariates: Any = None) -> Any:
+        """Draw `n` independent predictive rows, in the form of the fitted data. They stop at the limits.
 
-    def impute(self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0) -> Imputation:
+        With `covariates`, one is drawn for each of that table's rows. Without, those of a model that has
+        any are drawn from the fitted rows.
+        """
+        design = NO_DESIGN
+        if covariates is not None:
+            check_given(self.model.formulas, covariates)
+            assert self.table.coding
+            frame = covariate_frame(covariates)
+            if n not in (1, len(frame)):
+                raise InputError(
+                    f"One row is drawn for each of the covariates' {len(frame)}, so leave n out."
+                )
+            n = len(frame)
+            design = self.table.coding.design(frame)
+        check_integer("n", n, 0, MAX_LATENTS // self.table.p)
+        return like_input(self.table, simulate(self.problem, self.draws, n, generator(seed), design=design))
+
+    def impute(
+        self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0, *, covariates: Any = None
+    ) -> Imputation:
         """Fill in each missing cell of new rows, or of the fitted ones, from its predictive distribution.
 
         Returns
@@ -148,7 +201,7 @@ class Predictive(Clustering[Rows]):
         """
         check_integer("draws", draws, 2, MAX_IMPUTATIONS)
         check_between("prob", prob, 0, 1)
-        table, rows = self._given(X)
+        table, rows = self._given(X, covariates)
         return Imputation.of(self.problem, evenly(self.draws, draws), rows, table, prob, generator(seed))
 
     def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":
@@ -172,7 +225,7 @@ class Predictive(Clustering[Rows]):
         }
         return dataset.assign_coords({dim: named[dim] for dim in named if dim in dataset.dims})
 
-    def outlier_score(self, X: Any = None) -> Array:
+    def outlier_score(self, X: Any = None, *, covariates: Any = None) -> Array:
         """Return the predictive probability (rows,) of a row that is more typical, in density, than each.
 
         It is uniform on 0 to 1 for rows from the model, and does not depend on the units.
@@ -180,17 +233,20 @@ class Predictive(Clustering[Rows]):
         table = self.table
         draws = at_most(self.draws, REFERENCE_DRAWS)
 
-        def typicality(values: Array) -> Array:
-            rows = table.as_rows(values)
+        def typicality(values: Array, design: Design) -> Array:
+            rows = table.as_rows(values, design=design)
             return self.problem.likelihood.averaged(rows, draws)[0] + table.unseen_log_density(rows)
 
-        values = self._rows(X).values
-        simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, generator(0))
-        own = typicality(values)
+        given = self._rows(X, covariates)
+        values = given.values
+        rng = generator(0)
+        design = some_covariates(self.problem, REFERENCE_ROWS, rng)
+        simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, rng, design=design)
+        own = typicality(values, given.design)
         score = np.zeros(len(values))
         patterns, which = np.unique(np.isnan(values), axis=0, return_inverse=True)
         for number in np.flatnonzero(~patterns.all(axis=1)):  # each is ranked among rows like it
-            reference = np.sort(typicality(np.where(patterns[number], np.nan, simulated)))
+            reference = np.sort(typicality(np.where(patterns[number], np.nan, simulated), design))
             density = own[which == number]
             below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
             # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.

@@ -12,14 +12,16 @@ import pandas as pd
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, batch_size, log_sum_exp
+from bayesmix._utils.display import quote
 from bayesmix._utils.matching import best_orders
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference.model_density import ModelDensity
 from bayesmix.model import point_masses
 from bayesmix.posterior import criteria, evidence
 from bayesmix.results import idata, report
 from bayesmix.results.clustering import Clustering
+from bayesmix.results.figures import figures_table, in_given_order
 from bayesmix.results.idata import MAX_POINTWISE
 from bayesmix.results.report import SHARED
 
@@ -65,7 +67,7 @@ class PyMCFit(Clustering[Array]):
     def _own_rows(self) -> Array:
         return np.arange(self.table.n)
 
-    def _new_rows(self, X: Any) -> tuple[Table, Array]:
+    def _new_rows(self, X: Any, covariates: Any) -> tuple[Table, Array]:
         raise InputError(
             "A fit of a PyMC model knows only the rows of that model. "
             "For new ones, use pm.set_data and fit.idata."
@@ -206,9 +208,9 @@ class PyMCFit(Clustering[Array]):
         """
         check_between("prob", prob, 0, 1)
         entries = self._entries()
-        index = report.in_given_order(list(entries), ["component", "parameter", "feature"])
+        index = in_given_order(list(entries), ["component", "parameter", "feature"])
         values = np.stack(list(entries.values()), axis=1)
-        return self._of_one_mode(report.figures_table(index, values, self._needing_draws().chains, prob))
+        return self._of_one_mode(figures_table(index, values, self._needing_draws().chains, prob))
 
     @property
     def _description(self) -> display.Description:

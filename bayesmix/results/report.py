@@ -1,19 +1,19 @@
 """A fit as a table of figures and as text."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.model.problem import Problem
-from bayesmix.posterior.diagnostics import convergence
 from bayesmix.results.clustering import DOUBTFUL
-from bayesmix.schema.parameters import BY_FEATURE, dims_of
+from bayesmix.results.figures import in_given_order
+from bayesmix.schema.parameters import BY_FEATURE, dims_of, without_effects
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
 MAX_PRINTED_COLUMNS = 8
+MAX_PRINTED_SLOPES = 12
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
@@ -21,7 +21,7 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
     family = problem.family
     columns = [str(name) for name in problem.table.columns]
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
-    for name, value in ({"weight": draws["weight"]} | derived | draws).items():
+    for name, value in ({"weight": draws["weight"]} | derived | without_effects(draws)).items():
         dims = dims_of(name)
         if "component" not in dims:  # listed with every component
             for number, share in enumerate(value.reshape(len(value), -1).T):
@@ -37,6 +37,14 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
         elif "uniqueness" not in draws:
             pairs = zip(*np.triu_indices(len(columns)))
             yield from ((name, f"{columns[i]}:{columns[j]}", value[..., i, j]) for i, j in pairs)
+    for predictor in problem.space.predictors:
+        for number, term in enumerate(predictor.terms.labels):
+            name = predictor.name("slope")
+            slope = draws[name][:, :, number]
+            if predictor.target == "weight":
+                yield name, term, slope
+            else:
+                yield from ((name, f"{column} ~ {term}", slope[..., j]) for j, column in enumerate(columns))
 
 
 def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.MultiIndex, Array]:
@@ -50,34 +58,6 @@ def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.M
         keys += [(SHARED, name, str(feature)) for feature in (problem.table.columns if dims else [""])]
         columns.append(variables[name].reshape(len(columns[0]), -1))
     return in_given_order(keys, ["component", "parameter", "feature"]), np.hstack(columns)
-
-
-def intervals(values: Array, prob: float) -> Params:
-    """Return the median and, if there are draws, a central interval.
-
-    Each is a draw, so infinite ones do no harm.
-    """
-    levels = {"estimate": 0.5} | (
-        {"lower": (1 - prob) / 2, "upper": (1 + prob) / 2} if len(values) > 1 else {}
-    )
-    return dict(zip(levels, np.quantile(values, list(levels.values()), axis=0, method="inverted_cdf")))
-
-
-def figures_table(index: pd.Index, values: Array, chains: int, prob: float) -> pd.DataFrame:
-    """Summarise draws (S, quantities). `chains` is 0 if they are independent."""
-    figures = {"estimate": np.median(values, axis=0)}
-    if len(values) > 1:
-        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        figures |= {"sd": values.std(axis=0, ddof=1), "lower": lower, "upper": upper}
-    if chains:
-        figures |= convergence(values.reshape(chains, -1, len(index)))
-    return pd.DataFrame(figures, index)
-
-
-def in_given_order(keys: list[Any], names: list[str]) -> pd.MultiIndex:
-    """Make an index with levels in order of appearance, so that pandas can slice it without a warning."""
-    codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*keys)))
-    return pd.MultiIndex(levels, codes, names=names)
 
 
 def cell(draws: Array, precision: float) -> str:
@@ -101,6 +81,7 @@ def clusters(
     shown = [str(name) for name in table.columns[:MAX_PRINTED_COLUMNS]]
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
+    slopes = 0
     for name, feature, value in _entries(problem, draws):
         if name in ("weight", *(shape.name for shape in family.shapes)):
             rows[name] = [
@@ -109,6 +90,11 @@ def clusters(
             ]
         elif name in ("centre", "width") and feature in shown:
             rows[f"{name} {feature}"] = [cell(column, widths[shown.index(feature)]) for column in value.T]
+        elif name.endswith("_slope") and (slopes := slopes + 1) <= MAX_PRINTED_SLOPES:
+            precision = np.abs(np.median(value, axis=0)).max() or 1
+            rows[f"log odds ~ {feature}" if name == "weight_slope" else feature] = [
+                cell(each, precision) for each in value.T
+            ]
     cells = pd.DataFrame(
         rows,
         index=[str(name) if name in table.classes else f"cluster {name}" for name in names],
@@ -134,6 +120,10 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
     notes = []
     if table.distributed:
         notes.append(f"The counts of rows and cells are those in a sample of {table.n} rows.")
+    if coding := table.coding:
+        stated = " and ".join(map(str, coding.formulas.values()))
+        typical = f", in a typical one of {len(coding.samples)} samples" if coding.sample else ""
+        notes.append(f"With {stated}. Weights and centres are at the terms' means{typical}; see effects().")
     if missing := np.isnan(table.values).sum():
         notes.append(f"Missing cells, integrated out: {missing}.")
     if table.rows.limited:

@@ -92,6 +92,16 @@ def _describe(mode: Estimate, arrays: Params, prefix: str) -> dict[str, Any]:
     }
 
 
+def _covariates(frame: pd.DataFrame, arrays: Params) -> list[Any]:
+    """List each covariate's name and any levels, and add its numbers or its codes to `arrays`."""
+    described = []
+    for number, (name, column) in enumerate(frame.items()):
+        is_factor = column.dtype == "category"
+        arrays[f"covariate.{number}"] = (column.cat.codes if is_factor else column).to_numpy()
+        described.append([name, column.cat.categories.tolist() if is_factor else None])
+    return described
+
+
 def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Path) -> None:
     table = fit.problem.table
     arrays = {f"table.{name}": value for name in TABLE_ARRAYS if (value := getattr(table, name)) is not None}
@@ -106,6 +116,7 @@ def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Pat
             "form": table.form,
             "classes": table.classes,
             "heaps": table.heaps,
+            "covariates": _covariates(table.coding.frame, arrays) if table.coding else [],
             "whole": table.distributed
             and {"n": table.distributed.n, "size": table.size, "box": table.box.tolist()},
         },

@@ -10,17 +10,18 @@ from scipy.optimize import brentq
 
 from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, Seed, evenly, take
+from bayesmix._utils.display import quote
 from bayesmix.data.rows import Rows
-from bayesmix.data.table import Table, quote
+from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.inference.runtime import generator
 from bayesmix.model import point_masses
 from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.simulation import simulate
+from bayesmix.results.figures import intervals
 from bayesmix.results.fit import Fit
 from bayesmix.results.margins import apart
-from bayesmix.results.report import intervals
 from bayesmix.schema.scales import Dense, scale_of, with_scale
 
 DRAWS = 400
@@ -145,7 +146,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
     rng = generator(seed)
     portfolio = _portfolio(table, weights)
     closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
-    exact = closed and not (fit.problem.gate.n_outside or table.rows.limited)
+    exact = closed and not (fit.problem.gate.n_outside or table.rows.limited or table.coding)
     count = min(DRAWS if exact else SIMULATED_DRAWS, len(fit.draws["weight"]))
     draws = evenly(fit.draws, count)
     rows = min(SIMULATED_ROWS // count, 1_000_000)

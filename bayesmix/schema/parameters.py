@@ -1,5 +1,7 @@
 """The parameters that a fit reports, and their dims. Summaries, ArviZ's tree and PyMC all read them here."""
 
+from collections.abc import Iterable
+
 from bayesmix._utils.arrays import Params
 
 BY_FEATURE = ("component", "feature")
@@ -14,7 +16,12 @@ DIMS: dict[str, tuple[str, ...]] = {
     "width": BY_FEATURE,
     "noise": (),
     "heap": ("point",),
+    "weight_slope": ("component", "weight_term"),
+    "weight_shift": ("component", "sample_id"),
+    "loc_slope": ("component", "loc_term", "feature"),
+    "loc_shift": ("component", "sample_id", "feature"),
 }
+EFFECTS = "weight_slope", "weight_shift", "loc_slope", "loc_shift"  # of covariates
 SHAPE_DIMS = ("component",)  # of a family's shape parameters, whose names are its own
 
 
@@ -31,6 +38,26 @@ def core_dims(name: str) -> tuple[str, ...]:
 def by_component(params: Params) -> Params:
     """Pick the parameters that each component has."""
     return {name: value for name, value in params.items() if "component" in dims_of(name)}
+
+
+def effects(params: Params) -> Params:
+    """Pick the covariates' effects."""
+    return {name: params[name] for name in EFFECTS if name in params}
+
+
+def without_effects(params: Params) -> Params:
+    """Return the mixture at the covariates' means, in a typical sample."""
+    return {name: value for name, value in params.items() if name not in EFFECTS}
+
+
+def is_tilted(names: Iterable[str]) -> bool:
+    """Tell whether parameters of these names need more of the sweep than a design matrix."""
+    return any(name in EFFECTS and name != "loc_slope" for name in names)
+
+
+def carried(params: Params) -> Params:
+    """Pick the parameters that are the same however a component is stated."""
+    return shared(params) | effects(params)
 
 
 def shared(params: Params) -> Params:

@@ -79,15 +79,16 @@ class Layout:
         """Return one vector, with this number for the coordinates of each variable that is not given."""
         return self.join({name: np.asarray(given.get(name, default))[None] for name in self.names})[0]
 
-    @cached_property
-    def owners(self) -> Array:
-        """Each coordinate's component, from 1; or 0 where it is a weight, or is shared."""
-        own = np.arange(1, self.sizes["component"] + 1)
-        given = {
-            variable.name: own.reshape(-1, *[1] * (len(shape) - 1))
-            for variable, (_, shape) in self.slots.items()
-            if variable.dims[:1] == ("component",) and shape[0] == len(own)
-        }
+    def numbered(self, dim: str, but: tuple[str, ...] = ()) -> Array:
+        """Return each coordinate's place along a dim, from 1. It is 0 in other variables and in a simplex."""
+        given = {}
+        for variable, (_, shape) in self.slots.items():
+            if dim in variable.dims and variable.name not in but:
+                axis = variable.dims.index(dim)
+                if shape[axis] == self.sizes[dim]:
+                    given[variable.name] = np.arange(1, shape[axis] + 1).reshape(
+                        -1, *[1] * len(shape[axis + 1 :])
+                    )
         return self.filled(0, given).astype(np.int64)
 
     def pack(self, values: Params) -> Array:

@@ -9,6 +9,7 @@ from bayesmix._utils import parallel
 from bayesmix._utils.arguments import check_integer
 from bayesmix._utils.arrays import Array, Params, Seed, diagonal, outer, take
 from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.families import is_within
@@ -65,6 +66,18 @@ def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
     return parts if all(np.abs(gap).max() < TOLERANCE for gap in gaps) else None
 
 
+def _has_terms_of(large: Table, small: Table) -> bool:
+    """Tell whether each term of one table's formulas is a weighted sum of the other's."""
+    for target in small.coding.formulas if small.coding else ():
+        if not (large.coding and target in large.coding.formulas):
+            return False
+        own, others = (each.scored_part.design.terms(target) for each in (small, large))
+        left = own - others @ np.linalg.lstsq(others, own)[0]
+        if (left.std(axis=0) > TOLERANCE * own.std(axis=0)).any():
+            return False
+    return True
+
+
 def _is_regular(null: Fit, alternative: Fit) -> bool:
     """Tell whether the null is inside the alternative's space, at a point where that is identified."""
     small = null.problem
@@ -80,6 +93,7 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         f"{alternative.model.covariance} does not contain {null.model.covariance}": parts is None,
         "the null's known classes have other components": bool(small.table.classes)
         and (small.gate.n_subcomponents > large.gate.n_subcomponents or small.n_clusters > large.n_clusters),
+        "the alternative lacks a term of the null's": not _has_terms_of(large.table, small.table),
         "only the null has noise": small.gate.n_outside > large.gate.n_outside,
         "the alternative's equal weights cannot be the null's": large.gate.equal
         and not (small.gate.equal and large.n_components % small.n_components == 0),
@@ -103,42 +117,46 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     return alike and inside and parts is not None and large.structure.regular_at(parts)
 
 
-def _replicate(null: Fit, rng: np.random.Generator) -> Table:
-    """Make a table from the null's fit, with the same gaps, limits and known labels."""
-    table = null.problem.table
-    rows = null.problem.table.fitted
-    rows = rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
+def _copies(table: Table) -> Rows:
+    rows = table.mixture_rows
+    return rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
+
+
+def _replicate(null: Fit, rng: np.random.Generator) -> Array:
+    """Draw values from the null's fit, with the same gaps, limits, known labels and covariates."""
+    rows = _copies(null.table)
     continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
     label = rows.label if len(rows.label) else None
-    values = simulate(null.problem, continuous, len(rows), rng, label)
-    values[np.isnan(rows.values)] = np.nan
-    return replace(
-        table,
+    values = simulate(null.problem, continuous, len(rows), rng, label, rows.design)
+    return np.where(np.isnan(rows.values), np.nan, values)
+
+
+def _refitted(fit: Fit, values: Array, runtime: Runtime) -> float:
+    """Return the highest log-likelihood of a replicate under a fit's model."""
+    rows = _copies(fit.table)
+    table = replace(
+        fit.table,
         values=values,
         index=pd.RangeIndex(len(values)),
         weight=None,
         copies=None,
-        label=label,
+        label=rows.label if len(rows.label) else None,
+        design=rows.design,
         heaps=(),
     )
+    return maximum_likelihood(fit.model, fit.model.problem(table), EMOptions(), runtime).fit.log_likelihood
 
 
 def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float:
     """A replicate that one model cannot be fitted to counts against rejection."""
-    table = _replicate(null, runtime.rng)
+    values = _replicate(null, runtime.rng)
+    own_order = null.table.columns.get_indexer(alternative.table.columns)
     try:
-        small, large = (
-            maximum_likelihood(
-                fit.model,
-                fit.model.problem(table),
-                EMOptions(),
-                runtime,
-            ).fit
-            for fit in (null, alternative)
-        )
+        small = _refitted(null, values, runtime)
+        large = _refitted(alternative, values[:, own_order] if own_order.min() >= 0 else values, runtime)
     except (FitError, InputError):
         return np.inf
-    return max(2 * (large.log_likelihood - small.log_likelihood), 0)
+    return max(2 * (large - small), 0)
 
 
 def likelihood_ratio_test(
@@ -177,6 +195,11 @@ def likelihood_ratio_test(
         )
     if null.model.is_auto or alternative.model.is_auto:
         raise InputError("The test needs a known number of components. Use fit.given(k).")
+    if any(fit.table.coding and fit.table.coding.sample for fit in (null, alternative)):
+        raise InputError(
+            "The likelihood takes each sample's shifts as known, so it would judge an effect against the "
+            "rows and not the samples. Use effects() or bayes_factor."
+        )
     runtime = Runtime.of(seed, cores, progress)
     count = REPLICATES if n_bootstrap is None else n_bootstrap
     check_integer("n_bootstrap", count, 1, MAX_REPLICATES)

@@ -90,6 +90,11 @@ def select(
     limits: Any = "auto",
     resolution: Any = "auto",
     noise: bool = False,
+    weight_formula: str | None = None,
+    loc_formula: str | None = None,
+    responses: Any = (),
+    tied_residual: bool = False,
+    covariates: Any = None,
     weights: Any = None,
     sampling_weights: bool | None = None,
     labels: Any = None,
@@ -122,7 +127,9 @@ def select(
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
-    weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
+    weight_formula, loc_formula, responses, tied_residual
+        As for `Mixture`.
+    covariates, weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
 
     Returns
@@ -145,6 +152,10 @@ def select(
         "equal_weights": equal_weights,
         "tied_shape": tied_shape,
         "n_subcomponents": n_subcomponents,
+        "weight_formula": weight_formula,
+        "loc_formula": loc_formula,
+        "responses": responses,
+        "tied_residual": tied_residual,
     }
     check_suits(X, method, settings)
     if executor is not None and (is_dask(X) or isinstance(executor, type) or not hasattr(executor, "submit")):
@@ -169,7 +180,7 @@ def select(
     if any(model.is_auto for model in grid.values()):
         raise InputError("select takes a list of numbers as n_components. Leave it out to try 1 to 9.")
     log_prior = log_prior_of(grid, count_law) if criterion == "evidence" else None
-    marks = Supervision(weights, labels, label_weight, sampling_weights)
+    marks = Supervision(weights, labels, label_weight, sampling_weights, covariates)
 
     @interruptible
     @shown("Selecting", runtime.progress)

@@ -67,11 +67,11 @@ class Selection:
         """The probability of each K, among the models whose evidence was computed; NaN where none was."""
         return self.ranks.groupby("n_components")["probability"].sum(min_count=1)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
         """Return the log predictive density, averaged over the models by their probabilities."""
         weights = self.ranks["probability"][self.ranks["probability"] > 1e-6]
         terms = [
-            self.fits[name].score_samples(X) + np.log(weight / weights.sum())
+            self.fits[name].score_samples(X, covariates=covariates) + np.log(weight / weights.sum())
             for name, weight in weights.items()
         ]
         return log_sum_exp(np.array(terms))

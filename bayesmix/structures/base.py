@@ -71,6 +71,11 @@ class Structure(ABC):
         return None
 
     @property
+    def column_sets(self) -> dict[str, tuple[int, ...]]:
+        """The places of the columns, for each dim that runs over only some of them."""
+        return {}
+
+    @property
     def polish(self) -> int:
         """How many updates make `guess` a fair fit."""
         return 0

@@ -3,8 +3,10 @@
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
+from bayesmix.inference.em.covariates import gate_step, shift_step
 from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
 from bayesmix.kernels.sweep.arguments import Sums
+from bayesmix.model.effects import n_regressors
 from bayesmix.model.problem import Problem
 from bayesmix.schema.bijections import BIJECTIONS
 from bayesmix.schema.scales import Dense, Scale, scale_of
@@ -14,7 +16,7 @@ MIN_SECOND_MOMENT = 1.1  # of T, over its squared mean; at 1 the regression on (
 
 
 def _regression(scale: Scale, grad_location: Array, latent: Array, column: Array) -> Array:
-    """Return the change in some columns of (loc, Delta): a regression of the rows on (1, T), weighted by 1/W.
+    """Return the change in some columns of (B, Delta): a regression of the rows on (x, T), weighted by 1/W.
 
     Each row of `column` says which entry of every feature is free.
     """
@@ -31,23 +33,25 @@ def _regression(scale: Scale, grad_location: Array, latent: Array, column: Array
     return step
 
 
-def _location_step(problem: Problem, scale: Scale, sums: Sums) -> Array:
+def _location_step(problem: Problem, scale: Scale, sums: Sums, regressors: int) -> Array:
     grad_location = sums.grad_location
     latent = sums.latent
+    family = problem.family
     p = problem.table.p
-    # For each entry of `skew`, this is the column of (loc, Delta) that it stands in.
-    shift = 1 + problem.family.shift.columns(p) if problem.family.shift else np.zeros(p, dtype=int)
-    if problem.family.construct and problem.family.skewed:  # with no true T, its squares may be too small
-        least = MIN_SECOND_MOMENT * latent[..., 1, 0] ** 2 / latent[..., 0, 0]
-        latent[..., 1, 1] = np.maximum(latent[..., 1, 1], least)
-    if not (problem.structure.ties_loc and problem.family.skewed):
-        return _regression(
-            scale, grad_location, latent, np.array([0 * shift, shift][: 1 + problem.family.skewed])
-        )
-    # `loc` will not take its whole step, so the skew must not count on it.
-    of_skew = _regression(scale, grad_location[..., 1:], latent[..., 1:, 1:], shift[None] - 1)
-    of_loc = (scale.times(grad_location[..., :1]) - of_skew @ latent[..., 1:, :1]) / latent[..., :1, :1]
-    return np.concatenate([of_loc, of_skew], axis=-1)
+    # For `loc`, each slope and `skew`, these are the columns of (B, Delta) that its entries stand in.
+    columns = np.repeat(np.arange(regressors)[:, None], p, axis=1)
+    if family.shift:
+        columns = np.vstack([columns, regressors + family.shift.columns(p)])
+    if family.construct and family.skewed:  # with no true T, its squares may be too small
+        crossed = latent[..., -1, :-1]
+        least = MIN_SECOND_MOMENT * np.vecdot(crossed, solve(latent[..., :-1, :-1], crossed))
+        latent[..., -1, -1] = np.maximum(latent[..., -1, -1], least)
+    if not (problem.structure.ties_loc and len(columns) > 1):
+        return _regression(scale, grad_location, latent, columns)
+    # `loc` will not take its whole step, so the others must not count on it.
+    others = _regression(scale, grad_location[..., 1:], latent[..., 1:, 1:], columns[1:] - 1)
+    of_loc = (scale.times(grad_location[..., :1]) - others @ latent[..., 1:, :1]) / latent[..., :1, :1]
+    return np.concatenate([of_loc, others], axis=-1)
 
 
 def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> Params:
@@ -73,7 +77,8 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
     """
     count = sums.counts[:, : problem.n_components]
     scale = scale_of(params)
-    step = _location_step(problem, scale, penalised)
+    regressors = n_regressors(params)
+    step = _location_step(problem, scale, penalised, regressors)
     per_row = 1 / count[..., None, None]
     partner = step @ sums.latent / 2 - scale.times(sums.grad_location)
     scatter = scale.scatter(sums.grad_scale * per_row, step * per_row, partner)
@@ -81,6 +86,13 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
         scatter = Dense(drawn_back(scatter.scale, scale.matrix))
     new = problem.gate.update(sums.counts) | {"loc": params["loc"] + step[..., 0]}
     if problem.family.skewed:
-        new["skew"] = params["skew"] + step[..., 1:].sum(axis=-1)
+        new["skew"] = params["skew"] + step[..., regressors:].sum(axis=-1)
+    if regressors > 1:
+        new["loc_slope"] = params["loc_slope"] + step[..., 1:regressors].mT
+    for predictor in problem.space.predictors:
+        if predictor.target == "weight":
+            new |= gate_step(predictor, params, sums)
+        elif predictor.shift:
+            new |= shift_step(predictor, params, new, sums, problem.structure.ties_loc)
     moments = Moments(scatter, count, new["loc"], sums.latent[..., 0, 0] / count)
     return new | _shape_steps(problem, params, sums, count), moments

@@ -7,14 +7,16 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows, RowSource
+from bayesmix.inference.em.covariates import with_ridge
 from bayesmix.inference.em.floor import floored, widened
 from bayesmix.inference.em.m_step import m_step
 from bayesmix.inference.optimise.lbfgs import LBFGS, Point
 from bayesmix.inference.optimise.repulsion import Repulsion
 from bayesmix.kernels.sweep.arguments import Sums
+from bayesmix.model.effects import n_regressors
 from bayesmix.model.problem import Problem
 from bayesmix.schema.algebra import NUMPY
-from bayesmix.schema.parameters import shared
+from bayesmix.schema.parameters import carried, is_tilted
 from bayesmix.schema.scales import scale_of, with_scale
 from bayesmix.schema.variables import Layout
 from bayesmix.structures.base import Moments
@@ -38,7 +40,7 @@ def _with_barrier(sums: Sums, problem: Problem, params: Params) -> Sums:
     scale = scale_of(params)
     pulled = scale.solve(delta)
     sums.log_likelihood[:] -= BARRIER * (delta * pulled).sum(axis=(1, 2, 3))
-    sums.grad_location[..., 1:] -= 2 * BARRIER * pulled
+    sums.grad_location[..., n_regressors(params) :] -= 2 * BARRIER * pulled
     sums.grad_scale[:] += BARRIER * scale.packed_square(pulled)
     return sums
 
@@ -90,7 +92,7 @@ class EMObjective:
         params |= problem.structure.compose(values, NUMPY) | (
             {"skew": values["skew"]} if family.skewed else {}
         )
-        return self._resized(params | family.shape_values(values) | shared(values), -1)
+        return self._resized(params | family.shape_values(values) | carried(values), -1)
 
     def params(self, position: Array) -> Params:
         params = self._params(self.problem.space.expanded(self.layout, self.layout.unpack(position)))
@@ -164,7 +166,7 @@ class EMObjective:
         params = self._params(values := problem.space.expanded(self.layout, self.layout.unpack(position)))
         narrow = not problem.family.spread(params).exceeds(problem.degeneracy.least_spread).all()
         params = floored(problem, params) if narrow and problem.structure.free else params
-        sums = _with_barrier(self._sums(params), problem, params)
+        sums = with_ridge(problem, params, _with_barrier(self._sums(params), problem, params))
         penalised = self._penalised(sums, params)
         step = self._updated(values, *m_step(problem, params, sums, penalised)) - position
         slope = self._gradient(values, params, problem.likelihood.gradient(params, penalised))
@@ -176,11 +178,14 @@ class EMObjective:
 
     def optimiser(self, position: Array) -> LBFGS:
         unit = self.problem.table.unit
-        reach = self.layout.filled(
-            REACH, {"loc": unit, "location": unit, "skew": unit, "axes": REACH_OF_AXES}
-        )
+        lengths = dict.fromkeys(("loc", "location", "skew", "loc_shift"), unit) | {"axes": REACH_OF_AXES}
+        for predictor in self.problem.space.predictors:
+            lengths[predictor.name("slope")] = (
+                REACH * predictor.unit / predictor.by_term(predictor.terms.unit)
+            )
+        reach = self.layout.filled(REACH, lengths)
         bounds = self.problem.degeneracy.bounds(self.layout)
-        blocks = self.layout.owners if self.apart else None
+        blocks = self.problem.space.by_component(self.layout) if self.apart else None
         return LBFGS(lambda positions, _: self(positions), position, reach, bounds, blocks)
 
     def _heaviness(self, params: Params) -> Array | float:
@@ -194,13 +199,20 @@ class EMObjective:
         sums = partial(self.problem.likelihood.sums, params=params)
         squares = np.sum(self.rows.each(lambda rows: sums(rows.reweighted(rows.frequency)).counts), axis=0)
         squares = squares[:, : self.problem.n_components]
-        return np.fmax(squares / squares.sum(axis=1, keepdims=True) / params["weight"], 1)
+        return np.fmax(squares / squares.sum(axis=1, keepdims=True) / self._shares(params), 1)
+
+    def _shares(self, params: Params) -> Array:
+        """Return each component's share of the rows, which is `weight` unless that depends on covariates."""
+        if not is_tilted(params):
+            return params["weight"]
+        counts = self.problem.likelihood.sums(self.rows, params).counts[:, : self.problem.n_components]
+        return counts / counts.sum(axis=1, keepdims=True)
 
     def degenerate(self, optimiser: LBFGS) -> Array:
         """Tell which ascents collapsed, rest on ties, or rest a matrix on too few rows to fix it."""
         problem = self.problem
         params = self.params(optimiser.position)
-        rows = params["weight"] * problem.table.size / self._heaviness(params) ** 2
+        rows = self._shares(params) * problem.table.size / self._heaviness(params) ** 2
         too_few = (rows < problem.degeneracy.rows_each - 0.5) | (
             params.get("df", np.inf) < problem.degeneracy.least_df(rows)
         )

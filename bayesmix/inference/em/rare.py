@@ -18,7 +18,7 @@ from bayesmix.inference.em.subsamples import SAMPLE_SIZES, subsample
 from bayesmix.model.centred import assemble
 from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.problem import Problem
-from bayesmix.schema.parameters import by_component
+from bayesmix.schema.parameters import by_component, effects
 from bayesmix.schema.scales import Dense, dense
 
 INDISPENSABLE = 1.5  # log-likelihood that each of a component's rows loses without it, if it stands apart
@@ -116,8 +116,11 @@ def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params |
     if len(outlying) <= 2 * table.p + 2:
         return None
     gain, clumps = _densest_clumps(problem, outlying)
+    n_parameters = problem.n_parameters - sum(
+        each.n_parameters(problem.n_components) for each in problem.space.predictors
+    )
     for one in np.argsort(-gain):
-        if not gain[one] > MIN_GAIN * problem.n_parameters / problem.n_components:
+        if not gain[one] > MIN_GAIN * n_parameters / problem.n_components:
             break
         clump = take(clumps, [one])
         centre = table.as_rows(clump["loc"][0])
@@ -138,6 +141,7 @@ def rare_starts(problem: Problem, best: Params, rng: np.random.Generator) -> Ite
         values = {"weight": clump["weight"], "centre": clump["loc"], "slant": slant}
         values |= {shape.name: np.full((1, 1), shape.starts[-1]) for shape in problem.family.shapes}
         start = {name: value.copy() for name, value in dense(best).items()}
+        values |= {name: 0 * value[:, :1] for name, value in effects(best).items()}
         for name, value in assemble(problem.family, True, values, Dense(clump["scale"])).items():
             start[name][:, large] = rest[name]
             start[name][:, [spare]] = value

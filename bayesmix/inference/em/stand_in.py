@@ -48,4 +48,6 @@ def as_starts(problem: Problem, stand_in: Problem, found: Params, rng: np.random
     rows = stand_in.table.fitted
     membership = stand_in.likelihood.by_row(rows, found)[1]
     member = membership.argmax(axis=1)[:, None] == np.arange(problem.n_components)[:, None]
-    return starts.of_partitions(problem, partitions.standardised(problem.table, rows, rng), member * 1.0, rng)
+    return starts.of_partitions(
+        problem, partitions.standardised(problem.table, rows, rng), rows.design, member * 1.0, rng
+    )

@@ -6,9 +6,11 @@ Each is made in the centred form, where any values are valid, and returned as pa
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, outer
+from bayesmix.data.design import Design
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.inference import partitions
+from bayesmix.inference.em.lines import Lines, first_effects, standard_terms, varied_partitions
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.model.problem import Problem
 from bayesmix.schema.algebra import orthonormal
@@ -45,26 +47,27 @@ def _leading_axes(gaps: Array, rank: int, rng: np.random.Generator) -> Array:
 
 
 def _moments(
-    problem: Problem, rows: Array, member: Array, rng: np.random.Generator
-) -> tuple[Array, Array, Scale, Array]:
-    """Return each part's count, mean, covariance and skewness by column, for partitions (S, K, n)."""
+    problem: Problem, rows: Array, member: Array, lines: Lines, rng: np.random.Generator
+) -> tuple[Array, Scale, Array]:
+    """Return each part's count, and its covariance and skewness about its line, for partitions (S, K, n)."""
     p = rows.shape[1]
     wide = _is_wide(problem)
     rank = problem.space.prior_layout.sizes.get("factor", 0)
     count = member.sum(axis=2) + 1e-3
-    mean = member @ rows / count[..., None]
+    mean = lines.intercept
     products = np.empty((*mean.shape, rank if wide else p))
     squares = np.empty(mean.shape)
     cubes = np.empty(mean.shape)
     for s, k in np.ndindex(count.shape):
-        gaps = (rows[member[s, k] > 0] - mean[s, k]).T
+        own = member[s, k] > 0
+        gaps = (rows[own] - lines.at(s, k, own)).T
         products[s, k] = _leading_axes(gaps, rank, rng) if wide else gaps @ gaps.T
         squares[s, k] = np.vecdot(gaps, gaps)
         cubes[s, k] = np.vecdot(gaps * gaps, gaps)
     scatter = LowRank(squares - np.vecdot(products, products), products) if wide else Dense(products)
     # A few rows' worth of the pooled variances keeps a small part's matrix regular.
     covariance = scatter.raised(squares.sum(axis=1, keepdims=True) / len(rows) + 1e-8).scaled(1 / (count + 1))
-    return count, mean, covariance, cubes / count[..., None] / covariance.diagonal**1.5
+    return count, covariance, cubes / count[..., None] / covariance.diagonal**1.5
 
 
 def _slant(family: Family, spread: Scale, direction: Array, strength: float) -> Array:
@@ -89,6 +92,7 @@ def unweighted(rows: Rows, rng: np.random.Generator) -> Rows:
 def of_partitions(
     problem: Problem,
     rows: Array,
+    design: Design,
     member: Array,
     rng: np.random.Generator,
     chances: tuple[float, ...] = CHANCE,
@@ -97,7 +101,8 @@ def of_partitions(
     family = problem.family
     table = problem.table
     count, components, _ = member.shape
-    sizes, mean, covariance, skewness = _moments(problem, rows, member, rng)
+    lines = Lines.fitted(standard_terms(problem, design, "loc", len(rows)), rows, member)
+    sizes, covariance, skewness = _moments(problem, rows, member, lines, rng)
     spread = covariance.in_units(table.unit).raised(2 * table.floor)
     # The sample's skewness points the way in some starts, and chance in the others.
     chance = spread.noise(rng) * rng.choice(chances, size=(count, 1, 1))
@@ -105,7 +110,8 @@ def of_partitions(
         shape.name: rng.choice(shape.starts, size=(count, 1)) * np.ones(components) for shape in family.shapes
     }
     start |= problem.gate.start(sizes, rng)
-    start["centre"] = table.origin + table.unit * mean
+    start["centre"] = table.origin + table.unit * lines.intercept
+    start |= first_effects(problem, design, member, lines)
     start["slant"] = _slant(
         family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH
     )
@@ -117,7 +123,8 @@ def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -
     given = unweighted(given, rng)
     rows = partitions.standardised(problem.table, given, rng)
     clusters = problem.gate.clusters(problem.n_components)[: problem.n_components]
-    return of_partitions(problem, rows, partitions.k_means(rows, given.label, clusters, count, rng), rng)
+    member = varied_partitions(problem, rows, given, clusters, count, rng)
+    return of_partitions(problem, rows, given.design, member, rng)
 
 
 def _relaxed_form(family: Family, params: Params) -> tuple[Params, Scale]:
@@ -175,6 +182,14 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     )
     for value in (*by_component(start).values(), *spread):
         value[split, lost] = value[split, kept]
+    if "loc_slope" in start:  # some of the way apart in their slopes, since lines may cross
+        (unit,) = (each.terms.unit for each in problem.space.predictors if each.target == "loc")
+        direction = rng.normal(size=(len(split), 1 + len(unit), 1))
+        direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+        turn = direction[:, 1:] * offset[:, None] / unit[:, None]
+        start["loc_slope"][split, kept] += turn
+        start["loc_slope"][split, lost] -= turn
+        offset = direction[:, 0] * offset
     start["centre"][split, kept] += offset
     start["centre"][split, lost] -= offset
     start["slant"][split, lost] *= -1

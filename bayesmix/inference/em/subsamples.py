@@ -10,12 +10,16 @@ SWEEP_BUDGET = 2e8  # operations in a sweep, of which a search makes thousands
 # Each component gets this many times the rows that fix it, so that a small one still has enough.
 ROWS_MARGIN = 10
 MIN_ROWS_EACH = 10
+ROWS_EACH_SHIFT = 15  # for each component in each sample, or their shifts would fit chance
 WORTH_SAMPLING = 1.5  # a sample must be this many times smaller than the table to repay a second ascent
 
 
 def subsample(rows: Rows, size: int, problem: Problem, rng: np.random.Generator) -> Rows:
     """Choose random rows, with a few rows of every known class, however rare."""
     size = max(size, ROWS_MARGIN * problem.n_components * max(problem.degeneracy.rows_each, MIN_ROWS_EACH))
+    size = max(
+        size, ROWS_EACH_SHIFT * problem.n_components * problem.space.em_layout.sizes.get("sample_id", 0)
+    )
     if WORTH_SAMPLING * size >= len(rows):
         return rows
     classes = [np.flatnonzero(rows.label == k)[: 2 * rows.p + 5] for k in range(len(problem.table.classes))]

@@ -23,7 +23,7 @@ LATENT_BUDGET = 4000  # the same for the latent model, whose draws take hundreds
 STEP_BUDGET = 400_000  # leapfrog steps, after which no round is begun
 MAX_ROUNDS = 4  # of a stated number of draws, whatever the budget: one for each of `ACCEPTANCE`
 ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)  # each is tried if the one before diverged
-LARGEST_DENSE = 1000  # coordinates; above it a dense metric costs more than the sweep, and it is diagonal
+LARGEST_DENSE = 2500  # coordinates; above it a dense metric costs more than the steps that it saves
 ROUND = 500  # draws, in multiples of which chains are extended; four such chains usually reach the least ESS
 LARGE_TABLE = 2000  # rows, from which posteriors are near normal and one `ROUND` is tried first, not two
 # A further round aims this far past the least ESS, and adds between these shares of the draws so far.

@@ -62,7 +62,9 @@ def _climb(
         target.problem.degeneracy.bounds(target.layout), target.problem.prior.bounds(target.layout)
     )
     bounds = np.maximum(*low), np.minimum(*high)
-    optimiser = LBFGS(objective, positions, np.ones(target.size), bounds, target.blocks(positions[0]))
+    optimiser = LBFGS(
+        objective, positions, np.ones(target.size), bounds, target.component_blocks(positions[0])
+    )
     optimiser.run(np.arange(len(positions)), max_iter, tol)
     return optimiser
 

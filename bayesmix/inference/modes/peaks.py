@@ -11,6 +11,7 @@ from bayesmix.posterior.diagnostics import OptimiserDiagnostics
 from bayesmix.posterior.gaussian import Gaussian
 
 CURVATURE_STEP = 0.02  # in sds; a shorter one would magnify the small jumps of a numerical density
+LARGE_TABLE = 100_000  # rows
 
 
 class Peak(NamedTuple):
@@ -33,8 +34,8 @@ def _curvature(target: LogDensity, position: Array, sd: Array) -> Array:
     step_of = np.tril(together, -1).sum(axis=1) + np.where(own, np.count_nonzero(~own), 0)
     steps = np.zeros((step_of.max() + 1, target.size))
     steps[step_of, np.arange(target.size)] = CURVATURE_STEP * sd
-    # A table so large that it is taken in blocks has a density that is quadratic over one step.
-    back, span = (position[None], 1) if own.any() else (position - steps, 2)
+    # The density of a large table is quadratic over one step, so one side will do.
+    back, span = (position[None], 1) if target.n_observations > LARGE_TABLE else (position - steps, 2)
     change = (target(back)[1] - target(position + steps)[1]) * sd / (span * CURVATURE_STEP)
     curvature = change[step_of]
     curvature = np.where(together | ~own[:, None], curvature, np.where(own, 0, curvature.T))

@@ -49,6 +49,8 @@ def wider_repulsion(
     """Return a penalty that also frees the locked components of this fit, or None if there are none."""
     if not family.peaked or given.p < 3 or len(given) > MAX_ROWS:
         return None
+    if "loc_slope" in params or "loc_shift" in params:  # `loc` is then no place among the rows
+        return None
     rows = given.values[~np.isnan(given.values).any(axis=1)]
     whiteners = whitener(family.spread(params).matrix)
     radius = np.zeros(len(params["weight"]))

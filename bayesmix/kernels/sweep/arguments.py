@@ -1,5 +1,6 @@
 """What the sweep takes and returns, for n rows of p columns, K components and S sets of parameters.
 
+The rows may come from M samples, and have r terms for the location and s for the gate.
 The sweep mixes G >= K groups. Those past the components have no density but the rows' `offset`.
 An input that does not apply is an empty array.
 """
@@ -14,7 +15,7 @@ from bayesmix.kernels.compiler import array, reads
 
 
 class Routines(NamedTuple):
-    """The addresses of the code that is particular to a family and to a form of `scale`."""
+    """The addresses of the code that is particular to a family, to a form of `scale` and to covariates."""
 
     prepare: int
     terms: int
@@ -24,6 +25,10 @@ class Routines(NamedTuple):
     whiten: int
     add_squares: int
     unwhiten: int
+    enter_sample: int  # this and the next three are 0 unless there are samples or terms for the gate
+    tilt: int
+    pull_gate: int
+    leave_sample: int
     rule: int  # of numerical integration: 0 for the usual one, and 1 for the finer
     low_rank: int  # 1 if `scale` is stored as a diagonal and loadings
 
@@ -35,6 +40,8 @@ class Data(NamedTuple):
     offset: Array = np.empty((0, 0))  # (n, G) or (1, G), which is added to each group's log density
     design: Array = np.empty((0, 0))  # (n, r), in place of the constant 1
     row_loc: Array = np.empty((0, 0, 0))  # (n, K, p), which is added to each component's location
+    gate_design: Array = np.empty((0, 0))  # (n, s), without a constant
+    sample: Array = np.empty(0)  # (n,), numbers from 0
 
 
 class Parameters(NamedTuple):
@@ -43,6 +50,8 @@ class Parameters(NamedTuple):
     scale: Array  # (S, K, p, p), or of low rank (S, K, p, 1 + factors)
     delta: Array  # (S, K, p, q)
     shape: Array  # (S, K, shapes)
+    gate_slope: Array = np.empty((0, 0, 0))  # (S, K, s), of the components' log odds
+    shift: Array = np.empty((0, 0, 0, 0))  # (S, K, M, 1 + p): each sample's, of the log odds and the location
 
 
 class ByRow(NamedTuple):
@@ -57,14 +66,25 @@ class Sums(NamedTuple):
     """What a sweep returns. Every field adds over rows."""
 
     log_likelihood: Array  # (S,)
-    counts: Array  # (S, G) expected numbers of rows, which are the gradient in log weight
+    counts: Array  # (S, G) expected numbers of rows
     grad_location: Array  # (S, K, p, r + q) gradient in the coefficients and Delta
     grad_scale: Array  # in the form of `scale`
     grad_shape: Array  # (S, K, shapes)
     latent: Array  # (S, K, r + q, r + q) sum of the conditional means of t t'/W, for t = (x, T)
+    grad_log_weight: Array  # (S, G); without covariates, `counts`
+    by_term: Array  # (S, K, 2, s): the gate's `SCORE` and `INFORMATION`, each times a term
+    by_sample: Array  # (S, K, M or 1, p + 3), with the slots below
+
+
+# Slots of the covariates' sums. With each row's prior probability P and membership R, the gate's score is
+# R - P and its information P (1 - P). The first p + 1 slots of a sample are the gradient in its `shift`.
+SCORE = 0
+INFORMATION = -1
+PRECISION = -2  # the sum of the conditional means of 1/W
 
 
 ROUTINES = types.NamedUniTuple(types.intp, len(Routines._fields), Routines)
-DATA = types.NamedTuple([reads(ndim) for ndim in (2, 1, 2, 2, 2, 3)], Data)
-PARAMETERS = types.NamedTuple([reads(ndim) for ndim in (2, 4, 4, 4, 3)], Parameters)
+DATA = types.NamedTuple([reads(ndim) for ndim in (2, 1, 2, 2, 2, 3, 2, 1)], Data)
+PARAMETERS = types.NamedTuple([reads(ndim) for ndim in (2, 4, 4, 4, 3, 3, 4)], Parameters)
+SUMS = types.NamedTuple([array(ndim) for ndim in (1, 2, 4, 4, 3, 4, 2, 4, 4)], Sums)
 BY_ROW = types.NamedTuple([array(ndim) for ndim in (2, 3, 3)], ByRow)

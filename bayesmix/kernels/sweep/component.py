@@ -75,10 +75,8 @@ class State(NamedTuple):
     constants: Pointer
 
 
-_COMPONENT = (
-    types.NamedTuple([types.intp] * 6 + [float_pointer] * 2, Pattern),
-    types.NamedUniTuple(float_pointer, 6, State),
-)
+PATTERN = types.NamedTuple([types.intp] * 6 + [float_pointer] * 2, Pattern)
+_COMPONENT = PATTERN, types.NamedUniTuple(float_pointer, 6, State)
 FACTORISE = types.none(*_COMPONENT, float_pointer, reads(2))
 """``factorise(pattern, state, scratch, scale)``: sets the whitener and `offset`, and turns Delta into A."""
 WHITEN = types.none(*_COMPONENT, lanes_pointer)

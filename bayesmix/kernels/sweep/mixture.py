@@ -1,7 +1,7 @@
 """One pass over the rows: the log-likelihood, its gradient and EM's sums, for every family.
 
 It takes each run of rows that share a pattern of missing and censored cells, `WIDTH` rows at a time.
-Any order of the rows is right, and one that is sorted by pattern is quick.
+Any order of the rows is right, and one that is sorted by pattern and then by sample is quick.
 """
 
 import math
@@ -12,31 +12,30 @@ from numba import types
 
 from bayesmix._backend.lanes import (
     WIDTH,
-    Lanes,
     Pointer,
     after,
     fill,
     floats_in,
     keep_alive,
     lanes_in,
-    maximum,
     total,
     where,
 )
 from bayesmix._utils.arrays import Array
-from bayesmix.kernels.compiler import arrays, helper, inline, routine
-from bayesmix.kernels.special.elementary import exp, log
+from bayesmix.kernels.compiler import helper, inline, routine
 from bayesmix.kernels.sweep.arguments import (
     BY_ROW,
     DATA,
     PARAMETERS,
     ROUTINES,
+    SUMS,
     ByRow,
     Data,
     Parameters,
     Routines,
     Sums,
 )
+from bayesmix.kernels.sweep.blocks import gather, normalise
 from bayesmix.kernels.sweep.component import (
     LOG_DENSITY,
     SCORE,
@@ -51,12 +50,18 @@ from bayesmix.kernels.sweep.component import (
     state_at,
     state_size,
 )
+from bayesmix.kernels.sweep.covariates import (
+    GateBlock,
+    call_at_sample,
+    call_pull,
+    call_tilt,
+    gate_at,
+    gate_size,
+)
 from bayesmix.kernels.sweep.whiten_dense import add_grad_loc
 
 MAX_CENSORED = 16  # entries of T in one row, for which the orthant integrals have room
 MISSING = 2  # as the kind of a cell
-# Products of smaller shares than exp of this are subnormal numbers, which are very slow.
-MIN_LOG_SHARE = -300.0
 
 
 class Workspace(NamedTuple):
@@ -74,6 +79,7 @@ class Workspace(NamedTuple):
     rows: Pointer
     states: Pointer
     scratch: Pointer
+    gate: GateBlock
 
 
 @inline
@@ -109,28 +115,20 @@ def _run_from(
 
 
 @inline
-def _gather(lanes: Pointer, slot: int, matrix: Array, column: int, start: int, count: int) -> None:
-    """Turn a block of one column into lanes. Spare lanes repeat the last row."""
-    cells = floats_in(after(lanes, slot))
-    for lane in range(WIDTH):
-        cells[lane] = matrix[start + min(lane, count - 1), column]
-
-
-@inline
 def _load(space: Workspace, pattern: Pattern, data: Data, start: int, count: int) -> None:
     for j in range(pattern.p):
         feature = int(pattern.feature[j])
         if pattern.side[j]:
             space.y[j] = fill(data.limits[0 if pattern.side[j] > 0 else 1, feature])
         else:
-            _gather(space.y, j, data.values, feature, start, count)
+            gather(space.y, j, data.values, feature, start, count)
     for j in range(data.design.shape[1]):
-        _gather(space.x, j, data.design, j, start, count)
+        gather(space.x, j, data.design, j, start, count)
     for k in range(data.offset.shape[1]):
         if len(data.offset) == 1:
             space.share[k] = fill(data.offset[0, k])
         else:
-            _gather(space.share, k, data.offset, k, start, count)
+            gather(space.share, k, data.offset, k, start, count)
     space.weight[0] = fill(1.0)
     weight = floats_in(space.weight)
     for lane in range(count if len(data.weight) else 0):
@@ -142,7 +140,7 @@ def _load(space: Workspace, pattern: Pattern, data: Data, start: int, count: int
 @helper
 def _moved(space: Workspace, pattern: Pattern, row_loc: Array, start: int, count: int) -> Pointer:
     for j in range(pattern.p):
-        _gather(space.moved, j, row_loc, int(pattern.feature[j]), start, count)
+        gather(space.moved, j, row_loc, int(pattern.feature[j]), start, count)
         space.moved[j] = space.y[j] - space.moved[j]
     return space.moved
 
@@ -153,11 +151,15 @@ def _join(
 ) -> None:
     """Leave each group's log weight, offset and log density, summed, in `share`."""
     terms = routines.terms_censored if pattern.censored else routines.terms
+    if routines.tilt:
+        call_tilt(routines.tilt, (space.gate, data.gate_design, start, count))
     for k in range(space.groups):
         if k < space.components:
             state = state_at(pattern, space.states, k)
             row = row_at(pattern, space.rows, space.shapes, k)
             joint = fill(state.offset[0])
+            if routines.tilt:
+                joint += space.gate.tilt[k]
             if pattern.p:
                 y = _moved(space, pattern, data.row_loc[:, k], start, count) if len(data.row_loc) else space.y
                 project(routines.whiten, pattern, state, y, space.x, row)
@@ -171,33 +173,14 @@ def _join(
 
 
 @inline
-def _normalise(share: Pointer, groups: int) -> Lanes:
-    """Turn the groups' joint log densities into probabilities, and return the mixture's log density."""
-    highest = fill(-1e300)
-    for k in range(groups):
-        highest = maximum(highest, share[k])
-    mass = fill(0.0)
-    for k in range(groups):
-        gap = share[k] - highest
-        share[k] = where(gap < MIN_LOG_SHARE, 0.0, exp(gap))
-        mass += share[k]
-    per_mass = 1.0 / mass
-    for k in range(groups):
-        share[k] = share[k] * per_mass
-    return where(highest >= np.inf, highest, highest + log(mass))
-
-
-@inline
 def _prepare(s: int, pattern: Pattern, space: Workspace, routines: Routines, parameters: Parameters) -> None:
-    weight, coefficients, scale, delta, shape = parameters
+    weight, coefficients, scale, delta, shape, _, _ = parameters
     prepare = routines.prepare_censored if pattern.censored else routines.prepare
     for k in range(space.components):
         state = state_at(pattern, space.states, k)
         component = coefficients[s, k], scale[s, k], delta[s, k], shape[s, k]
         prepare_state((prepare, routines.rule, routines.factorise), pattern, state, space.scratch, component)
         state.offset[0] += math.log(weight[s, k])
-    for slot in range((1 + space.shapes) * space.groups):
-        space.running[slot] = fill(0.0)
 
 
 @inline
@@ -216,7 +199,7 @@ def _finish(
 
 
 @inline
-def _sweep_run(
+def _sweep_blocks(
     s: int,
     span: tuple[int, int],
     pattern: Pattern,
@@ -227,7 +210,8 @@ def _sweep_run(
 ) -> None:
     routines, data, parameters = given
     with_gradient = len(sums.latent) > 0 and pattern.p > 0
-    _prepare(s, pattern, space, routines, parameters)
+    for slot in range((1 + space.shapes) * space.groups):
+        space.running[slot] = fill(0.0)
     running_likelihood = fill(0.0)
     group_weight = parameters.weight[s]
     for start in range(span[0], span[1], WIDTH):
@@ -235,8 +219,10 @@ def _sweep_run(
         _load(space, pattern, data, start, used)
         _join(space, pattern, routines, data, group_weight, start, used)
         row_weight = space.weight[0]
-        space.weight[1] = _normalise(space.share, space.groups)
+        space.weight[1] = normalise(space.share, space.groups)
         running_likelihood += where(abs(row_weight) > 0.0, row_weight * space.weight[1], 0.0)
+        if routines.tilt and len(sums.latent):
+            call_pull(routines.pull_gate, (space.gate, space.share, space.weight))
         for lane in range(used if by_row.log_density.size else 0):
             by_row.log_density[s, start + lane] = floats_in(space.weight)[WIDTH + lane]
         for k in range(space.groups):
@@ -258,10 +244,48 @@ def _sweep_run(
 
 
 @inline
+def _sample_from(start: int, end: int, sample: Array, count: int) -> tuple[int, int]:
+    """Find a row's sample, and where its run ends."""
+    if not len(sample):
+        return 0, end
+    if not 0 <= sample[start] < count:
+        raise ValueError("A row's sample is not among the model's.")
+    stop = start + 1
+    while stop < end and sample[stop] == sample[start]:
+        stop += 1
+    return int(sample[start]), stop
+
+
+@inline
+def _sweep_run(
+    s: int,
+    span: tuple[int, int],
+    pattern: Pattern,
+    space: Workspace,
+    given: tuple[Routines, Data, Parameters],
+    sums: Sums,
+    by_row: ByRow,
+) -> None:
+    """The components are prepared once, and only moved from sample to sample."""
+    routines, data, parameters = given
+    _prepare(s, pattern, space, routines, parameters)
+    start, end = span
+    while start < end:
+        sample, stop = _sample_from(start, end, data.sample, parameters.shift.shape[2])
+        place = space.gate, pattern, space.states, s, sample, parameters, sums
+        if routines.tilt:
+            call_at_sample(routines.enter_sample, place)
+        _sweep_blocks(s, (start, stop), pattern, space, given, sums, by_row)
+        if routines.tilt and len(sums.latent):
+            call_at_sample(routines.leave_sample, place)
+        start = stop
+
+
+@inline
 def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> None:
     """The rest works through pointers, which check no bounds."""
     n, p = data.values.shape
-    weight, coefficients, scale, delta, shape = parameters
+    weight, coefficients, scale, delta, shape, gate_slope, shift = parameters
     sets, components, _ = shape.shape
     groups = weight.shape[1]
     fits = coefficients.shape[:3] == scale.shape[:3] == delta.shape[:3] == (sets, components, p)
@@ -273,6 +297,13 @@ def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> Non
     r = coefficients.shape[3]
     fits &= data.design.shape == (n, r) or (data.design.shape == (0, 0) and r == 1)
     fits &= len(data.row_loc) == 0 or data.row_loc.shape == (n, components, p)
+    if routines.tilt:
+        terms = gate_slope.shape[2]
+        fits &= gate_slope.shape[:2] == (sets, components) and (
+            not terms or data.gate_design.shape == (n, terms)
+        )
+        fits &= len(data.sample) == (n if shift.size else 0)
+        fits &= not shift.size or shift.shape == (sets, components, shift.shape[2], 1 + p)
     if not fits:
         raise ValueError(
             "The rows and the parameters must agree on the number of features, components and rows."
@@ -280,10 +311,13 @@ def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> Non
 
 
 @inline
-def _workspace(largest: Pattern, components: int, groups: int, shapes: int) -> tuple[Workspace, Array]:
+def _workspace(
+    largest: Pattern, components: int, groups: int, shapes: int, terms: int
+) -> tuple[Workspace, Array]:
     """Lay out memory for the largest pattern that may come. The array must outlive its use."""
     p, q, r, _, wide, extra, _, _ = largest
-    lanes = 2 * p + r + 2 + (2 + shapes) * groups + components * row_size(largest, shapes)
+    own_lanes = 2 * p + r + 2 + (2 + shapes) * groups + components * row_size(largest, shapes)
+    lanes = own_lanes + gate_size(components, terms)
     floats = components * state_size(largest)
     scratch = shapes + 3 * (p + extra + q + 2) * (wide + q + r + 1)
     memory = np.empty(WIDTH * (lanes + 1) + floats + scratch)
@@ -308,15 +342,14 @@ def _workspace(largest: Pattern, components: int, groups: int, shapes: int) -> t
         rows,
         states,
         after(states, floats),
+        gate_at(after(y, own_lanes), components, terms),
     )
     return space, memory
 
 
-@routine(arrays(1, 2, 4, 4, 3, 4)(ROUTINES, DATA, PARAMETERS, types.boolean, BY_ROW))
-def sweep(
-    routines: Routines, data: Data, parameters: Parameters, with_gradient: bool, by_row: ByRow
-) -> tuple[Array, ...]:
-    """Return the fields of `Sums`, and fill `by_row`. Without the gradient, the last four are empty."""
+@routine(SUMS(ROUTINES, DATA, PARAMETERS, types.boolean, BY_ROW))
+def sweep(routines: Routines, data: Data, parameters: Parameters, with_gradient: bool, by_row: ByRow) -> Sums:
+    """Return the sums, and fill `by_row`. Without the gradient, only the first two are of use."""
     _check_shapes(routines, data, parameters)
     n, p = data.values.shape
     sets, components, shapes = parameters.shape.shape
@@ -325,13 +358,19 @@ def sweep(
     wide = parameters.scale.shape[3]
     q = parameters.delta.shape[3]
     kept = sets if with_gradient else 0
+    tilted = kept if routines.tilt else 0
+    terms = parameters.gate_slope.shape[2]
+    counts = np.zeros((sets, groups))
     sums = Sums(
         np.zeros(sets),
-        np.zeros((sets, groups)),
+        counts,
         np.zeros((kept, components, p, r + q)),
         np.zeros((kept, components, p, wide)),
         np.zeros((kept, components, shapes)),
         np.zeros((kept, components, r + q, r + q)),
+        np.zeros((sets, groups)) if tilted else counts,
+        np.zeros((tilted, components, 2, terms)),
+        np.zeros((tilted, components, max(parameters.shift.shape[2], 1), p + 3)),
     )
 
     cells = np.empty((3, p))
@@ -339,7 +378,7 @@ def sweep(
     plain = Pattern(p, q, r, 0, wide, extra, floats_in(cells[1]), floats_in(cells[2]))
     max_q = q + (min(p, MAX_CENSORED) if len(data.limits) else 0)
     largest = Pattern(p, max_q, r, 0, wide, extra, plain.feature, plain.side)
-    space, memory = _workspace(largest, components, groups, shapes)
+    space, memory = _workspace(largest, components, groups, shapes, terms)
 
     start = 0
     while start < n:
@@ -351,4 +390,4 @@ def sweep(
         start = end
     keep_alive(memory)
     keep_alive(cells)
-    return sums.log_likelihood, sums.counts, sums.grad_location, sums.grad_scale, sums.grad_shape, sums.latent
+    return sums

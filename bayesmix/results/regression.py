@@ -1,0 +1,178 @@
+"""What a fit says of its covariates and its samples."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly, take
+from bayesmix._utils.display import quote
+from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.convert import matching
+from bayesmix.data.covariates import check_given, covariate_frame, held_by, matched
+from bayesmix.data.design import Design
+from bayesmix.errors import InputError
+from bayesmix.inference.runtime import generator
+from bayesmix.model.centred import LONGEST_SLANT
+from bayesmix.model.simulation import group_weights
+from bayesmix.results import coefficients
+from bayesmix.results.clusters import merged
+from bayesmix.results.figures import about_estimate, in_given_order
+from bayesmix.results.laplace import draws_about
+from bayesmix.results.new_samples import NewSamples
+from bayesmix.results.predictive import Predictive
+
+APPROXIMATE_DRAWS = 2000  # about a fit that is one point
+WEIGHT_DRAWS = 1000
+NEW_SAMPLE_DRAWS = 200
+CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Regression(Predictive):
+    """The intervals of a fit that is one point come from the posterior's curvature there."""
+
+    @property
+    def _own_draws(self) -> Params:
+        return self.estimates[0].draws
+
+    @property
+    def _point(self) -> Params:
+        """`params` as a batch of one set of the model's variables."""
+        problem = self.problem
+        (estimate, *_) = self.estimates
+        longest = LONGEST_SLANT if self.method == "em" else math.inf
+        values = problem.coordinates.values_near(take(self.params, None), longest)
+        unreported = [each.name for each in (*problem.prior.hyperpriors, *problem.space.effect_variables)]
+        if estimate.laplace:
+            values |= {name: estimate.laplace.values[name][:1] for name in unreported}
+        if estimate.posterior:
+            drawn = estimate.posterior.values
+            values |= {name: np.median(drawn[name], axis=0, keepdims=True) for name in unreported}
+        return {name: values[name] for name in problem.coordinates.layout.names}
+
+    @cached_property
+    @interruptible
+    def _variables(self) -> Params:
+        """Draws of the model's variables, in its leading mode."""
+        return (
+            self.posterior.values
+            if self.posterior
+            else draws_about(self.problem, self._point, APPROXIMATE_DRAWS)
+        )
+
+    @cached_property
+    def plausible(self) -> Params:
+        return self.draws if self.posterior else self.problem.space.to_params(self._variables)
+
+    def effects(self, prob: float = 0.9, reference: int | None = None) -> pd.DataFrame:
+        """Tabulate the coefficients, in the units of the data and of the covariates.
+
+        Parameters
+        ----------
+        reference
+            The component that log odds are against. By default they are against the components' mean.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by parameter (``"weight"`` or ``"loc"``), component, term and feature, with an `estimate`,
+            its `sd`, and a `prob` interval's `lower` and `upper`.
+        """
+        check_between("prob", prob, 0, 1)
+        if not (self.table.coding or self.model.responses):
+            raise InputError(
+                "This model has no effects. Give it a weight_formula, a loc_formula or responses."
+            )
+        if reference is not None and reference not in range(self.problem.n_components):
+            raise InputError(f"reference must be a component's number, below {self.problem.n_components}.")
+
+        def entries(variables: Params, params: Params | None = None) -> dict[Any, Array]:
+            params = params or self.problem.space.to_params(variables)
+            return coefficients.entries(self.model, self.problem, params, variables, reference)
+
+        drawn = entries(self._variables)
+        index = in_given_order(list(drawn), ["parameter", "component", "term", "feature"])
+        draws = np.column_stack(list(drawn.values()))
+        estimate = np.median(draws, axis=0)
+        if not self.posterior:  # the draws are about a point that may have been drawn back from the fit
+            exact, near = (
+                np.concatenate(list(entries(self._point, each).values())) for each in (self._own_draws, None)
+            )
+            draws = draws + exact - near
+            estimate = exact
+        table = about_estimate(index, estimate, draws, prob)
+        return self._of_one_mode(table.iloc[np.lexsort(index.codes[::-1])])  # which pandas can slice
+
+    def cluster_weights(self, design: Design, params: Params) -> Array:
+        """Return the clusters' weights (S, n, clusters) at coded covariates, under a batch of parameters."""
+        every = np.arange(len(params["weight"]))[:, None]
+        return merged(group_weights(self.problem, params, every, design), self.owners)
+
+    def weights_at(self, covariates: Any, prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate the clusters' shares among rows that have these covariates.
+
+        Parameters
+        ----------
+        covariates
+            A table with the columns of `weight_formula`. Without that of the samples, the shares are those
+            of a typical sample.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the table's row and the cluster, with the columns of `effects`. Estimates sum to 1.
+        """
+        check_between("prob", prob, 0, 1)
+        coding = self.table.coding
+        if not (coding and "weight" in coding.formulas):
+            raise InputError("This model's weights are the same for all rows. Give it a weight_formula.")
+        frame = covariate_frame(covariates)
+        if frame.empty:
+            raise InputError("The covariates have no rows.")
+        formula = coding.formulas["weight"]
+        design = coding.design(frame, formula.sample in frame.columns, ["weight"])
+        draws = at_most(self.plausible, WEIGHT_DRAWS)
+        step = CELLS_AT_ONCE // (WEIGHT_DRAWS * len(self.classes) * (1 + design.weight.shape[1])) + 1
+        names = [frame.index.name or "row", "cluster"]
+        index = pd.MultiIndex.from_product([frame.index.to_flat_index(), self.classes], names=names)
+        parts = []
+        for start in range(0, len(frame), step):
+            shape = min(step, len(frame) - start), len(self.classes)
+            some = design[start : start + step]
+            shares = np.broadcast_to(self.cluster_weights(some, draws), (len(draws["weight"]), *shape))
+            estimate = shares.mean(axis=0) if self.posterior else self.cluster_weights(some, self.draws)[0]
+            estimate = np.broadcast_to(estimate, shape).ravel()
+            parts.append(about_estimate(None, estimate, shares.reshape(len(shares), -1), prob))
+        return pd.concat(parts).set_axis(index)
+
+    @interruptible
+    def fit_new_samples(
+        self, X: Any, *, covariates: Any = None, prob: float = 0.9, seed: Seed = 0
+    ) -> NewSamples:
+        """Fit samples that the model has not seen. Each gets its own shifts of the same clusters.
+
+        Returns
+        -------
+        NewSamples
+            The rows' `labels` and `membership`, and each sample's `weights` and `centres` with intervals.
+        """
+        check_between("prob", prob, 0, 1)
+        coding = self.table.coding
+        if not (coding and coding.sample):
+            raise InputError("This model has no samples. Give one of its formulas a term such as (1|sample).")
+        table = matching(self.table, X)
+        covariates = held_by(X, coding.formulas) if covariates is None else covariates
+        check_given(coding.formulas, covariates)
+        frame = matched(table, covariates)
+        samples = coding.new_samples(frame)
+        if len(known := samples.categories.intersection(coding.samples)):
+            raise InputError(f"The sample {quote(known)} was fitted. Use predict for its rows, or rename it.")
+        rows = self.table.as_rows(table.values, table.marked, coding.design(frame, by_sample=False))
+        self.problem.family.check_rows(rows)
+        variables = evenly(self._variables, NEW_SAMPLE_DRAWS)
+        return NewSamples.fitted(self, variables, rows, samples, prob, generator(seed))
