@@ -17,6 +17,8 @@ SCRIPTS = {
     "from_pymc": [],
     "hard": [],
     "wide": [],
+    "growth": [],
+    "covariates": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],
 }
 

@@ -92,3 +92,35 @@ def test_codes_and_limits_reach_the_fit(tmp_path, capsys, monkeypatch):
     assert (fit.params["loc"].item(), fit.params["scale"].item() ** 0.5) == pytest.approx(
         stats.norm.fit(censored), rel=1e-4
     )
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    rng = np.random.default_rng(0)
+    label = rng.integers(2, size=120)
+    table = pd.DataFrame({"id": np.arange(120), "age": rng.normal(50 + 10 * label, 10).round(1)})
+    table["drug"] = rng.choice(["none", "low", "high"], 120)
+    table["site"] = rng.choice([11, 12, 13], 120)
+    table["y"] = (rng.normal(8 * label) + (table["drug"] == "none")).round(3)
+    table["pain"] = np.where(label, "severe", "none")
+    table.to_csv(tmp_path / "in.csv", index=False)
+    return table
+
+
+def test_covariates_and_an_outcome_come_from_the_file(cohort, tmp_path, capsys):
+    formulas = {"weight_formula": "age + (1|site)", "loc_formula": "drug"}
+    options = [word for name, text in formulas.items() for word in ("--" + name.replace("_", "-"), text)]
+    command = f"fit {tmp_path}/in.csv --family normal --method em --relate pain --save {tmp_path}/fit.nc"
+    assert main([*command.split(), *options]) == 0
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("1 columns", "drug[none]", "sd(site)", "proportion 0       none"))
+    assert main(f"predict {tmp_path}/fit.nc {tmp_path}/in.csv --labels {tmp_path}/out.csv".split()) == 0
+    fit = bm.Mixture("normal", 2, **formulas).fit(cohort[["y"]], covariates=cohort, method="em", seed=1)
+    labels = pd.read_csv(tmp_path / "out.csv", index_col="id")
+    np.testing.assert_allclose(labels[["probability_0", "probability_1"]], fit.membership, atol=1e-6)
+
+
+def test_a_word_among_a_covariates_numbers_is_named(cohort, tmp_path, capsys):
+    cohort.astype({"age": object}).replace(cohort["age"][4], "forty").to_csv(tmp_path / "in.csv", index=False)
+    assert main(["fit", f"{tmp_path}/in.csv", "--weight-formula", "age"]) == 2
+    assert "'forty' on line 6" in capsys.readouterr().err

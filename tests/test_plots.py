@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
@@ -150,3 +151,46 @@ def test_a_small_far_cluster_is_in_the_picture():
     assert (
         bm.plot_clusters(bm.Mixture("normal", 2).fit(X, method="em", seed=0)).get_xlim()[1] > X.max(axis=0)[0]
     )
+
+
+@pytest.fixture(scope="module")
+def lines():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({ODD[0]: rng.uniform(0, 10, 300), "z": rng.normal(size=300), "site": ODD * 150})
+    label = rng.random(300) < table[ODD[0]] / 10
+    y = (
+        np.where(label, 30 + table[ODD[0]], -table[ODD[0]]) + 3 * table["z"] + 0.3 * rng.normal(size=300)
+    ).rename("y")
+    formula = f"`{ODD[0]}` + z + (1|site)"
+    model = bm.Mixture("normal", 2, weight_formula=formula, loc_formula=formula)
+    return model.fit(y, covariates=table, method="em", seed=0), table.assign(y=y)
+
+
+def test_regression_lines_pass_through_their_rows(lines):
+    fit, table = lines
+    joint = bm.Mixture("normal", 2, responses="y").fit(table.drop(columns="site"), method="em", seed=0)
+    for each in fit, joint:
+        ax = bm.plot_regression(each)
+        x, y = ax.collections[0].get_offsets().T
+        for k, line in enumerate(ax.lines):
+            assert np.abs(np.interp(x, *line.get_data()) - y)[each.labels == k].max() < 1.2
+        ax.figure.canvas.draw()
+
+
+def test_shares_by_covariate_and_by_sample(lines):
+    fit, _ = lines
+    ax = bm.plot_weights(fit)
+    first, second = (line.get_ydata() for line in ax.lines)
+    np.testing.assert_allclose(first + second, 1)
+    assert second[0] < 0.2 < 0.8 < second[-1]
+    ax = bm.plot_weights(fit, "site")
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == sorted(ODD)
+    ax.figure.canvas.draw()
+    with pytest.raises(bm.InputError, match="not among"):
+        bm.plot_weights(fit, "y")
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_every_plot_takes_a_fit_with_covariates(lines, plot):
+    ax = plot(lines[0])
+    assert ("adjusted" in ax.get_xlabel()) == (plot in (bm.plot_clusters, bm.plot_density))

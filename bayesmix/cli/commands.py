@@ -17,7 +17,7 @@ from bayesmix._utils.files import check_writable, replacing
 from bayesmix.data.coding import sample_column, used_columns
 from bayesmix.data.table import no_such_column
 from bayesmix.errors import ConvergenceWarning, InputError
-from bayesmix.io.cells import Cells
+from bayesmix.io.cells import NONE, Cells
 from bayesmix.io.columns import identifiers, measurements
 from bayesmix.io.read import read_cells, split
 from bayesmix.io.write import check_format, write_labels
@@ -103,7 +103,9 @@ def _table(options: Namespace) -> tuple[Cells, pd.DataFrame, dict[str, Any]]:
     if options.weights:
         marks["weights"] = measurements(cells, [options.weights])[options.weights]
     if options.classes:
-        marks["labels"] = _mark(cells, options.classes)
+        marks["labels"] = _mark(cells, options.classes).mask(
+            lambda known: known.astype(str).str.lower() == NONE
+        )
     if options.relate:
         marks["outcome"] = _variable(cells, options.relate)
     return _without(cells, marked), _measurements(measured, chosen), marks

@@ -18,7 +18,10 @@ CREDITS = {
     "faithful": "Azzalini & Bowman (1990), Appl. Statist. 39, 357-365; Härdle (1991); from R's datasets.",
     "galaxies": "Postman, Huchra & Geller (1986), Astron. J. 92, 1238-1247; Roeder (1990), JASA 85, "
     "617-624; from the R package MASS.",
+    "gvhd_control": _GVHD,
     "gvhd_positive": _GVHD,
+    "hsct_subject05": _HSCT,
+    "hsct_subject06": _HSCT,
     "hsct_subject09": _HSCT,
     "hsct_subject12": _HSCT,
 }

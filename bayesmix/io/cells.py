@@ -8,7 +8,8 @@ import pandas as pd
 from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
 
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."]
+NONE = "none"
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", NONE, "-", "?", "."]
 CURRENCIES = "$€£¥₹"
 ORNAMENT = rf"^[<>≤≥]=?\s*|\s*%$|\s*[{CURRENCIES}]\s*"
 NUMERAL = r"[-+]?(?:[0-9][0-9.,' \x{a0}\x{202f}]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -178,6 +179,9 @@ def tabulate(
     decimal = decimal or _decimal_mark(bare.where(is_numeral).loc[:, numeric[kept]])
     numbers = pd.DataFrame({j: _as_numbers(bare[j].fillna(""), decimal) for j in kept}, rows)
     numbers = numbers if typed is None else numbers.fillna(typed)
+    for j in given.columns[~numeric[kept] & given.notna().any()]:  # among words, "none" is a level
+        written = grid.loc[rows, j]
+        given[j] = given[j].fillna(written.where((written.str.lower() == NONE) & ~written.isin(missing)))
     given.columns = numbers.columns = pd.Index([names[j] or f"column_{j + 1}" for j in kept])
     skipped = {
         f"above or below the table: {lines.name}": grid.index.difference(rows).difference([header]),
