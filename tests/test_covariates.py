@@ -518,7 +518,7 @@ def test_intervals_cover_as_often_as_they_say():
     model = bm.Mixture("normal", 2, weight_formula="age", loc_formula="dose")
     covered = []
     for seed in range(100):
-        X, table, label = study(300, seed, apart=2.5)
+        X, table, label = study(300, seed, apart=2.0)
         outcome = label + np.random.default_rng(seed).exponential(0.5, 300)
         fit = model.fit(X, covariates=table, seed=seed)
         effects = fit.effects(reference=0)

@@ -3,8 +3,6 @@
 A formula may come from a saved fit, so it can call only the functions that are listed here.
 """
 
-import io
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -101,7 +99,7 @@ class Encoder:
 
     def _checked(self, work: Any) -> Any:
         try:
-            with redirect_stdout(io.StringIO()), np.errstate(all="ignore"):  # formulae prints as it raises
+            with np.errstate(all="ignore"):
                 return work()
         except Exception as error:  # nor have its terms
             raise InputError(f"{self.formula} cannot be worked out from the covariates: {error}") from error

@@ -14,6 +14,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.families.normal import NORMAL
 from bayesmix.inference.em.halving import HALVING_TOLERANCE
 from bayesmix.inference.em.objective import EMObjective
+from bayesmix.inference.em.starts import relaxed
 from bayesmix.inference.em.subsamples import SAMPLE_SIZES, subsample
 from bayesmix.model.centred import assemble
 from bayesmix.model.likelihood import Likelihood
@@ -33,7 +34,9 @@ MIN_GAIN = 3.0  # in log-likelihood for each of a component's parameters; clumps
 EXPLAINED = 1.0  # a fit whose log density at a clump's centre is this near the clump's own has found it
 
 
-def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[tuple[int, Array, Params]]:
+def _spares(
+    problem: Problem, best: Params, searched: bool, rng: np.random.Generator
+) -> Iterator[tuple[int, Array, Params]]:
     """Yield each component that might not be missed, the large ones among the others, and a fit of those."""
     rows = subsample(problem.table.fitted, SAMPLE_SIZES[0], problem, rng)
     (density,), (membership,) = problem.likelihood.by_row(rows, best)
@@ -41,7 +44,10 @@ def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterato
     loss = -np.log((1 - membership + 1e-12) / (1 - best["weight"].T)) @ rows.frequency
     free = np.arange(problem.n_components) >= problem.n_known
     small = free & (membership.sum(axis=1) < FEW)
-    movable = small | (free & (loss < INDISPENSABLE * membership @ rows.frequency))
+    # Two skewed halves of one cluster can each have so sharp an edge that it seems to stand apart.
+    movable = free & (
+        (problem.family.skewed and searched) or loss < INDISPENSABLE * membership @ rows.frequency
+    )
     plain = membership[small].sum(axis=0) < 0.5  # the rows that the large components must explain
     order = np.argsort(loss)
     # Any second large one would leave the same rows unexplained, at a higher cost.
@@ -53,7 +59,7 @@ def _spares(problem: Problem, best: Params, rng: np.random.Generator) -> Iterato
         objective = EMObjective(fewer, rows[plain])
         rest = best | take(by_component(best), (slice(None), large))
         optimiser = objective.optimiser(
-            objective.position(rest | {"weight": rest["weight"] / rest["weight"].sum()})
+            objective.position(relaxed(fewer, rest | {"weight": rest["weight"] / rest["weight"].sum()}))
         )
         optimiser.run(np.arange(1), REFIT_STEPS, HALVING_TOLERANCE)
         if (density * rows.frequency)[plain].sum() - optimiser.point.value[
@@ -132,9 +138,12 @@ def _unexplained_clump(problem: Problem, best: Params, rest: Params) -> Params |
     return None
 
 
-def rare_starts(problem: Problem, best: Params, rng: np.random.Generator) -> Iterator[Params]:
-    """Yield forms of `best`, a batch of one, in which a spare component has moved to a rare cluster."""
-    for spare, large, rest in _spares(problem, best, rng):
+def rare_starts(problem: Problem, best: Params, searched: bool, rng: np.random.Generator) -> Iterator[Params]:
+    """Yield forms of `best`, a batch of one, in which a spare component has moved to a rare cluster.
+
+    `searched` is false if its clusters were evident.
+    """
+    for spare, large, rest in _spares(problem, best, searched, rng):
         if (clump := _unexplained_clump(problem, best, rest)) is None:
             continue
         slant = 0.1 * rng.normal(size=clump["loc"].shape)  # at 0 the likelihood is stationary

@@ -108,7 +108,7 @@ def _approach(objective: EMObjective, finalists: Params, rng: np.random.Generato
 
 
 def _with_rare_clusters(
-    objective: EMObjective, final: Optima, rng: np.random.Generator, options: EMOptions
+    objective: EMObjective, final: Optima, rng: np.random.Generator, options: EMOptions, searched: bool
 ) -> Optima:
     """Move spare components to clusters that the starts' sample was too small to show, while that gains."""
     problem = objective.problem
@@ -117,7 +117,7 @@ def _with_rare_clusters(
     for _ in range(problem.n_components - 1):
         optimisers = (
             objective.optimiser(objective.position(start))
-            for start in rare_starts(problem, objective.params(final.position[:1]), rng)
+            for start in rare_starts(problem, objective.params(final.position[:1]), searched, rng)
         )
         found = (_finish(objective, optimiser, options.max_iter, options.tol) for optimiser in optimisers)
         better = next((each for each in found if each.to_beat > final.to_beat + HALVING_TOLERANCE), None)
@@ -138,7 +138,7 @@ def _from_one_start(problem: Problem, start: Params, rng: np.random.Generator, o
     objective = EMObjective(problem, problem.table.every_row, apart=True)
     optimiser = _approach(objective, starts.relaxed(problem, start), rng, options.max_iter)
     final = _with_rare_clusters(
-        objective, _finish(objective, optimiser, options.max_iter, options.tol), rng, options
+        objective, _finish(objective, optimiser, options.max_iter, options.tol), rng, options, searched=False
     )
     return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)
 
@@ -203,7 +203,7 @@ def _by_search(
     else:
         optimiser = objective.optimiser(objective.position(finalists))
     final = _finish(objective, optimiser, options.max_iter, options.tol)
-    final = _with_rare_clusters(objective, final, rng, options)
+    final = _with_rare_clusters(objective, final, rng, options, searched=True)
     candidates = concatenate([objective.params(final.position), take(found, slice(n_finalists, None))])
     # How far a fit is behind on a sample says little of all the rows.
     others = np.where(searched is problem, np.inf, pool.behind[n_finalists:])
