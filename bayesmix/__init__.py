@@ -24,6 +24,8 @@ _MODULES = {
         *("Beta", "Dirichlet", "Gamma", "InverseGamma", "LKJ", "LogNormal", "Normal", "StudentT"),
         *("PooledWishart", "DiscreteUniform", "Geometric", "Poisson"),
     ],
+    "data.transforms": ["Arcsinh"],
+    "plots.items": ["plot_probabilities"],
     "model.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
     "selection.likelihood_ratio": ["likelihood_ratio_test"],

@@ -61,6 +61,14 @@ class Mixture(Statement):
         is then the structure of those others.
     tied_residual
         Whether the components of such a model share the residual matrix of the responses.
+    columns
+        Each column's kind: ``"continuous"``, ``"binary"``, ``"categorical"``, ``"ordinal"``, ``"count"`` or
+        ``"poisson"``. Give one word for all, or a dict by name. By default it is read off the column.
+    transform
+        ``"log"``, ``"logit"`` or an `Arcsinh`, for all continuous columns or as a dict by name.
+    n_traits, tied_traits
+        The number of latent traits that the binary and ordinal columns depend on within a component, and
+        whether the components share their slopes on them.
 
     Examples
     --------
@@ -191,10 +199,10 @@ class Mixture(Statement):
 def _latent(problem: Problem) -> Problem:
     problem.family.require("latent=True")
     rows = problem.table.rows
-    if rows.limits.size or rows.weight.size or rows.label.size or rows.design:
+    if rows.limits.size or rows.weight.size or rows.label.size or rows.design or problem.items:
         raise InputError(
-            "latent=True takes no missing or censored cells, weights, labels, noise or covariates. "
-            "fit.latents() does."
+            "latent=True takes no missing or censored cells, weights, labels, noise, covariates or "
+            "discrete columns. fit.latents() does."
         )
     return replace(problem, latent=True)
 

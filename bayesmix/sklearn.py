@@ -17,6 +17,17 @@ from bayesmix.mixture import Mixture
 CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 
 
+def _has_kinds(X: Any) -> bool:
+    """Tell whether a table has booleans, categories or text, which an array of floats would lose."""
+    return isinstance(X, pd.DataFrame) and any(
+        dtype.kind == "b" or dtype in ("category", "str") for dtype in X.dtypes
+    )
+
+
+def _checks(X: Any) -> dict[str, Any]:
+    return {"skip_check_array": True} if _has_kinds(X) else CHECKS
+
+
 class _Estimator(BaseEstimator):
     family: str
     covariance: Any
@@ -46,7 +57,7 @@ class _Estimator(BaseEstimator):
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **CHECKS)
+        return validate_data(self, X, reset=False, **_checks(X))
 
     def score_samples(self, X: Any) -> Array:
         """Return each row's log density."""
@@ -79,7 +90,7 @@ class MixtureClusterer(ClusterMixin, _Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture. `sample_weight` is the `weights` of `Mixture.fit`."""
         self._fit(
-            validate_data(self, X, ensure_min_samples=2, **CHECKS), self.n_components, None, sample_weight
+            validate_data(self, X, ensure_min_samples=2, **_checks(X)), self.n_components, None, sample_weight
         )
         self.labels_ = self.fit_.labels
         return self
@@ -121,7 +132,7 @@ class MixtureClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a mixture to the classes. `sample_weight` is the `weights` of `Mixture.fit`."""
-        X, y = validate_data(self, X, y, ensure_min_samples=2, **CHECKS)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **_checks(X))
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if (weights := np.asarray(sample_weight, dtype=float)).shape == codes.shape:

@@ -259,6 +259,8 @@ def test_new_rows_in_any_form(experts):
         (pl.from_pandas(X), pl.from_pandas(table)),
         (X, table.to_dict("list")),
         (X.join(table), None),
+        (X, dict(shuffled)),
+        (X, pd.concat([table.set_axis(-1 - table.index), table])),
     ]:
         np.testing.assert_allclose(fit.predict_proba(rows, covariates=covariates), fit.membership)
     blank = fit.predict_proba(X[:2] * np.nan, covariates=table[:2])
@@ -353,6 +355,37 @@ def test_the_pymc_model_draws_and_comes_back(experts):
     assert np.abs(bm.from_pymc(model, seed=0).membership - fit.membership).max() < 0.03
 
 
+def test_em_gives_a_separated_logit_no_false_precision(experts):
+    _, X, table = experts
+    rare = np.arange(len(X)) == np.argsort(X.sum(axis=1).to_numpy())[-3:, None]
+    fit = bm.Mixture("normal", 2, weight_formula="rare", loc_formula="dose", noise=True)
+    fit = fit.fit(X, covariates=table.assign(rare=rare.any(axis=0)), method="em", seed=0)
+    assert fit.effects(reference=0).loc[("weight", 1, "rare", ""), "lower"] < 2
+    assert fit.weights_at({"rare": True}).loc[(0, 0), "upper"] > 0.05
+
+
+def test_whole_numbers_do_not_overflow():
+    income = np.random.default_rng(0).integers(5_000_000, size=100)
+    y = (income / 1e6) ** 3 + np.random.default_rng(1).normal(size=100)
+    fit = bm.Mixture("normal", 1, loc_formula="I(income ** 3)").fit(
+        y, covariates={"income": income}, method="em"
+    )
+    assert fit.params["loc_slope"].item() == pytest.approx(1e-18, rel=0.02, abs=0)
+
+
+@pytest.mark.slow
+def test_an_unknown_number_of_experts(experts):
+    fit, X, table = experts
+    found = bm.Mixture("normal", "auto", weight_formula="age + sex", loc_formula="dose").fit(
+        X, covariates=table, seed=0
+    )
+    assert found.n_components_posterior[2] > 0.8
+    assert (
+        np.abs(found.score_samples(X, covariates=table) - fit.score_samples(X, covariates=table)).mean()
+        < 0.02
+    )
+
+
 # Formulas
 
 FORMULAS = [
@@ -367,13 +400,19 @@ FORMULAS = [
     "np.log(age) + sqrt(age) + I(dose ** 2) + {dose > 2}",
     "C(visits) + `year of birth`",
     "dose + (1|visits)",
+    "Treatment + C(site, Treatment('b'))",
+    "cc(age, df=4, period=24)",
 ]
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_rows_are_coded_alike_when_fitted_alone_and_after_loading(formula, tmp_path):
     X, table, _ = study(200)
-    table = table.assign(visits=np.arange(200) % 4, **{"year of birth": 2020 - table["age"].round()})
+    table = table.assign(
+        visits=np.arange(200) % 4,
+        Treatment=np.arange(200) % 3,
+        **{"year of birth": 2020 - table["age"].round()},
+    )
     fit = bm.Mixture("normal", 2, weight_formula=formula, loc_formula=formula)
     fit = fit.fit(X, covariates=table, method="em", n_starts=2, seed=0)
     fit.save(tmp_path / "fit.nc")
@@ -430,7 +469,6 @@ def test_a_saved_formula_runs_no_code(experts, tmp_path, monkeypatch, call):
         ({"loc_formula": "(1|site) + (1|sex)"}, "one such term"),
         ({"loc_formula": "(1|site)", "weight_formula": "(1|sex)"}, "the same column"),
         ({"weight_formula": "age", "equal_weights": True}, "Equal weights"),
-        ({"weight_formula": "age", "n_components": "auto"}, "Use select"),
         ({"weight_formula": "height"}, "lack the column 'height'"),
         ({"weight_formula": "gappy"}, "'gappy' is missing in 1 row.*row 7"),
         ({"weight_formula": "age + months + dose"}, "terms 'age', 'months' are collinear"),
@@ -441,6 +479,8 @@ def test_a_saved_formula_runs_no_code(experts, tmp_path, monkeypatch, call):
         ({"loc_formula": "log(sex)"}, "cannot be worked out"),
         ({"loc_formula": "day"}, "'day' holds datetime"),
         ({"loc_formula": "u"}, "both in the data and in a formula"),
+        ({"loc_formula": "sex/dose"}, r"a \+ a:b"),
+        ({"loc_formula": "dose", "responses": "u"}, "not both"),
         ({}, "needs a model with a weight_formula"),
     ],
 )

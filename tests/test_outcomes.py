@@ -90,3 +90,12 @@ def test_frequencies_are_copies():
 def test_bad_outcomes(crisp, outcome, words):
     with pytest.raises(bm.InputError, match=words):
         crisp[0].relate(outcome)
+
+
+@pytest.mark.parametrize("fault", ["trimmed", "heap"])
+def test_rows_that_are_in_no_cluster_are_left_out(fault):
+    X, label, rng = two_clusters(400, 20)
+    X[:20] = 0 if fault == "heap" else rng.uniform(-40, -20, (20, 2))
+    outcome = np.where(np.arange(400) < 20, 100, 10.0 * label)
+    fit = bm.Mixture("normal", 2).fit(X, method="em", trim=0.05 * (fault == "trimmed"), seed=0)
+    np.testing.assert_allclose(fit.relate(outcome)["estimate"], [0, 10, 10], atol=0.01)

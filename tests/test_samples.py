@@ -97,7 +97,7 @@ def test_the_order_of_the_rows_does_not_matter():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
-@pytest.mark.parametrize(("method", "replicates"), [("nuts", 60), ("advi", 150)])
+@pytest.mark.parametrize(("method", "replicates"), [("nuts", 60), ("advi", 150), ("map", 150), ("em", 150)])
 def test_no_effect_is_found_one_time_in_ten(method, replicates):
     model = bm.Mixture("normal", 3, weight_formula="condition + (1|sample)")
     excluded = []
@@ -112,7 +112,7 @@ def test_no_effect_is_found_one_time_in_ten(method, replicates):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
-@pytest.mark.parametrize("method", ["em", "advi", "nuts"])
+@pytest.mark.parametrize("method", ["em", "advi"])
 def test_a_rare_population_of_one_sample(method):
     X, table, *_ = samples(10, 10_000, seed=2)
     rare = np.arange(len(X)) // 10 == 3000

@@ -54,6 +54,16 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
         action="store_true",
         help="give the responses one residual matrix in all components",
     )
+    add(
+        "--kinds",
+        nargs="+",
+        default=[],
+        metavar="NAME=KIND",
+        help="such as stage=ordinal, or one kind for all",
+    )
+    add("--transform", nargs="+", default=[], metavar="NAME=MAP", help="such as dose=log, or one map for all")
+    add("--traits", type=int, default=0, metavar="D", help="latent traits of the binary and ordinal columns")
+    add("--tied-traits", action="store_true", help="give all components the same slopes on the traits")
     add("--relate", metavar="NAME", help="an outcome to estimate in each cluster, which is not fitted")
     add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
     add("--plot", type=Path, metavar="FILE", help="draw the clusters here, as PNG, PDF or SVG")

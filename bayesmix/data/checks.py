@@ -35,7 +35,9 @@ def check_more_rows_than(table: Table, least: int, hint: str = "") -> None:
 def check_fittable(table: Table) -> None:
     if not table.frequency.any():
         raise InputError("Every row has the weight zero.")
-    check_more_rows_than(table, min(table.p, 2))
+    check_more_rows_than(table, min(len(table.all_columns), 2))
+    if not table.p:
+        return
     for count, fault in enumerate(["has no values", "is constant"]):
         if (flat := np.array([column.distinct == count for column in table.summaries])).any():
             raise InputError(f"Column {quote(table.columns[flat])} {fault}. Leave it out.")

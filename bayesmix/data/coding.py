@@ -75,11 +75,6 @@ def _levels(column: pd.Series) -> pd.Series:
     return factor.cat.as_ordered()  # or `formulae` would sort them again
 
 
-def _numbers(column: pd.Series) -> pd.Series:
-    """Keep whole numbers whole, since they may be the names of levels."""
-    return column.astype("int64" if column.dtype.kind in "iub" else float)
-
-
 def typed(frame: pd.DataFrame, sample: str | None) -> pd.DataFrame:
     """Make each covariate numbers or a factor."""
     columns = {}
@@ -87,7 +82,7 @@ def typed(frame: pd.DataFrame, sample: str | None) -> pd.DataFrame:
         if column.dtype.kind in "mMc" and name != sample:
             raise InputError(f"The covariate {name!r} holds {column.dtype}. Give it as numbers, or as text.")
         columns[name] = (
-            _numbers(column) if column.dtype.kind in "fiub" and name != sample else _levels(column)
+            column.astype(float) if column.dtype.kind in "fiub" and name != sample else _levels(column)
         )
     return pd.DataFrame(columns)
 
@@ -166,7 +161,7 @@ class Coding:
                 raise InputError(
                     f"The covariate {name!r} was fitted as numbers, and now holds {column.dtype}."
                 )
-            return _numbers(column)
+            return column.astype(float)
         factor = _levels(column)
         if len(unseen := factor.cat.categories.difference(fitted.cat.categories, sort=False)):
             hint = " For a new sample, use fit.fit_new_samples." if name == self.sample else ""

@@ -1,13 +1,17 @@
 """From users' frames and arrays to a checked `Table`, and back to their form."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
 from bayesmix._utils.display import quote
+from bayesmix.data.columns import like_fitted, split
+from bayesmix.data.kinds import Words
 from bayesmix.data.objects import as_numbers
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
@@ -51,9 +55,14 @@ def as_frame(data: Any) -> tuple[pd.DataFrame, Any]:
     return pd.DataFrame(values, copy=False), "vector" if values.ndim == 1 else "matrix"
 
 
-def as_table(data: Any) -> Table:
-    """Check that `data` is a table of numbers that are finite or missing, and copy it."""
+def as_given(data: Any) -> Table:
+    """Check that `data` is a table of words, and of numbers that are finite or missing, and copy it."""
     return _checked(*as_frame(data))
+
+
+def as_table(data: Any) -> Table:
+    """Do the same, for a table that must hold numbers."""
+    return split(as_given(data), None)
 
 
 def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
@@ -74,6 +83,20 @@ def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
     return limits
 
 
+def _as_codes(column: pd.Series) -> tuple[pd.Series, Words | None]:
+    """Return a column as numbers, with the words that they stand for if there are any."""
+    if column.isna().all():
+        return pd.Series(np.nan, column.index), None
+    if column.dtype.kind in "mMc":
+        raise InputError(f"Column {column.name!r} does not hold numbers. Choose the numeric columns to fit.")
+    if column.dtype != "category" and infer_dtype(column, skipna=True) != "boolean":
+        column = as_numbers(column)
+    try:
+        return (column, None) if column.dtype.kind in "fiu" else Words.coded(column)
+    except TypeError:
+        raise InputError(f"Column {column.name!r} does not hold numbers or text. Leave it out.") from None
+
+
 def _checked(frame: pd.DataFrame, form: Any) -> Table:
     if frame.empty:
         raise InputError(f"The data have no {'columns' if len(frame) else 'rows'}.")
@@ -84,12 +107,13 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
         )
     if frame.columns.has_duplicates:
         raise InputError(f"More than one column is named {quote(frame.columns[frame.columns.duplicated()])}.")
-    if any(dtype.kind == "O" for dtype in frame.dtypes):
-        frame = frame.apply(as_numbers)
-    if other := [
-        name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub" and frame[name].notna().any()
-    ]:
-        raise InputError(f"Column {quote(other)} does not hold numbers. Choose the numeric columns to fit.")
+    words: dict[Any, Words] = {}
+    if any(dtype.kind not in "fiu" for dtype in frame.dtypes):
+        frame = frame.copy(deep=False)
+        for j, (name, column) in enumerate(frame.items()):
+            column, own = _as_codes(column)
+            frame.isetitem(j, column)
+            words |= {name: own} if own else {}
     values = np.empty(frame.shape)
     for start in range(0, len(frame), step := 2**20 // frame.shape[1]):  # in pieces that fit in a cache
         piece = values[start : start + step]
@@ -102,33 +126,47 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
     values.flags.writeable = False
     whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]
     return Table(
-        values, frame.columns, frame.index, form, integer_columns=tuple(whole), marked=_marked(frame, values)
+        values,
+        frame.columns,
+        frame.index,
+        form,
+        integer_columns=tuple(whole),
+        marked=_marked(frame, values),
+        words=words,
     )
 
 
-def like_input(table: Table, values: Array, index: pd.Index | None = None) -> Any:
-    """Return rows in the form in which the user gave this table."""
+def like_input(table: Table, values: Array, index: pd.Index | None = None, items: Sequence[Any] = ()) -> Any:
+    """Return rows in the form of the user's table. `items` are the discrete columns, decoded."""
+    if table.schema:
+        columns = dict(zip([*table.columns, *table.schema.names], [*values.T, *items]))
+        frame = pd.DataFrame({j: columns[name] for j, name in enumerate(table.all_columns)})
+        frame = frame.set_axis(table.all_columns, axis=1).set_axis(frame.index if index is None else index)
+    else:
+        frame = pd.DataFrame(values, index, table.columns)
     match table.form:
         case "frame":
-            return pd.DataFrame(values, index, table.columns)
+            return frame
         case "series":
-            return pd.Series(values[:, 0], index, name=table.columns[0])
+            return frame.iloc[:, 0]
         case "polars":
-            return import_module("polars").DataFrame(values, schema=list(table.columns), orient="row")
+            return import_module("polars").from_pandas(frame, nan_to_null=False)
         case "arrow":
-            return import_module("pyarrow").table(list(values.T), names=list(table.columns))
+            return import_module("pyarrow").Table.from_pandas(frame, preserve_index=False)
+    values = frame.to_numpy() if table.schema else values
     return values[:, 0] if table.form == "vector" else values
 
 
-def matching(fitted: Table, data: Any) -> "Table":
+def matching(fitted: Table, data: Any) -> Table:
     """Check new rows against a fitted table, and match their columns by name where both have names."""
     frame, form = as_frame(data)
+    columns = fitted.all_columns
     if fitted.named and form in ("frame", "polars", "arrow"):
-        if missing := [name for name in fitted.columns if name not in list(frame.columns)]:
+        if missing := [name for name in columns if name not in list(frame.columns)]:
             raise InputError(f"The new rows lack the fitted column {quote(missing)}.")
-        frame = frame[list(fitted.columns)]
+        frame = frame[list(columns)]
     table = _checked(frame, form)
-    if table.p != fitted.p:
+    if table.p != len(columns):
         hint = " Give one row as an array of shape (1, p)." if table.form == "vector" else ""
-        raise InputError(f"The fit has {fitted.p} columns, but the new rows have {table.p}.{hint}")
-    return table
+        raise InputError(f"The fit has {len(columns)} columns, but the new rows have {table.p}.{hint}")
+    return like_fitted(table, fitted)

@@ -15,10 +15,15 @@ from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
 
+def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    one_row = all(map(np.isscalar, columns.values()))
+    return pd.DataFrame(columns, [0] if one_row else None)
+
+
 def covariate_frame(given: Any) -> pd.DataFrame:
     """Take a table of any library, a named Series or a dict of columns."""
     try:
-        frame, form = (pd.DataFrame(given), "frame") if isinstance(given, Mapping) else as_frame(given)
+        frame, form = (_of_columns(given), "frame") if isinstance(given, Mapping) else as_frame(given)
     except InputError:
         raise
     except ValueError as error:
@@ -41,19 +46,14 @@ def in_rows_of(table: Table, given: Any, name: str) -> Any:
     return given.loc[table.index]
 
 
-def held_by(X: Any, formulas: Mapping[Target, Formula]) -> Any:
-    """Return new rows as their own covariates, if they hold them all; else None."""
-    columns = list(getattr(X, "column_names", getattr(X, "columns", ())))
-    return X if formulas and all(name in columns for name in used_columns(formulas)) else None
-
-
 def matched(table: Table, given: Any) -> pd.DataFrame:
     """Return the covariates of a table's rows."""
     frame = covariate_frame(given)
+    parts = given.values() if isinstance(given, Mapping) else [given]
+    if len(frame) >= table.n and any(isinstance(part, pd.Series | pd.DataFrame) for part in parts):
+        frame = in_rows_of(table, frame, "covariates")
     if len(frame) != table.n:
         raise InputError(f"The covariates have {len(frame)} rows, and the data have {table.n}.")
-    if isinstance(given, pd.Series | pd.DataFrame):
-        frame = in_rows_of(table, frame, "covariates")
     return frame.set_axis(table.index)
 
 
@@ -65,12 +65,21 @@ def check_given(formulas: Mapping[Target, Formula], covariates: Any) -> None:
         raise InputError("covariates= needs a model with a weight_formula or a loc_formula.")
 
 
+def of_new_rows(X: Any, covariates: Any, formulas: Mapping[Target, Formula]) -> Any:
+    """Return the covariates that were given with new rows, or else the rows themselves if they hold them."""
+    columns = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    if covariates is None and formulas and all(name in columns for name in used_columns(formulas)):
+        return X
+    check_given(formulas, covariates)
+    return covariates
+
+
 def coded(table: Table, formulas: Mapping[Target, Formula]) -> Table:
     """Learn the coding of a table's covariates, and apply it."""
     if not formulas:
         return table
     names = used_columns(formulas)
-    if table.named and (both := [name for name in names if name in table.columns]):
+    if table.named and (both := [name for name in names if name in table.all_columns]):
         raise InputError(f"Column {quote(both)} is both in the data and in a formula. Leave it out of one.")
     frame = typed(complete_columns(table.covariates, names), sample_column(formulas))
     frequency = np.zeros(table.n)

@@ -15,10 +15,12 @@ from dask.utils import key_split
 from bayesmix._utils.arrays import Array
 from bayesmix._utils.display import quote
 from bayesmix.data.coding import MAX_SAMPLES, MAX_TERMS
-from bayesmix.data.convert import as_table, is_dask
+from bayesmix.data.columns import like_fitted
+from bayesmix.data.convert import as_given, is_dask
 from bayesmix.data.covariates import covariate_frame, matched
 from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.design import NO_DESIGN
+from bayesmix.data.kinds import MAX_LEVELS, Item, Words
 from bayesmix.data.rows import Rows
 from bayesmix.data.supervision import Supervision, reweighted, weight_totals, with_supervision
 from bayesmix.data.table import Heap, Table, is_copy
@@ -47,7 +49,7 @@ def lengths_of(data: Any, blocks: list[Any]) -> Array:
     return np.array(data.chunks[0] if known else dask.compute(*map(dask.delayed(len), blocks)))
 
 
-def _is_shuffled(collection: Any) -> bool:
+def is_shuffled(collection: Any) -> bool:
     """Tell whether the order of its rows may change from one computation to the next."""
     if not is_dask(collection):
         return False
@@ -85,7 +87,7 @@ def aligned(marks: Any, name: str, data: Any, lengths: Array) -> da.Array:
         raise InputError(
             f"Give {name} as a column of the Dask table, or as an array in the order of its rows."
         )
-    if _is_shuffled(data) or _is_shuffled(marks):
+    if is_shuffled(data) or is_shuffled(marks):
         raise InputError(
             f"The rows of a Dask table that is sorted, merged or shuffled have no fixed order, so {name} "
             f"cannot be matched by position. Give the table, and {name} as one of its columns."
@@ -133,12 +135,19 @@ def with_marks(table: Table, marks: dict[str, Any]) -> Table:
 def _table(block: Any, marks: dict[str, Any], first: int) -> Table:
     if isinstance(block, np.ndarray):  # so that an error names the row by its place in the whole
         table = replace(
-            as_table(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
+            as_given(pd.DataFrame(block, pd.RangeIndex(first, first + len(block)))), form="matrix"
         )
         table = replace(table, form="vector") if block.ndim == 1 else table
     else:
-        table = as_table(block)
+        table = as_given(block)
     return with_marks(table, marks)
+
+
+def _may_be_discrete(column: Array) -> bool:
+    some = column[:1000]
+    return (
+        len(pd.unique(some)) <= MAX_LEVELS and len(pd.unique(column)) <= min(MAX_LEVELS, len(column) / 2) + 1
+    )
 
 
 def _telling_rows(column: pd.Series) -> Array:
@@ -158,6 +167,7 @@ def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
     chosen += [np.flatnonzero(table.label == k)[:EACH_CLASS] for k in range(len(table.classes))]
     covariates = pd.DataFrame() if table.covariates is None else table.covariates
     chosen += [_telling_rows(column) for _, column in covariates.items()]
+    chosen += [_telling_rows(pd.Series(column)) for column in table.values.T if _may_be_discrete(column)]
     rows = np.unique(np.concatenate(chosen))
     marks: dict[str, Any] = {
         name: mark[rows]
@@ -168,6 +178,22 @@ def _survey(table: Table, share: float) -> tuple[Table, Array, Array]:
         marks["covariates"] = covariates.iloc[rows]
     box = [function.reduce(scored, initial=np.nan) for function in (np.fmin, np.fmax)]
     return replace(table, **marks), np.array(box), weight_totals(table)
+
+
+def _in_one_coding(samples: tuple[Table, ...]) -> tuple[Array, dict[Any, Words]]:
+    """Join the values of blocks, each of which has numbered its own words."""
+    values = np.concatenate([sample.values for sample in samples])
+    words = {}
+    for j, name in enumerate(samples[0].columns):
+        if own := [sample.words[name] for sample in samples if name in sample.words]:
+            levels = pd.Index([level for each in own for level in each.levels], dtype=object).unique()
+            levels = levels if own[0].form == "ordered" else pd.factorize(levels, sort=True)[1]
+            words[name] = Words(tuple(levels), own[0].form)
+            whole = Item(name, "categorical", tuple(levels))
+            values[:, j] = np.concatenate(
+                [whole.coded(each.values[:, j], each.words.get(name), each.index) for each in samples]
+            )
+    return values, words
 
 
 def sampled(data: Any, marks: Supervision, covariates: list[str]) -> Table:
@@ -202,9 +228,11 @@ def sampled(data: Any, marks: Supervision, covariates: list[str]) -> Table:
             1
         ].tolist()
     )
+    values, words = _in_one_coding(samples)
     return replace(
         samples[0],
-        values=np.concatenate([sample.values for sample in samples]),
+        values=values,
+        words=words,
         index=samples[0].index.append([sample.index for sample in samples[1:]]),
         weight=None if samples[0].weight is None else np.concatenate([sample.weight for sample in samples]),
         copies=None if samples[0].copies is None else np.concatenate([sample.copies for sample in samples]),
@@ -215,6 +243,7 @@ def sampled(data: Any, marks: Supervision, covariates: list[str]) -> Table:
             n,
             n,
             np.array([np.fmin.reduce(boxes)[0], np.fmax.reduce(boxes)[1]]),
+            0.0,
             data,
             {name: each for name, each in given.items() if name != "weights"},
             tables,
@@ -222,22 +251,30 @@ def sampled(data: Any, marks: Supervision, covariates: list[str]) -> Table:
     )
 
 
-def _copies(block: Table, row: tuple[float, ...]) -> float:
-    return float(block.frequency @ is_copy(block.values, row))
+def _copies(block: Table, row: tuple[float, ...], settled: Table) -> float:
+    return float(block.frequency @ is_copy(like_fitted(block, settled).values, row))
 
 
 def _in_whole(heap: Heap, sample: Table) -> Heap:
     assert sample.distributed
     copies = sum(
-        dask.compute(*(dask.delayed(_copies)(block, heap.row) for block in sample.distributed.tables))
+        dask.compute(
+            *(
+                dask.delayed(partial(_copies, row=heap.row, settled=_settings(sample)))(block)
+                for block in sample.distributed.tables
+            )
+        )
     )
     return Heap(heap.row, copies, copies * heap.mass / heap.copies)
 
 
 def settled_block(block: Table, settled: Table) -> Table:
     """Return a block under the limits, heaps, classes and coding of the whole table."""
+    block = like_fitted(block, settled)
     marked: dict[str, Any] = {
         "values": block.values,
+        "items": block.items,
+        "untransformed": None,
         "index": block.index,
         "weight": block.weight,
         "copies": block.copies,
@@ -252,10 +289,28 @@ def _rows(block: Table, settled: Table) -> Rows:
     return settled_block(block, settled).fitted
 
 
-def _counts(rows: Rows) -> tuple[int, float, Array]:
+def _settings(table: Table) -> Table:
+    """Return a settled table without its rows, for the workers."""
+    assert table.distributed
+    return replace(
+        table,
+        values=table.values[:0],
+        index=table.index[:0],
+        weight=None,
+        copies=None,
+        label=None,
+        items=table.items[:0],
+        untransformed=None,
+        design=NO_DESIGN,
+        distributed=DaskRows(table.distributed.n, table.distributed.size, table.distributed.box),
+    )
+
+
+def _counts(rows: Rows, settled: Table) -> tuple[int, float, float, Array]:
     return (
         len(rows),
         rows.frequency.sum(),
+        float(rows.frequency @ settled.log_jacobian(rows)),
         np.pad(rows.censored_counts, (0, rows.p + 1 - len(rows.censored_counts))),
     )
 
@@ -264,23 +319,18 @@ def distributed(table: Table) -> Table:
     """Make the blocks of a settled table. A cluster's workers keep the rows, and remake lost ones."""
     table = table.changed(heaps=tuple(_in_whole(heap, table) for heap in table.heaps))
     assert table.distributed
-    settings = replace(
-        table,
-        values=table.values[:0],
-        index=table.index[:0],
-        weight=None,
-        copies=None,
-        label=None,
-        design=NO_DESIGN,
-    )
-    settings = replace(
-        settings, distributed=DaskRows(table.distributed.n, table.distributed.size, table.distributed.box)
-    )
+    settings = _settings(table)
     blocks = [dask.delayed(partial(_rows, settled=settings))(block) for block in table.distributed.tables]
     on_a_cluster = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
     whole = replace(table.distributed, blocks=list(dask.persist(*blocks)) if on_a_cluster else blocks)
-    lengths, sizes, censored = map(np.array, zip(*whole.each(_counts)))
+    lengths, sizes, jacobians, censored = map(np.array, zip(*whole.each(partial(_counts, settled=settings))))
     counts = np.trim_zeros(censored.sum(axis=0), "b")
     return table.changed(
-        distributed=replace(whole, size=float(sizes.sum()), lengths=lengths, censored_counts=counts)
+        distributed=replace(
+            whole,
+            size=float(sizes.sum()),
+            log_jacobian=float(jacobians.sum()),
+            lengths=lengths,
+            censored_counts=counts,
+        )
     )

@@ -22,6 +22,7 @@ class DaskRows:
     n: int  # with those that are not scored
     size: float
     box: Array
+    log_jacobian: float = 0.0  # of the transforms, over all the rows
     source: Any = None  # the collection, as it was given
     # Labels and covariates by name. Each is a column of its table, or a Dask array that is cut as it is.
     marks: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class DaskRows:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A fit that is sent to the workers has no use for the rows."""
-        return DaskRows, (self.n, self.size, self.box)
+        return DaskRows, (self.n, self.size, self.box, self.log_jacobian)
 
     @property
     def p(self) -> int:
@@ -72,7 +73,7 @@ class DaskRows:
 def joined(parts: list[Rows]) -> Rows:
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("values", "weight", "label")
+        for name in ("values", "weight", "label", "items")
     }
     design = Design.joined([part.design for part in parts])
     return replace(max(parts, key=lambda part: len(part.limits)), **arrays, design=design)

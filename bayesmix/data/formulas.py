@@ -3,6 +3,7 @@
 A formula may come from a saved fit, so it can call only the functions that are listed here.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -43,7 +44,7 @@ def _description(setting: str, text: str) -> Any:
         description = model_description(text)
     except Exception as error:  # the parser has no one class of errors
         raise InputError(
-            f"{setting}={text!r} is not a formula such as 'age + sex'. "
+            f"{setting}={text!r} is not a formula such as 'age + sex' ({error}). "
             "Put a name that has spaces or signs between backticks."
         ) from error
     for name, following in pairwise(tokens):
@@ -53,6 +54,11 @@ def _description(setting: str, text: str) -> Any:
                 f"{', '.join([*OF_NUMPY, *OF_FORMULAE])}. Make any other term a column of the covariates."
             )
     return description
+
+
+def _contrasts(text: str) -> set[str]:
+    """Find the names of contrasts that stand only as arguments, and so are no columns."""
+    return {name for name in CONTRASTS if not re.search(rf"(^|[^,=\s])\s*\b{name}\b(?!\s*\()", text)}
 
 
 def parsed(setting: str, text: Any) -> Formula:
@@ -75,8 +81,10 @@ def _parsed(setting: str, text: str) -> Formula:
         if term.expr.name != "Intercept" or not plain or samples:
             raise InputError(f"{setting} has ({term.name}), and it takes one such term at most: (1|COLUMN).")
         samples.append(term.factor.name)
-    names = {name for term in description.common_terms for name in term.var_names}
-    return Formula(setting, text, tuple(sorted(names - CONTRASTS - {""})), samples[0] if samples else None)
+    names = {name for term in description.common_terms for name in term.var_names} - _contrasts(text) - {""}
+    if "Intercept" in names:
+        raise InputError(f"{setting} names a column Intercept, which is the model's own term. Rename it.")
+    return Formula(setting, text, tuple(sorted(names)), samples[0] if samples else None)
 
 
 class Encoder:
@@ -91,7 +99,10 @@ class Encoder:
         description.group_terms = []
         environment = Environment([OF_NUMPY | {"np": SimpleNamespace(**OF_NUMPY)}])
         self._common = self._checked(lambda: DesignMatrices(description, frame, environment).common)
-        self.labels: list[str] = [label for term in self._common.terms.values() for label in term.labels][1:]
+        labels = [label for term in self._common.terms.values() for label in term.labels]
+        if len(labels) != self._common.design_matrix.shape[1]:
+            raise InputError(f"{formula} cannot be coded as it is written. Write a/b as a + a:b.")
+        self.labels: list[str] = [label.replace(".0]", "]") for label in labels[1:]]
         # A contrast refuses rows that lack one of its levels, so these go with any others.
         own = frame[list(formula.columns)]
         firsts = [~own[name].duplicated().to_numpy() for name in own.select_dtypes("category")]

@@ -57,6 +57,7 @@ class Rows:
     limits: Array = field(default_factory=_no_ends)  # (2, p); rows with missing cells need infinite ones
     box: Array = field(default_factory=_no_ends)  # (2, p): the range of the table that was fitted
     design: Design = NO_DESIGN  # rows without one are at the covariates' means, in a typical sample
+    items: Array = field(default_factory=_no_ends)  # (n, J); rows without them have the continuous part alone
 
     in_memory: ClassVar[bool] = True
 
@@ -64,12 +65,19 @@ class Rows:
         return len(self.values)
 
     def __getitem__(self, chosen: Any) -> "Rows":
-        weight, label = (part[chosen] if len(part) else part for part in (self.weight, self.label))
-        return Rows(self.values[chosen], weight, label, self.limits, self.box, self.design[chosen])
+        weight, label, items = (
+            part[chosen] if len(part) else part for part in (self.weight, self.label, self.items)
+        )
+        return Rows(self.values[chosen], weight, label, self.limits, self.box, self.design[chosen], items)
 
     @property
     def p(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def cells(self) -> Array:
+        """The values, and after them any items."""
+        return np.hstack([self.values, self.items]) if self.items.shape[1] else self.values
 
     @property
     def frequency(self) -> Array:

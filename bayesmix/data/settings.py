@@ -54,7 +54,7 @@ def plain_resolution(given: Any) -> Any:
 def _by_column(table: Table, given: Any, name: str, absent: Any) -> list[Any]:
     if not isinstance(given, dict):
         return [absent if given is False else given] * table.p
-    if unknown := [column for column in given if column not in table.columns]:
+    if unknown := [column for column in given if column not in table.all_columns]:
         raise InputError(f"{name} names the column {quote(unknown)}, which the data lack.")
     return [given.get(column, absent) for column in table.columns]
 
@@ -99,10 +99,12 @@ def with_settings(table: Table, limits: Any, resolution: Any) -> Table:
         (_detected_limit(table, j, 0), _detected_limit(table, j, -1)) if pair == "auto" else pair
         for j, pair in enumerate(stated)
     ]
-    ends = np.array(
-        [[-np.inf if low is None else low, np.inf if high is None else high] for low, high in pairs]
-    ).T
+    ends = (
+        np.array([[-np.inf if low is None else low, np.inf if high is None else high] for low, high in pairs])
+        .reshape(-1, 2)
+        .T
+    )
     steps = _by_column(table, resolution, "resolution", "auto" if resolution else 0.0)
     steps = [column.resolution if step == "auto" else step for column, step in zip(table.summaries, steps)]
     table = table.changed(limits=ends, resolution=np.array(steps))
-    return with_heaps(table) if resolution else table
+    return with_heaps(table) if resolution and not table.schema else table

@@ -1,6 +1,6 @@
 """A checked table of numbers, with the names that results hand back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -12,8 +12,10 @@ from bayesmix._utils.display import quote
 from bayesmix.data.coding import Coding
 from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.design import NO_DESIGN, Design
+from bayesmix.data.kinds import Schema, Words
 from bayesmix.data.robust import Column
 from bayesmix.data.rows import Rows, RowSource
+from bayesmix.data.transforms import IDENTITY, Transform, Transforms
 from bayesmix.errors import InputError
 
 
@@ -48,6 +50,11 @@ class Table:
     resolution: Array | None = None
     heaps: tuple[Heap, ...] = ()
     integer_columns: tuple[str, ...] = ()  # those that were given as integers
+    words: dict[Any, Words] = field(default_factory=dict)  # until the discrete columns are split off
+    items: Array = field(default_factory=lambda: np.empty((0, 0)))  # (n, J): those, which `values` then lacks
+    schema: Schema | None = None
+    transforms: Transforms | None = None
+    untransformed: Array | None = None  # `values` in the user's units
     covariates: pd.DataFrame | None = None  # as they were given, until they are coded
     coding: Coding | None = None
     design: Design = NO_DESIGN
@@ -65,6 +72,45 @@ class Table:
     def named(self) -> bool:
         """Whether the columns have names of their own."""
         return self.form not in ("matrix", "vector")
+
+    @property
+    def all_columns(self) -> pd.Index:
+        """The columns as they were given, the discrete ones too."""
+        return self.schema.columns if self.schema else self.columns
+
+    @property
+    def column_transforms(self) -> tuple[Transform, ...]:
+        return self.transforms.each if self.transforms else (IDENTITY,) * self.p
+
+    @property
+    def fitted_names(self) -> list[str]:
+        """The names of the continuous columns on their fitted scales, such as ``log(dose)``."""
+        return [transform.label(name) for transform, name in zip(self.column_transforms, self.columns)]
+
+    @property
+    def given_values(self) -> Array:
+        return self.values if self.untransformed is None else self.untransformed
+
+    @property
+    def given_limits(self) -> Array:
+        return self.transforms.limits if self.transforms else self.ends
+
+    def in_given_units(self, values: Array) -> Array:
+        return self.transforms.inverse(values) if self.transforms else values
+
+    def log_jacobian(self, rows: Rows) -> Array:
+        """Return what puts each row's log density in the user's units. A probability needs nothing."""
+        if not self.transforms:
+            return np.zeros(len(rows))
+        return self.transforms.log_slopes(rows.values).sum(
+            axis=1, where=~np.isnan(rows.values) & (rows.side == 0)
+        )
+
+    @cached_property
+    def total_log_jacobian(self) -> float:
+        if self.distributed:
+            return self.distributed.log_jacobian
+        return float(self.fitted.frequency @ self.log_jacobian(self.fitted)) if self.transforms else 0.0
 
     def changed(self, **settings: Any) -> "Table":
         """Return a copy with other settings for the same rows, so that their columns need not be sorted
@@ -95,7 +141,7 @@ class Table:
     @property
     def heap_rows(self) -> Array:
         """The rows (H, p) at which the point masses are."""
-        return np.array([heap.row for heap in self.point_masses]).reshape(-1, self.p)
+        return np.array([heap.row for heap in self.point_masses]).reshape(len(self.point_masses), self.p)
 
     @cached_property
     def _mixture_weight(self) -> Array | None:
@@ -107,10 +153,16 @@ class Table:
             weight[is_copy(self.values, row)] *= 1 - mass / copies
         return weight
 
+    @property
+    def is_blank(self) -> Array:
+        """Whether each row has no value at all."""
+        blank = np.isnan(self.values).all(axis=1)
+        return blank & np.isnan(self.items).all(axis=1) if self.schema else blank
+
     def _with_a_value(self, weight: Array | None) -> Array | slice:
         counted = np.ones(self.n, dtype=bool) if weight is None else weight > 0
-        if self.has_gaps:
-            counted &= ~np.isnan(self.values).all(axis=1)
+        if self.has_gaps or not self.p:
+            counted &= ~self.is_blank
         return slice(None) if counted.all() else np.flatnonzero(counted)
 
     @cached_property
@@ -123,7 +175,16 @@ class Table:
         """The table without the rows that are not `scored`."""
         if isinstance(self.scored, slice):
             return self
-        parts = ("values", "index", "weight", "copies", "label", "design")
+        parts = (
+            "values",
+            "index",
+            "weight",
+            "copies",
+            "label",
+            "design",
+            "untransformed",
+            *(["items"] if self.schema else []),
+        )
         return self.changed(
             **{name: part[self.scored] for name in parts if (part := getattr(self, name)) is not None}
         )
@@ -161,7 +222,7 @@ class Table:
         return (
             self.distributed.box
             if self.distributed
-            else np.array([column.ends for column in self.summaries]).T
+            else np.array([column.ends for column in self.summaries]).reshape(-1, 2).T
         )
 
     @property
@@ -189,10 +250,14 @@ class Table:
         rows = Rows(values, box=self.box, design=design)
         return rows if plain else replace(rows, limits=limits)
 
+    def rows_of(self, new: "Table", design: Design) -> Rows:
+        """Return the rows of a table that `matching` has treated as this one."""
+        return replace(self.as_rows(new.values, new.marked, design), items=new.items)
+
     @cached_property
     def rows(self) -> Rows:
         """All the rows, with the weights that they have in the mixture."""
-        rows = self.as_rows(self.values, design=self.design)
+        rows = replace(self.as_rows(self.values, design=self.design), items=self.items)
         if self._mixture_weight is not None:
             rows = replace(rows, weight=self._mixture_weight.astype(float))
         return rows if self.label is None else replace(rows, label=self.label)

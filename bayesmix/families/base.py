@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +15,10 @@ from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
 from bayesmix.families.shifts import BY_MIXING, Shift
 from bayesmix.families.source import NumpySource, Source
-from bayesmix.kernels.sweep import covariates, whiten_dense, whiten_low_rank
+from bayesmix.kernels.sweep import covariates, items, whiten_dense, whiten_low_rank
 from bayesmix.kernels.sweep.arguments import Routines
 from bayesmix.schema.laws import Gamma, Law, Normal
+from bayesmix.schema.parameters import has_items, is_tilted
 from bayesmix.schema.scales import Scale, scale_of
 
 HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
@@ -183,8 +184,10 @@ class Family:
         if self.lacks and ((missing := np.isnan(rows.values)).any(axis=1) & ~missing.all(axis=1)).any():
             self.require("missing cells")
 
-    def routines(self, censored: bool, low_rank: bool, tilted: bool = False) -> tuple[Routine | None, ...]:
-        """List the routines that the sweep calls.
+    def routines(
+        self, censored: bool, low_rank: bool, names: Collection[str] = ()
+    ) -> tuple[Routine | None, ...]:
+        """List the routines that the sweep calls, for a mixture whose parameters have these `names`.
 
         Each takes seconds to compile, so it waits until it is needed.
         """
@@ -193,12 +196,13 @@ class Family:
             *self.plain,
             *(self.censored if censored and self.censored else (None, None)),
             *whitening.ROUTINES,
-            *(routine if tilted else None for routine in covariates.ROUTINES),
+            *(covariates.ROUTINES if is_tilted(names) else [None] * len(covariates.ROUTINES)),
+            *(items.ROUTINES if has_items(names) else [None] * len(items.ROUTINES)),
         )
 
-    def kernel(self, censored: bool, low_rank: bool, tilted: bool = False) -> Routines:
+    def kernel(self, censored: bool, low_rank: bool, names: Collection[str] = ()) -> Routines:
         """Return the addresses of `routines`, as the sweep takes them."""
-        routines = self.routines(censored, low_rank, tilted)
+        routines = self.routines(censored, low_rank, names)
         addresses = [routine.address if routine else 0 for routine in routines]
         return Routines._make([*addresses, self.rule, int(low_rank)])
 

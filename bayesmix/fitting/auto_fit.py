@@ -14,12 +14,13 @@ from bayesmix._utils.arrays import Array, Params, Seed, concatenate, evenly
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.fitting.methods import fit_from_jumps, maximum_likelihood, refine
 from bayesmix.inference.jump.draws import Jumps
+from bayesmix.inference.ladder import Ladder
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime, generator
 from bayesmix.model import point_masses
 from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
-from bayesmix.posterior import counts, criteria, evidence
+from bayesmix.posterior import criteria, evidence
 from bayesmix.results.fit import Fit
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.posterior import MixturePosterior, Posterior
@@ -43,16 +44,16 @@ class AutoFit(Fit):
     average over every number.
     """
 
-    jumps: Jumps
+    jumps: Jumps | Ladder
 
     @classmethod
-    def of(cls, fit: Fit, jumps: Jumps) -> "AutoFit":
+    def of(cls, fit: Fit, jumps: Jumps | Ladder) -> "AutoFit":
         return cls(**_fields_of(fit), jumps=jumps)
 
     @classmethod
     def restored(cls, fit: Fit, saved: Params) -> "AutoFit":
         own = {name.removeprefix(SAVED_AS): saved[name] for name in saved if name.startswith(SAVED_AS)}
-        return cls.of(fit, Jumps.from_arrays(own))
+        return cls.of(fit, (Jumps if "counts" in own else Ladder).from_arrays(own))
 
     @property
     def _further_arrays(self) -> Params:
@@ -66,22 +67,18 @@ class AutoFit(Fit):
 
     # The number of components
 
-    @cached_property
-    def _occupied(self) -> pd.DataFrame:
-        return counts.frequencies(self.jumps.occupied)
-
     @property
     def n_components_posterior(self) -> pd.Series:
-        """The probability of each number of components, up to the most that any chain reached."""
+        """The probability of each number of components, up to the most that was tried."""
         return self.jumps.frequencies["probability"].rename_axis("n_components")
 
     def occupied_components(self) -> pd.Series:
         """Return the probability of each number of components that hold at least one row."""
-        return self._occupied["probability"].rename_axis("occupied")
+        return self.jumps.occupied_frequencies["probability"].rename_axis("occupied")
 
     def count_table(self) -> pd.DataFrame:
         """Tabulate both of those by the number, each with its Monte Carlo error."""
-        parts = {"n_components": self.jumps.frequencies, "occupied": self._occupied}
+        parts = {"n_components": self.jumps.frequencies, "occupied": self.jumps.occupied_frequencies}
         named = [part.set_axis([name, f"{name}_error"], axis=1) for name, part in parts.items()]
         return pd.concat(named, axis=1).sort_index().fillna(0.0).rename_axis("number")
 
@@ -108,7 +105,7 @@ class AutoFit(Fit):
         problem = replace(self.problem, n_components=count)
         runtime = Runtime.of(count, None, None)  # so that the result is a property of the fit
         options = NUTSOptions()
-        if count in self.jumps.draws:
+        if isinstance(self.jumps, Jumps) and count in self.jumps.draws:
             fit = fit_from_jumps(model, problem, self.jumps, options, runtime)
             if fit.diagnostics.ok:
                 return fit
@@ -161,7 +158,7 @@ class AutoFit(Fit):
         return self.averaged.loo()
 
     def _integral(self, posterior: Posterior) -> evidence.LogIntegral:
-        return self.jumps.through(self.jumps.anchor(self.problem))
+        return self.jumps.integral(self.problem)
 
     # Printing
 

@@ -161,7 +161,7 @@ def fit_from_jumps(
 
 def _nuts(start: Start, options: NUTSOptions, runtime: Runtime) -> Fit:
     target = _target(start)
-    can_jump = start.fit.model.can_jump and options.suit_jumps
+    can_jump = start.fit.model.can_jump(start.fit.table) and options.suit_jumps
     draws_cells = can_jump and has_dear_cells(target)
     peaks = find_peaks(target, start.candidates, tol=ROUGH_TOLERANCE if draws_cells else None)
     if options.latent:

@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.fitting.auto_fit import AutoFit
+from bayesmix.fitting.ladder import fit_by_ladder
 from bayesmix.fitting.methods import check_tails, fit_from_jumps
 from bayesmix.inference.jump.chain import Progress
 from bayesmix.inference.jump.draws import Jumps
@@ -54,6 +55,8 @@ def finished(
 
 def fit_unknown_count(model: Statement, problem: Problem, options: NUTSOptions, runtime: Runtime) -> AutoFit:
     log_mass = count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known)
+    if not model.can_jump(problem.table):
+        return fit_by_ladder(model, problem, log_mass, options, runtime)
     sampler = sampler_of(problem, log_mass, options, runtime.rng)
     with runtime.bar("Sampling", None, " draws") as bar:
         settle(sampler.warm_up(bar.update), FINE.scaled(options), bar.update)

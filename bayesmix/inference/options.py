@@ -1,11 +1,14 @@
 """Each method's options, with their defaults and their limits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from bayesmix._utils.arguments import check_between, check_flag, check_integer
 from bayesmix.errors import InputError
 
 MIN_CHAIN_DRAWS = 8  # that R-hat can be computed from
+# One round at a long step gives an evidence to about 0.3, which is enough to rank a runner-up.
+BRIEF: dict[str, Any] = {"draws": 500, "target_accept": 0.85}
 MIN_TUNE = 20  # steps in which a step size settles
 # Far past any use, and so a slip that would otherwise exhaust the memory or never end.
 MAX_STARTS = 10_000

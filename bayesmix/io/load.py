@@ -13,7 +13,9 @@ import xarray as xr
 from bayesmix._utils.arrays import Params
 from bayesmix.data.covariates import coded
 from bayesmix.data.dask_rows import DaskRows
+from bayesmix.data.kinds import Item, Schema
 from bayesmix.data.table import Heap, Table
+from bayesmix.data.transforms import Transforms
 from bayesmix.errors import InputError
 from bayesmix.fitting.auto_fit import AutoFit
 from bayesmix.inference.em.rivals import Rival
@@ -101,7 +103,20 @@ def _restored(arrays: Params, version: int) -> Fit:
     }
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
     if whole := names.get("whole"):
-        given["distributed"] = DaskRows(whole["n"], whole["size"], np.array(whole["box"]))
+        given["distributed"] = DaskRows(
+            whole["n"], whole["size"], np.array(whole["box"]), whole.get("log_jacobian", 0.0)
+        )
+    if schema := names.get("schema"):
+        columns = _index(schema["columns"])
+        by_text = {str(name): name for name in columns}
+        items = (
+            Item(by_text[str(name)], kind, tuple(levels), *rest)
+            for name, kind, levels, *rest in schema["items"]
+        )
+        given |= {"schema": Schema(columns, tuple(items)), "items": arrays["table.items"]}
+    if model.transform:
+        given["transforms"] = Transforms.of(model.transform, given["columns"], arrays["table.given_limits"])
+        given["untransformed"] = arrays["table.untransformed"]
     given["covariates"] = _covariates(names.get("covariates", []), arrays, given["index"])
     problem = model.problem(coded(Table(**given, form=names["form"]), model.formulas))
     # The priors and the guard that were used, and not today's defaults.

@@ -38,7 +38,7 @@ DESCRIPTION = 6
 # In Numba's convention every argument is a run of machine words, and so is the result. The callee ignores any
 # that it does not take, so one signature calls all routines. An array has these, its lengths and its strides.
 OWNER, PARENT, COUNT, ITEM_SIZE, START, LENGTHS = range(6)
-MAX_WORDS = 160
+MAX_WORDS = 200
 call_with_words = caller(types.UniTuple(types.intp, MAX_WORDS)(types.UniTuple(types.intp, MAX_WORDS)))
 
 

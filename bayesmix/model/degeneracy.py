@@ -68,6 +68,7 @@ class Degeneracy:
             shape.name: BIJECTIONS[shape.prior.support].free(np.array(shape.bounds))
             for shape in space.family.shapes
         }
+        limits |= space.of_items.bounds if space.of_items else {}
         if "df" in limits:
             half_a_share = space.table.size / space.n_components / 2
             limits["df"] = np.maximum(limits["df"], np.log(self.least_df(half_a_share)))

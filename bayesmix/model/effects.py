@@ -5,25 +5,32 @@ then those at the terms' means, in a typical sample.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.data.coding import Terms
 from bayesmix.data.design import Design, Target
+from bayesmix.data.kinds import COUNTS, ORDERED
 from bayesmix.data.table import Table
 from bayesmix.schema.laws import Law, LogNormal, Normal, StudentT
 from bayesmix.schema.parameters import dims_of
 from bayesmix.schema.variables import Variable
 
 LOG_ODDS_SD = 1.5  # of an effect: one sd of a term may multiply the odds of two components by 60, seldom more
-TAILS = 4  # of an effect on `loc`, since terms that are correlated can have large effects that cancel
+# An effect on `loc` is usually small, which keeps a factor from pairing the clusters wrongly across its
+# levels.
+# Its tails are heavy, since a term may explain nearly all of a column.
+EFFECT_SCALE = 0.25
+TAILS = 2
 # Samples typically differ by this much, in log odds and in a column's unit. Two sigmas are seven times that.
 TYPICAL_SHIFT = {"weight": 0.5, "loc": 0.1}
 SHIFT_LOG_SD = 1.0
 RIDGE_SD = {"weight": 2.0, "loc": 0.25}  # of the penalty that identifies the shifts under EM
 TYPICAL_WIDTH = {"weight": 1.0, "loc": 0.3}  # of one row's information about a shift
+TYPICAL_COUNT = 4  # of components, so that the coordinates do not depend on their number
+MAX_STRETCH = 10  # of a shift's sd by the doubt about it, which its prior bounds
 LEAST_SD = 0.1  # of the typical one, for a start
 
 
@@ -39,18 +46,24 @@ class Predictor:
     one if s is small, so neither end has a funnel (Papaspiliopoulos, Roberts and Skold 2007).
     """
 
-    target: Target
+    target: Literal["weight", "loc", "item"]
     terms: Terms
-    unit: Array  # of what it moves: (p,) for `loc`, and () for the log odds
+    unit: Array  # of what it moves: (p,) for `loc`, (items,) for those, and () for the log odds
     rows_each: float  # that a component has in a sample, on average
 
     @classmethod
-    def all_of(cls, table: Table, n_components: int) -> tuple[Self, ...]:
+    def all_of(cls, table: Table) -> tuple[Self, ...]:
         found = []
         for target, terms in table.coding.terms.items() if table.coding else ():
             unit = table.unit if target == "loc" else np.ones(())
-            found.append(cls(target, terms, unit, table.size / n_components / max(len(terms.between), 1)))
-        return tuple(found)
+            found.append(cls(target, terms, unit, table.size / TYPICAL_COUNT / max(len(terms.between), 1)))
+            if (
+                target == "loc"
+                and terms.labels
+                and (moved := table.schema and table.schema.of_kind(*ORDERED, *COUNTS))
+            ):
+                found.append(cls("item", terms, np.ones(len(moved)), table.size / TYPICAL_COUNT))
+        return tuple(each for each in found if each.unit.size)
 
     def name(self, part: str) -> str:
         return f"{self.target}_{part}"
@@ -108,7 +121,11 @@ class Predictor:
 
     @property
     def default_laws(self) -> dict[str, Law]:
-        effect = StudentT(TAILS, 0, self.unit) if self.target == "loc" else Normal(0, LOG_ODDS_SD)
+        effect = (
+            StudentT(TAILS, 0, EFFECT_SCALE * self.unit) if self.target == "loc" else Normal(0, LOG_ODDS_SD)
+        )
+        if not self.shift:
+            return {self.name("effect"): effect}
         return {
             self.name("effect"): effect,
             self.name("shift_sd"): LogNormal(np.log(self.typical_sd), SHIFT_LOG_SD),
@@ -145,9 +162,45 @@ class Predictor:
             found[self.name("deviation")] = shift * np.sqrt(self.noise + sd**2) / sd
         return found
 
+    def split(self, shift: Array, keeps_intercept: bool = False) -> tuple[Array, Array, Array]:
+        """Split shifts (S, K, M, p) into an intercept, slopes of the samples' terms, and the least rest."""
+        terms = self.terms
+        design = np.column_stack(
+            [np.full(len(terms.between), not keeps_intercept), terms.between * terms.of_sample]
+        )
+        unit = np.append(1, terms.unit)
+        fitted = np.linalg.pinv(design / unit) / unit[:, None] @ shift
+        return fitted[:, :, 0], fitted[:, :, 1:], shift - design @ fitted
+
+    def with_unknown_sd(self, params: Params, rng: np.random.Generator) -> Params:
+        """Widen draws that took the shifts' sd as known, as Student's t widens a normal law.
+
+        What the samples' own terms could explain of the shifts is stretched, and no sample's total changes.
+        """
+        if not self.shift:
+            return params
+        shape = params[self.shift].shape
+        shift = params[self.shift].reshape(*shape[:3], -1)
+        intercept, slope, rest = self.split(shift)
+        df = max(shape[2] - 1 - self.terms.of_sample.sum(), 1)
+        excess = np.sqrt(shape[2] / rng.chisquare(df, (len(shift), 1, 1))).clip(max=MAX_STRETCH) - 1
+        moved = {self.shift: (shift + excess[..., None] * (shift - rest)).reshape(shape)}
+        if self.slope:
+            moved[self.slope] = params[self.slope] - (excess[..., None] * slope).reshape(
+                params[self.slope].shape
+            )
+        if self.target == "loc":
+            return params | moved | {"loc": params["loc"] - excess * intercept}
+        weight = params["weight"] * np.exp(-excess * intercept)[..., 0]
+        return params | moved | {"weight": weight / weight.sum(axis=1, keepdims=True)}
+
     def rough_variances(self, counts: Array, widths: Array) -> Params:
         """Guess the posterior variances of its variables, from the components' rows (S, K) and variances."""
-        of_mean = (widths / counts[..., None] if self.target == "loc" else 1 / counts)[:, :, None]
+        of_mean = (
+            widths / counts[..., None]
+            if self.target == "loc"
+            else 1 / counts.reshape(*counts.shape, *[1] * self.unit.ndim)
+        )[:, :, None]
         samples = max(len(self.terms.between), 1)
         of_sd = np.full((len(counts), 1), 1 / samples)
         return {
@@ -159,7 +212,7 @@ class Predictor:
     def n_parameters(self, n_components: int) -> int:
         """Count as EM does. The intercept and each term of whole samples take the place of one shift."""
         shifts = max(len(self.terms.between) - 1 - int(self.terms.of_sample.sum()), 0)
-        each = self.unit.size * n_components if self.target == "loc" else n_components - 1
+        each = n_components - 1 if self.target == "weight" else self.unit.size * n_components
         return each * (len(self.terms.labels) + shifts)
 
 
@@ -215,7 +268,11 @@ def n_regressors(params: Params) -> int:
 def coefficients(params: dict[str, Symbolic], xp: Any = np) -> Symbolic:
     """Return `loc` and its slopes (..., K, p, 1 + terms), as the sweep takes them."""
     loc = params["loc"][..., None]
-    return xp.concatenate([loc, params["loc_slope"].mT], axis=-1) if "loc_slope" in params else loc
+    if "loc_slope" in params:
+        return xp.concatenate([loc, params["loc_slope"].mT], axis=-1)
+    if "item_slope" in params:  # there is no continuous column, but the design has its terms
+        return xp.concatenate([loc, params["item_slope"][..., :0].mT], axis=-1)
+    return loc
 
 
 def gate_slope_and_shift(params: dict[str, Symbolic], xp: Any = np) -> tuple[Symbolic, Symbolic]:

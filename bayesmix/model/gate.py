@@ -86,7 +86,8 @@ class GateWithNoise(Gate):
 
     def weights(self, params: dict[str, Symbolic], xp: Any = np) -> Symbolic:
         noise = params["noise"][..., None]
-        return xp.concatenate([params["weight"] * (1 - noise), noise], axis=-1)
+        inside = params["weight"] * (1 - noise)
+        return xp.concatenate([inside, noise + 0 * inside[..., :1]], axis=-1)
 
     def offset(self, rows: Rows, n_components: int) -> Array:
         density = Uniform(*rows.box).log_density(rows)

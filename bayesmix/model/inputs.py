@@ -9,19 +9,28 @@ from bayesmix._utils.arrays import Array, Params
 from bayesmix.data.rows import Rows
 from bayesmix.model.problem import Problem
 
+ITEM_INPUTS = "items", "item_slots", "trait_nodes"
+
 type Coords = dict[str, Sequence[Any] | Array]
 
 
 def row_inputs(problem: Problem, rows: Rows) -> Params:
     """Return the numbers that depend on the rows, by the names of their `pm.Data`."""
-    offset = problem.gate.offset(rows, problem.n_components)
+    offset = problem.likelihood.offset(rows, problem.n_components)
+    of_items = (
+        problem.items.inputs(rows.items) if problem.items else dict.fromkeys(ITEM_INPUTS, np.empty((0, 0)))
+    )
     of_design = dict(zip(("design", "gate_design", "row_sample"), rows.design.parts))
-    return {
-        "data": rows.values,
-        "row_weight": rows.weight,
-        "limits": rows.limits,
-        "offset": offset,
-    } | of_design
+    return (
+        {
+            "data": rows.values,
+            "row_weight": rows.weight,
+            "limits": rows.limits,
+            "offset": offset,
+        }
+        | of_design
+        | of_items
+    )
 
 
 def prior_inputs(problem: Problem) -> dict[str, tuple[tuple[str, ...], Array]]:
@@ -68,5 +77,8 @@ def coords(problem: Problem) -> Coords:
     if table.coding:
         named |= {each.name("term"): each.terms.labels for each in problem.space.predictors if each.slope}
         named |= {"sample_id": table.coding.samples.astype(str).tolist()} if table.coding.sample else {}
+    if items := problem.items:
+        named |= {dim: [str(item.name) for item in own] for dim, own in items.columns.items() if own}
+        named |= {"level": items.schema.level_names} if len(items.levels) else {}
     named |= {dim: columns.to_numpy()[list(own)] for dim, own in problem.structure.column_sets.items()}
     return {dim: range(size) for dim, size in layout.sizes.items()} | named

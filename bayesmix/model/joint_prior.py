@@ -18,7 +18,7 @@ from bayesmix.schema.variables import Layout, Variable
 
 SPREAD = Variable("spread", ("component",), "matrix")
 VOLUME = Variable("spread_volume", ("component",), "positive")
-OF_COLUMNS = "feature", "covariate", "response"
+OF_COLUMNS = "feature", "covariate", "response", "count", "dispersed_count"
 OF_SPREAD = "variance", "correlation"
 
 
@@ -65,7 +65,8 @@ def _hyperpriors(variable: Variable, law: Law) -> dict[Variable, Law]:
     return found
 
 
-def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
+def _declaration(variable: Variable, law: Law, space: Space) -> Declaration:
+    layout = space.prior_layout
     pooled = isinstance(law, PooledWishart)
     if pooled and variable.name == "vine":  # it is declared with the variances
         return Declaration(variable, "PooledWishart", {}, {})
@@ -88,7 +89,12 @@ def _declaration(variable: Variable, law: Law, layout: Layout) -> Declaration:
         kind = "Beta"
         numbers = dict.fromkeys(("alpha", "beta"), numbers["eta"] + (p - 2 - np.tril_indices(p, -1)[1]) / 2)
         links = dict.fromkeys(numbers, links["eta"]) if links else {}
-    if variable.name == "pivot":  # the squared length of the normal entries that are left in a row
+    if space.of_items and variable.name in space.of_items.levels_after:  # such sticks make a Dirichlet law
+        if links:
+            raise InputError("The prior of probability takes a number, and no law, as its a.")
+        kind = "Beta"
+        numbers = {"alpha": numbers["a"], "beta": numbers["a"] * space.of_items.levels_after[variable.name]}
+    if variable.name.endswith("pivot"):  # the squared length of the normal entries that are left in a row
         kind = "Gamma"
         rate = 0.5 if links else 0.5 / numbers["sigma"] ** 2
         numbers = {"alpha": (shape[-1] - np.arange(shape[-1])) / 2, "beta": rate}
@@ -123,6 +129,7 @@ class JointPrior:
         laws |= space.structure.default_laws(space.extent) | space.family.default_laws(space.table.p)
         for predictor in space.predictors:
             laws |= predictor.default_laws
+        laws |= space.of_items.default_laws if space.of_items else {}
         laws |= hierarchy(space, laws) | self.given.laws
         names = map(self._prior_name, space.prior_layout.variables)
         return Priors(**{name: laws[name] for name in names if name in laws})
@@ -164,7 +171,7 @@ class JointPrior:
         deviations = {predictor.name("deviation"): predictor for predictor in self.space.predictors}
         for variable in (*self.hyperpriors, *layout.variables):
             if variable in laws:
-                found[variable.name] = _declaration(variable, laws[variable], layout)
+                found[variable.name] = _declaration(variable, laws[variable], self.space)
             elif variable.name in deviations:
                 found[variable.name] = _of_deviations(variable, deviations[variable.name], layout)
             else:  # a chart's uniform prior, which users cannot replace

@@ -17,8 +17,9 @@ from bayesmix.kernels.sweep.arguments import PRECISION, SCORE, ByRow, Data, Para
 from bayesmix.kernels.sweep.mixture import sweep
 from bayesmix.model.effects import coefficients, gate_slope_and_shift, n_regressors
 from bayesmix.model.gate import Gate
+from bayesmix.model.items import Items, item_vector
 from bayesmix.model.work import operations
-from bayesmix.schema.parameters import effects, is_tilted, without_effects
+from bayesmix.schema.parameters import OF_ITEMS, is_tilted, without_effects
 from bayesmix.schema.scales import LowRank, scale_of
 
 # Rows are summed in blocks that depend on the job alone, so that no sum depends on the threads.
@@ -40,21 +41,32 @@ class Likelihood:
 
     family: Family
     gate: Gate = field(default_factory=Gate)
+    items: Items | None = None
 
     @property
     def finer(self) -> "Likelihood":
         """The same, with any numerical integral by its finer rule."""
-        return replace(self, family=self.family.finer)
+        return replace(self, family=self.family.finer, items=self.items and self.items.finer)
 
     def work(self, rows: RowSource, n_components: int) -> int:
-        return operations(self.family, rows, n_components)
+        of_items = self.items.work * len(rows) * n_components if self.items else 0
+        return operations(self.family, rows, n_components) + of_items
 
     def cost_of_unseen(self, rows: Rows) -> float:
         """Tell how many times as much work these rows are as they would be with every cell seen."""
         return self.work(rows, 1) / self.work(Rows(rows.values), 1)
 
+    def offset(self, rows: Rows, n_components: int) -> Array:
+        """Return the gate's, with the items' part in the density of any noise."""
+        offset = self.gate.offset(rows, n_components)
+        if self.items and self.gate.n_outside and rows.items.shape[1]:
+            outside = np.arange(offset.shape[1]) >= n_components
+            return offset + np.outer(self.items.uniform_log_density(rows.items), outside)
+        return offset
+
     def _data(self, rows: Rows, params: Params) -> Data:
-        offset = self.gate.offset(rows, params["weight"].shape[1])
+        offset = self.offset(rows, params["weight"].shape[1])
+        of_items = self.items.inputs(rows.items) if self.items and rows.items.shape[1] else {}
         assert rows.values.dtype == rows.weight.dtype == rows.limits.dtype == float
         design = rows.design
         return Data(
@@ -65,21 +77,25 @@ class Likelihood:
             design.loc,
             gate_design=design.weight,
             sample=design.sample,
+            **of_items,
         )
 
     def _sweep(self, rows: Rows, data: Data, params: Params, by_row: ByRow) -> tuple[Array, ...]:
         params = params if rows.design else without_effects(params)
-        tilted = is_tilted(params)
+        if not data.item_slots.size:
+            params = {name: params[name] for name in params if name not in OF_ITEMS}
         shapes = self.family.kernel_shapes(params)
         shape = np.empty((*params["weight"].shape, len(shapes)))
         for slot, value in enumerate(shapes):
             shape[..., slot] = value
         scale = scale_of(params)
         delta = self.family.skew_matrix(params)
-        of_gate = gate_slope_and_shift(params) if tilted else ()
+        of_gate = gate_slope_and_shift(params) if is_tilted(params) else ()
         weight = self.gate.weights(params)
         parameters = Parameters(weight, coefficients(params), scale.packed, delta, shape, *of_gate)
-        routines = self.family.kernel(rows.limited, isinstance(scale, LowRank), tilted)
+        if data.item_slots.size:
+            parameters = parameters._replace(item=item_vector(params))
+        routines = self.family.kernel(rows.limited, isinstance(scale, LowRank), params)
         return sweep(routines, data, parameters, by_row is NOTHING_BY_ROW, by_row)
 
     def _of_block(self, rows: Rows, params: Params, work: float) -> tuple[Array, ...]:
@@ -110,7 +126,9 @@ class Likelihood:
             "weight_slope": sums.by_term[..., SCORE, :],
             "weight_shift": sums.by_sample[..., SCORE],
         }
-        gradient |= {name: of_effects[name] for name in effects(params)}
+        gradient |= {name: value for name, value in of_effects.items() if name in params}
+        if self.items:
+            gradient |= self.items.gradient(params, sums.by_item)
         return gradient | {shape.name: sums.grad_shape[..., slot] for slot, shape in enumerate(family.shapes)}
 
     def by_row(self, rows: Rows, params: Params) -> tuple[Array, Array]:
@@ -164,7 +182,11 @@ class Likelihood:
 
     def is_numerical(self, rows: RowSource) -> bool:
         """Tell whether the density is a numerical integral, for which there is a finer rule."""
-        return self.family.most_shifts > 1 or len(rows.censored_counts) > 1
+        return (
+            self.family.most_shifts > 1
+            or len(rows.censored_counts) > 1
+            or bool(self.items and self.items.n_traits)
+        )
 
     def integration_error(self, rows: RowSource, total: float, squares: float) -> float:
         """Estimate the error of a total by the finer rule, from the rows' differences between the rules.

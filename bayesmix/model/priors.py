@@ -44,6 +44,22 @@ ALLOWED: dict[str, tuple[type[Law], ...]] = {
     "loc_effect": REAL,
     "weight_shift_sd": POSITIVE,
     "loc_shift_sd": POSITIVE,
+    "item_effect": REAL,
+    "probability": (Dirichlet,),
+    "tendency": REAL,
+    "rate": POSITIVE,
+    "dispersion": POSITIVE,
+    "trait_slope": (Normal,),
+}
+SAMPLED_THROUGH = {
+    "vine": "correlation",
+    "residual_vine": "correlation",
+    "pivot": "loading",
+    "location": "centre",
+    "stick": "probability",
+    "baseline_stick": "probability",
+    "trait_pivot": "trait_slope",
+    "trait_loading": "trait_slope",
 }
 BY_SUPPORT: dict[str, tuple[type[Law], ...]] = {"real": REAL, "positive": POSITIVE, "unit": (Beta,)}
 
@@ -88,6 +104,12 @@ class Priors:
         The change in a component's log odds, and in each column of its `loc`, for one sd of a formula's term.
     weight_shift_sd, loc_shift_sd
         The sds of the samples' shifts of those.
+    probability, tendency
+        A discrete column's probabilities; and an ordinal one's log odds of each level over the one before.
+    rate, dispersion
+        A count's mean; and a negative binomial's, whose variance is ``rate + dispersion rate^2``.
+    trait_slope, item_effect
+        The change in a discrete column's log odds or log mean, for one sd of a trait or of a formula's term.
     **shapes
         The family's shape parameters by name, such as `df`.
 
@@ -107,7 +129,7 @@ class Priors:
             if law is not None and not isinstance(law, allowed[name]):
                 choices = " or ".join(f"bayesmix.{kind.__name__}" for kind in allowed[name])
                 raise InputError(f"The prior of {name} must be {choices}, not {law!r}.")
-            if law is not None and name in ("loading", "score") and law.parameters["mu"] != 0:
+            if law is not None and name in ("loading", "score", "trait_slope") and law.parameters["mu"] != 0:
                 raise InputError(f"The prior of {name} must have mu=0, because the factors can be rotated.")
         if laws.get("spread") and (laws.get("variance") or laws.get("correlation")):
             raise InputError("Give a prior for spread, or for its variance and correlation, but not both.")
@@ -141,13 +163,7 @@ class Priors:
 
 def prior_name(variable: Variable) -> str:
     """Some priors are sampled through other variables, such as correlations through their vine."""
-    through = {
-        "vine": "correlation",
-        "residual_vine": "correlation",
-        "pivot": "loading",
-        "location": "centre",
-    }
-    return through.get(variable.name, variable.name)
+    return SAMPLED_THROUGH.get(variable.name, variable.name)
 
 
 def default_laws(origin: Array, unit: Array) -> dict[str, Law]:

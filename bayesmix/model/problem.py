@@ -13,6 +13,7 @@ from bayesmix.families.base import Family
 from bayesmix.model.coordinates import Coordinates
 from bayesmix.model.degeneracy import Degeneracy
 from bayesmix.model.gate import Gate
+from bayesmix.model.items import Items
 from bayesmix.model.joint_prior import JointPrior
 from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.priors import Priors
@@ -30,17 +31,25 @@ class Problem:
     gate: Gate = field(default_factory=Gate)
     tied_shape: bool = False
     given_priors: Priors = field(default_factory=Priors)
+    items: Items | None = None
     latent: bool = False  # whether the sampler has W and U among its variables
     basis: Array | None = None  # of the structure's chart, if it is not the identity
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.family, self.gate)
+        return Likelihood(self.family, self.gate, self.items)
 
     @cached_property
     def space(self) -> Space:
         return Space(
-            self.family, self.structure, self.n_components, self.table, self.gate, self.tied_shape, self.basis
+            self.family,
+            self.structure,
+            self.n_components,
+            self.table,
+            self.gate,
+            self.tied_shape,
+            self.basis,
+            self.items,
         )
 
     @cached_property
@@ -82,6 +91,8 @@ class Problem:
 
     def stable_order(self, params: Params) -> Array:
         """Return the order in which components are reported: by their centres in the first column."""
+        if self.items and not self.table.p:
+            return self.symmetry.order(self.items.first_mean(params))
         return self.symmetry.order(self.family.centre(params)[..., 0])
 
     def centred_on(self, params: Params) -> Self:

@@ -1,5 +1,7 @@
 """Draws of rows, labels and latent variables, given the parameters."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, batch_size, draw_labels, take
@@ -8,7 +10,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.model import point_masses
 from bayesmix.model.effects import displacement, row_weights
 from bayesmix.model.problem import Problem
-from bayesmix.schema.parameters import by_component, shared, without_effects
+from bayesmix.schema.parameters import OF_ITEMS, by_component, shared, without_effects
 from bayesmix.schema.scales import dense
 
 AVERAGED_ROWS = 4000  # which give a mean weight to 0.008 at worst
@@ -22,7 +24,10 @@ def _component(problem: Problem, group: Array) -> Array:
 
 def _own(params: Params, draw: Array, component: Array, design: Design) -> Params:
     """Return the parameters of each row's own draw and component, at its covariates."""
-    own = take(by_component(without_effects(params)), (draw, component))
+    own = take(
+        {name: params[name] for name in by_component(without_effects(params)) if name not in OF_ITEMS},
+        (draw, component),
+    )
     return own | {"loc": own["loc"] + displacement(params, draw, component, design)}
 
 
@@ -60,6 +65,12 @@ def conditional_draws(
     for sets, block, _, membership in problem.likelihood.pieces(rows, params):
         label[sets, block] = draw_labels(membership, rng)
     seen = np.clip(rows.values, *problem.table.ends)
+    if not rows.p:
+        return (
+            {"rows": np.empty((*shape, 0))}
+            if completed
+            else {"label": np.where(label < problem.n_components, label, -1)}
+        )
     for start in range(0, label.size, step := 2**20 // rows.p**2 + 1):
         draw, row = np.unravel_index(np.arange(start, min(start + step, label.size)), shape)
         own = dense(_own(params, draw, _component(problem, label[draw, row]), rows.design[row]))
@@ -94,6 +105,21 @@ def latent_starts(problem: Problem, params: Params, rng: np.random.Generator) ->
     return {name: np.maximum(draws[name], 1e-12) for name in family.latent_dims}
 
 
+def draw_items(
+    problem: Problem, params: Params, draw: Array, group: Array, design: Design, rng: np.random.Generator
+) -> Array:
+    """Draw the discrete cells (n, J) of rows, each from its own draw and group."""
+    items = problem.items
+    if not items:
+        return np.empty((0, 0))
+    names = [name for name in items.parts if design or name != "item_slope"]
+    own = {name: params[name][draw, _component(problem, group)] for name in names}
+    cells = items.draw(own, design.terms("loc"), len(group), rng)
+    outside = group >= problem.n_components
+    cells[outside] = rng.integers([item.size for item in items.schema.items], size=cells[outside].shape)
+    return cells
+
+
 def simulate(
     problem: Problem,
     draws: Params,
@@ -101,8 +127,8 @@ def simulate(
     rng: np.random.Generator,
     label: Array | None = None,
     design: Design = NO_DESIGN,
-) -> Array:
-    """Draw rows (n, p) that each come from one of the draws, and from their known class if they have one.
+) -> Rows:
+    """Draw rows that each come from one of the draws, and from their known class if they have one.
 
     They stop at the limits. Without a `design`, any covariates are drawn from the fitted rows'.
     """
@@ -111,10 +137,12 @@ def simulate(
     table = problem.table
     design = design or some_covariates(problem, n, rng)
     pieces = [np.empty((0, table.p))]
+    items = [table.items[:0]]
     step = (
         SIMULATED_CELLS
         // (
             table.p**2
+            + (problem.items.work if problem.items else 0)
             + weight.shape[1]
             + table.p * design.loc.shape[1]
             + weight.shape[1] * design.weight.shape[1]
@@ -134,7 +162,8 @@ def simulate(
         rows = np.clip(rows, *table.ends)
         point_masses.overwrite(rows, table, take(shared(draws), draw), rng)
         pieces.append(rows)
-    return np.concatenate(pieces)
+        items.append(draw_items(problem, draws, draw, group, own_design, rng))
+    return replace(table.as_rows(np.concatenate(pieces), design=design), items=np.concatenate(items))
 
 
 def overall_weights(problem: Problem, params: Params) -> Array:

@@ -13,6 +13,8 @@ from bayesmix.kernels.linalg.matrices import PRECISIONS
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.model.effects import Predictor
 from bayesmix.model.gate import Gate
+from bayesmix.model.item_space import ItemSpace
+from bayesmix.model.items import Items
 from bayesmix.schema.algebra import NUMPY, Algebra
 from bayesmix.schema.bijections import BIJECTIONS
 from bayesmix.schema.parameters import BY_FEATURE
@@ -48,13 +50,18 @@ class Space:
     gate: Gate
     tied_shape: bool
     basis: Array | None = None  # of the structure's chart, if it is not the identity
+    items: Items | None = None
+
+    @cached_property
+    def of_items(self) -> ItemSpace | None:
+        return ItemSpace(self.items, self.table.fitted, self.n_components) if self.items else None
 
     @cached_property
     def predictors(self) -> tuple[Predictor, ...]:
-        return Predictor.all_of(self.table, self.n_components)
+        return Predictor.all_of(self.table)
 
     def _layout(
-        self, position: str, direction: str, parts: tuple[Variable, ...], effects: list[Variable]
+        self, position: str, direction: str, parts: tuple[Variable, ...], others: list[Variable]
     ) -> Layout:
         shapes = self.family.shapes
         variables = (
@@ -63,26 +70,33 @@ class Space:
             *parts,
             *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
             *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
-            *effects,
+            *others,
         )
         n = self.table.n
         p = self.table.p
         sizes = {"observation": n, "component": self.n_components, "feature": p, "pair": p * (p - 1) // 2}
         for predictor in self.predictors:
             sizes |= predictor.sizes
+        sizes |= self.of_items.sizes if self.of_items else {}
         return Layout(variables, sizes | self.structure.sizes(p))
 
     @cached_property
     def em_layout(self) -> Layout:
         effects = [each for predictor in self.predictors for each in predictor.em_variables]
-        return self._layout("loc", "skew", self.structure.parts, effects)
+        return self._layout(
+            "loc",
+            "skew",
+            self.structure.parts,
+            effects + (self.of_items.em_variables if self.of_items else []),
+        )
 
     @cached_property
     def prior_layout(self) -> Layout:
         chart = self.structure.chart
         parts = self.structure.parts
         parts = (*(part for part in parts if part.name != chart.part), *chart.variables) if chart else parts
-        return self._layout("centre", "slant", parts, self.effect_variables)
+        of_items = self.of_items.prior_variables if self.of_items else []
+        return self._layout("centre", "slant", parts, self.effect_variables + of_items)
 
     @property
     def effect_variables(self) -> list[Variable]:
@@ -114,6 +128,7 @@ class Space:
         layout = self.prior_layout
         sampled = sum(math.prod(layout.shape(each)) for each in self.effect_variables)
         counted = sum(predictor.n_parameters(self.n_components) for predictor in self.predictors)
+        counted -= self.of_items.uncounted if self.of_items else 0
         return layout.size - sampled + counted - self.structure.uncounted(self.extent)[0]
 
     @cached_property
@@ -123,6 +138,7 @@ class Space:
         constants["guard"] = np.array(self.family.guard or 0.0)
         for predictor in self.predictors:
             constants |= predictor.constants
+        constants |= self.of_items.constants if self.of_items else {}
         if self.structure.chart:
             size = len(constants["unit"])
             identity = np.broadcast_to(np.eye(size), (self.n_components, size, size))
@@ -153,6 +169,7 @@ class Space:
             scale = scale.scaled((1 + _soft_bound(scale, size, floor, algebra)) ** (1 / SHARPNESS))
         for predictor in self.predictors:
             composed |= predictor.parameters(values)
+        composed |= self.of_items.parameters(values, algebra) if self.of_items else {}
         params = assemble(self.family, structure.free, values | composed, scale, algebra)
         if structure.free:
             params["scale"] = params["scale"] + floor * xp.eye(floor.shape[0]) / size[..., None, None]
@@ -210,6 +227,7 @@ class Space:
         values = self._charted(params, longest)
         for predictor in self.predictors:
             values |= predictor.variables_near(params)
+        values |= self.of_items.variables_near(params) if self.of_items else {}
         return self.prior_layout.reduced(values | self.structure.encode(values))
 
     def basis_at(self, params: Params) -> Array | None:

@@ -9,19 +9,24 @@ import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer
+from bayesmix._utils.display import quote
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
 from bayesmix.data.coding import used_columns
-from bayesmix.data.convert import as_table, is_dask
+from bayesmix.data.columns import schema_of, split, transformed
+from bayesmix.data.convert import as_given, is_dask
 from bayesmix.data.covariates import check_given, coded, matched
 from bayesmix.data.design import Target
 from bayesmix.data.formulas import Formula, parsed
+from bayesmix.data.kinds import COUNTS, ORDERED, plain_kinds
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.supervision import UNSUPERVISED, Supervision
 from bayesmix.data.table import Table, no_such_column
+from bayesmix.data.transforms import plain_transform
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.kernels.sweep.mixture import MAX_CENSORED
 from bayesmix.model.gate import Gate, GateWithNoise
+from bayesmix.model.items import MAX_TRAITS, Items
 from bayesmix.model.priors import Priors
 from bayesmix.model.problem import Problem
 from bayesmix.structures import Covariance, find_structure, plain_covariance
@@ -33,7 +38,7 @@ from bayesmix.structures.settings import Subspace
 MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
 # It stands for an unknown K in the checks and in the guard, which must be the same for every K.
 TYPICAL_COUNT = 2
-FLAGS = "noise", "equal_weights", "tied_shape", "tied_residual"
+FLAGS = "noise", "equal_weights", "tied_shape", "tied_residual", "tied_traits"
 REGRESSIONS = "weight_formula", "loc_formula", "responses"
 
 
@@ -62,6 +67,10 @@ class Statement:
     loc_formula: str | None = None
     responses: Any = ()
     tied_residual: bool = False
+    columns: Any = field(default="auto", hash=False)
+    transform: Any = field(default=None, hash=False)
+    n_traits: int = 0
+    tied_traits: bool = False
 
     def __post_init__(self) -> None:
         find_family(self.family)
@@ -70,6 +79,7 @@ class Statement:
         if not self.is_auto:
             check_integer("n_components", self.n_components, 1)
         check_integer("n_subcomponents", self.n_subcomponents, 1)
+        check_integer("n_traits", self.n_traits, 0, MAX_TRAITS)
         if self._count > MAX_COMPONENTS:
             raise InputError(f"n_components must be at most {MAX_COMPONENTS} in all, not {self._count}.")
         for name in FLAGS:
@@ -84,14 +94,20 @@ class Statement:
             "limits": plain_limits,
             "resolution": plain_resolution,
             "responses": _plain_names,
+            "columns": plain_kinds,
+            "transform": plain_transform,
+            "n_traits": int,
         }
         for name, convert in plain.items():
             object.__setattr__(self, name, convert(getattr(self, name)))
         self._check_covariates()
-        if self.is_auto and not self.can_jump:
+        if self.tied_traits and not self.n_traits:
+            raise InputError("tied_traits needs n_traits.")
+        if self.is_auto and not self.is_unconstrained:
             raise InputError(
-                "n_components='auto' needs covariance='VVV', without equal_weights, tied_shape or "
-                "n_subcomponents. Its priors tie the components as far as the data allow; to compare "
+                "n_components='auto' needs covariance='VVV', without equal_weights, tied_shape, "
+                "tied_residual "
+                "or n_subcomponents. Its priors tie the components as far as the data allow; to compare "
                 "constraints, use select."
             )
 
@@ -103,13 +119,12 @@ class Statement:
             raise InputError("Equal weights cannot depend on a weight_formula.")
         if self.tied_residual and not self.responses:
             raise InputError("tied_residual needs responses.")
+        if self.responses and "loc" in formulas:
+            raise InputError(
+                "Give responses or a loc_formula, and not both. Each is a way to state a regression."
+            )
         if self.responses and isinstance(self.covariance, Subspace):
             raise InputError("With responses, the covariance cannot be a Subspace. Use a Factor.")
-        if self.is_auto and (formulas or self.tied_residual):
-            raise InputError(
-                "n_components='auto' takes no formula and no tied_residual. Use select, which takes both and "
-                "gives each number of components its probability."
-            )
 
     @property
     def formulas(self) -> dict[Target, Formula]:
@@ -126,12 +141,16 @@ class Statement:
         return isinstance(self.n_components, str)
 
     @property
-    def can_jump(self) -> bool:
-        """Whether a component can come or go with no change to the others, as reversible jumps need."""
+    def is_unconstrained(self) -> bool:
+        """Whether a component can come or go with no change to the others."""
         constrained = self.equal_weights or self.tied_shape or self.n_subcomponents > 1 or self.tied_residual
         return find_structure(self.covariance) == find_structure("VVV") and not (
-            constrained or self.formulas or self.covariance in WITH_EQUAL_WEIGHTS
+            constrained or self.covariance in WITH_EQUAL_WEIGHTS
         )
+
+    def can_jump(self, table: Table) -> bool:
+        """Tell whether reversible jumps can sample this model of a table."""
+        return self.is_unconstrained and not (table.coding or table.schema)
 
     @property
     def _count(self) -> int:
@@ -158,7 +177,11 @@ class Statement:
         settings = {"parameters": parameters} | {
             name: getattr(self, name) for name in ("limits", "resolution", "noise")
         }
-        settings |= {name: getattr(self, name) for name in REGRESSIONS if getattr(self, name)}
+        settings |= {
+            name: getattr(self, name)
+            for name in (*REGRESSIONS, "transform", "n_traits")
+            if getattr(self, name)
+        }
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
         count = "an unknown number of" if self.is_auto else self._count
         title = f"Mixture of {count} {self.family} ({self.constraints}), not fitted"
@@ -184,7 +207,7 @@ class Statement:
 
     def _structure(self, table: Table) -> Structure:
         """Free matrices for the covariates and the residuals make a free matrix for all the columns."""
-        structure = find_structure(self.covariance)
+        structure = find_structure(self.covariance if table.p else "VVI")
         if not self.responses:
             return structure
         roles = self.columns_by_role(table)
@@ -194,18 +217,43 @@ class Statement:
             else Conditional(structure, self.tied_residual, *roles)
         )
 
+    def _items(self, table: Table) -> Items | None:
+        schema = table.schema
+        ordered = len(schema.of_kind(*ORDERED)) if schema else 0
+        if self.n_traits and ordered <= 2 * self.n_traits:
+            raise InputError(
+                f"n_traits={self.n_traits} needs at least {2 * self.n_traits + 1} binary or ordinal columns, "
+                f"and the data have {ordered}."
+            )
+        if not schema:
+            return None
+        formula = self.formulas.get("loc")
+        moved = schema.of_kind(*ORDERED, *COUNTS) if formula and formula.columns else []
+        if formula and not (table.p or (moved and not formula.sample)):
+            raise InputError(f"{formula} moves none of these columns. Use weight_formula for their classes.")
+        if formula and moved and (self.n_traits or formula.sample):
+            raise InputError(
+                "The terms of loc_formula would move the column "
+                f"{quote(item.name for item in moved)}, and cannot "
+                "do so beside n_traits or (1|sample). Take such columns as categorical, which "
+                "it leaves alone."
+            )
+        terms = len(table.coding.terms["loc"].labels) if moved and table.coding else 0
+        return Items(schema, self.n_traits, self.tied_traits, terms)
+
     def problem(self, table: Table) -> Problem:
         """Join the model to a table whose limits and resolution are settled."""
         components = self._count
         gate = GateWithNoise if self.noise else Gate
         return Problem(
-            find_family(self.family).for_rows(table.size / components, table.p),
+            find_family(self.family if table.p else "normal").for_rows(table.size / components, table.p),
             self._structure(table),
             components,
             table,
             gate(self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS, self.n_subcomponents),
             self.tied_shape,
             given_priors=self.priors.without("n_components") if self.is_auto else self.priors,
+            items=self._items(table),
         )
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
@@ -213,7 +261,7 @@ class Statement:
         check_given(self.formulas, marks.covariates)
         names = used_columns(self.formulas)
         if not is_dask(X):
-            table = marks.applied_to(as_table(X))
+            table = marks.applied_to(as_given(X))
             return self._settled(
                 replace(table, covariates=matched(table, marks.covariates)) if names else table
             )
@@ -223,8 +271,10 @@ class Statement:
         return distributed(self._settled(sampled(X, marks, names)))
 
     def _settled(self, table: Table) -> Table:
+        table = split(table, schema_of(table, self.columns))
         check_fittable(table)
-        return coded(with_settings(table, self.limits, self.resolution), self.formulas)
+        table = with_settings(table, self.limits, self.resolution)
+        return coded(transformed(table, self.transform), self.formulas)
 
     def checked(self, table: Table) -> Problem:
         """Return the problem of fitting a settled table, if this model can be fitted to it."""

@@ -7,10 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from bayesmix._utils.arrays import Array
 from bayesmix.data.table import Table, no_such_column
+from bayesmix.data.transforms import IDENTITY
 from bayesmix.errors import InputError
 from bayesmix.results.clustering import Clustering
 from bayesmix.results.fit import Fit
@@ -19,6 +21,7 @@ from bayesmix.results.palette import colour
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 MAX_COLUMNS = 6  # that are shown unasked
 VIEWED_ROWS = 5000
+TICKS = 4  # on a transformed axis
 REACH = 12  # a component's widths
 
 
@@ -45,6 +48,8 @@ def has_noise(fit: Clustering) -> bool:
 
 
 def chosen_columns(table: Table, columns: Any) -> list[int]:
+    if not table.p:
+        raise InputError("This plot shows continuous columns, and the fit has none. Use plot_probabilities.")
     if columns is None:
         return list(range(min(table.p, MAX_COLUMNS)))
     names = (
@@ -65,6 +70,22 @@ def adjusted_name(fit: Clustering, j: int) -> str:
     """Name a column whose rows are shown without what their covariates add."""
     moved = isinstance(fit, Fit) and "loc" in fit.model.formulas
     return column_name(fit.table, j) + (", adjusted" if moved else "")
+
+
+def in_given_units(axis: Axis, table: Table, j: int) -> None:
+    """Put round values of a transformed column on its axis, whose limits are set."""
+    if (transform := table.column_transforms[j]) == IDENTITY:
+        return
+    low, high = axis.get_view_interval()
+    values = transform.inverse(np.linspace(low, high, TICKS + 2)[1:-1])
+    near_one = (values > 0.5) & (transform.domain[1] == 1)
+    for digits in range(1, 16):
+        rounded = np.array([float(f"{each:.{digits}g}") for each in np.where(near_one, 1 - values, values)])
+        ticks = np.unique(np.where(near_one, 1 - rounded, rounded))
+        places = transform.forward(ticks)
+        if len(ticks) == TICKS and low < places[0] and places[-1] < high:
+            break
+    axis.set_ticks(places, [f"{tick:.10g}" for tick in ticks])
 
 
 def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:

@@ -48,6 +48,7 @@ def _histogram(ax: Axes, fit: Clustering, shown: PlotSample, j: int) -> None:
     doubtful = column[shown.doubtful][:60]
     ax.plot(doubtful, 0 * doubtful, "|", color=INK, markersize=9, markeredgewidth=0.6)
     ax.set(xlim=x[[0, -1]], ylim=(0, canvas.height_limit(table, j, edges, *heights)))
+    canvas.in_given_units(ax.xaxis, table, j)
 
 
 def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
@@ -84,6 +85,8 @@ def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size
         for k in range(fit.problem.n_components):
             _contours(ax, fit, k, pair)
     ax.set(xlim=canvas.view(fit, pair[0]), ylim=canvas.view(fit, pair[1]))
+    canvas.in_given_units(ax.xaxis, fit.table, pair[0])
+    canvas.in_given_units(ax.yaxis, fit.table, pair[1])
 
 
 def _pairs(axes: Array, fit: Clustering, shown: PlotSample, columns: list[int], size: float) -> None:

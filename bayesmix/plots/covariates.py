@@ -41,7 +41,7 @@ class Along(NamedTuple):
             return cls(str(column.name), column.cat.categories, True)
         if len(levels := np.unique(column)) <= MAX_VALUES:
             return cls(str(column.name), pd.Index(levels), True)
-        if len(levels) <= POINTS and not (levels % 1).any():  # which a formula may have made a factor
+        if len(levels) <= POINTS:  # which a formula may have made a factor
             return cls(str(column.name), levels, False)
         return cls(str(column.name), np.linspace(levels[0], levels[-1], POINTS), False)
 
@@ -178,8 +178,10 @@ def plot_regression(
     """
     check_between("prob", prob, 0, 1)
     shown = canvas.with_densities(fit).plot_sample(MAX_ROWS)
-    by_responses = fit.model.responses and ("loc" not in fit.model.formulas or covariate in fit.table.columns)
-    along, possible, lines, x, y = (_of_responses if by_responses else _of_formula)(fit, covariate, shown)
+    canvas.chosen_columns(fit.table, columns)
+    along, possible, lines, x, y = (_of_responses if fit.model.responses else _of_formula)(
+        fit, covariate, shown
+    )
     chosen = possible[: canvas.MAX_COLUMNS] if columns is None else canvas.chosen_columns(fit.table, columns)
     if not set(chosen) <= set(possible):
         raise InputError(f"Only the responses have lines: {quote(fit.table.columns[possible])}.")
@@ -195,6 +197,13 @@ def plot_regression(
             along.draw(panel, figures[:, k, :, j], fit.owners[k], fit.n_clusters)
         along.label(panel)
         panel.set_ylabel(canvas.column_name(fit.table, j), **canvas.AS_TEXT)
+        canvas.in_given_units(panel.yaxis, fit.table, j)
+        if fit.model.responses:
+            canvas.in_given_units(
+                panel.xaxis,
+                fit.table,
+                [canvas.column_name(fit.table, each) for each in range(fit.table.p)].index(along.name),
+            )
     canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster), inside=ax is not None)
     canvas.name_lone_mode(axes, fit)
     return canvas.one_or_all(axes)

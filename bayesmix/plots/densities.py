@@ -30,6 +30,7 @@ def _finished(
 ) -> Any:
     for ax, j in zip(axes, columns):
         ax.set(xlim=canvas.view(fit, j, adjusted), ylabel="density")
+        canvas.in_given_units(ax.xaxis, fit.table, j)
         ax.set_xlabel(
             canvas.adjusted_name(fit, j) if adjusted else canvas.column_name(fit.table, j), **canvas.AS_TEXT
         )
@@ -98,7 +99,7 @@ def plot_predictive(
     heights = []
     n = int(np.clip(rows.frequency.sum(), 1, MAX_ROWS))
     for draw in range(DRAWS):
-        replicate = simulate(fit.problem, take(draws, [draw]), n, rng)
+        replicate = simulate(fit.problem, take(draws, [draw]), n, rng).values
         heights.append([_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)])
     for panel, j, own, simulated in zip(axes, chosen, edges, zip(*heights)):
         lower, upper = np.quantile(simulated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)

@@ -22,7 +22,9 @@ NAMES = {
 
 
 def _lines(ax: Axes, table: Any, column: str) -> list[tuple[Any, str]]:
-    varying = [name for name in ("family", "covariance") if table[name].nunique() > 1] or ["family"]
+    varying = [
+        name for name in ("family", "covariance", "transform") if name in table and table[name].nunique() > 1
+    ] or ["family"]
     keys = []
     kinds = table[varying].agg(" ".join, axis=1)
     for number, kind in enumerate(kinds.unique()[:MAX_LINES]):

@@ -11,20 +11,12 @@ from bayesmix.families.mixing import Mixing
 from bayesmix.pymc import gig
 from bayesmix.pymc.ops import PYTENSOR
 
-LETTERS = {
-    "component": "k",
-    "feature": "p",
-    "other_feature": "p",
-    "factor": "r",
-    "weight_term": "s",
-    "loc_term": "t",
-    "sample_id": "m",
-}
+LETTERS = {"component": "k", "feature": "p", "other_feature": "p", "factor": "r"}
 
 
 def signature_of(dims: tuple[str, ...]) -> str:
     """Write dims as one argument of a generalised ufunc's signature."""
-    return f"({','.join(LETTERS[dim] for dim in dims)})"
+    return f"({','.join(LETTERS.get(dim, dim) for dim in dims)})"
 
 
 def distribution_of(law: Mixing) -> Any:

@@ -17,7 +17,7 @@ from bayesmix.pymc.latent import declare_hierarchy
 from bayesmix.pymc.observed import EXTRAS, mixture_distribution
 from bayesmix.pymc.ops import PYTENSOR, Kernel, in_double_precision
 from bayesmix.pymc.spreads import declare_spreads
-from bayesmix.schema.parameters import dims_of, effects
+from bayesmix.schema.parameters import dims_of, effects, of_items
 from bayesmix.schema.scales import LowRank
 
 
@@ -93,6 +93,7 @@ def build_model(problem: Problem) -> pm.Model:
         params = declare_parameters(problem)
         dims = ("observation", "feature")
         inputs = model_inputs(problem)
+        # PyMC refuses a NaN or would impute it, so the gaps, which the sweep integrates out, come last.
         data = pm.Data("data", np.nan_to_num(inputs["data"]), dims=dims)
         if problem.latent:
             declare_hierarchy(problem.family.with_guard(model["guard"]), params, data)
@@ -101,13 +102,15 @@ def build_model(problem: Problem) -> pm.Model:
                 problem.family.name,
                 problem.table.rows.limited,
                 problem.structure.low_rank,
-                tuple(effects(params)),
+                tuple(effects(params) | of_items(params)),
             )
             grouped = params | {"weight": problem.gate.weights(params, pt)}
             parameters = [grouped[name] for name in kernel.parameter_names]
             declared = {"guard": model["guard"], "heap": _declare_heaps(problem)}
+            declared["items"] = pm.Data("items", np.nan_to_num(inputs["items"]))
             extras = [declared[name] if name in declared else pm.Data(name, inputs[name]) for name in EXTRAS]
             mixture_distribution(kernel)("y", extras + parameters, observed=data, dims=dims)
-            data.set_value(inputs["data"])  # PyMC would impute a NaN, which the sweep integrates out
+            for name in "data", "items":
+                model[name].set_value(inputs[name])
         model["y"].tag.table = problem.table  # so that `from_pymc` knows its names, classes and heaps
     return model

@@ -29,6 +29,9 @@ EXTRAS = {
     "design": "i,j",
     "gate_design": "l,o",
     "row_sample": "q",
+    "items": "s,t",
+    "item_slots": "u,v",
+    "trait_nodes": "w,x",
     "box": "e,p",
     "guard": "",
     "heap_rows": "h,p",
@@ -101,5 +104,5 @@ def mixture_distribution(kernel: Kernel) -> Any:
     own = [signature_of(dims_of(name)) for name in kernel.parameter_names[1:]]
     core = ",".join([*extras, "(g)", *own])
     variants = [name for name in ("censored", "low_rank") if getattr(kernel, name)]
-    name = "_".join([*variants, *kernel.effects, kernel.family, "mixture"])
+    name = "_".join([*variants, *kernel.further, kernel.family, "mixture"])
     return distribution_class("Mixture", Continuous, variable_class(name, MixtureRV, core, kernel=kernel))

@@ -19,7 +19,6 @@ from bayesmix.kernels.linalg.maps import Map
 from bayesmix.kernels.linalg.matrices import PRODUCT
 from bayesmix.kernels.sweep.arguments import Routines
 from bayesmix.schema.algebra import Algebra
-from bayesmix.schema.parameters import is_tilted
 from bayesmix.schema.scales import LowRank
 
 # PyTensor's own cache holds code from this file, and the draws of `gig`, which imports it.
@@ -41,17 +40,17 @@ class Kernel(NamedTuple):
     family: str
     censored: bool = False
     low_rank: bool = False
-    effects: tuple[str, ...] = ()  # of covariates
+    further: tuple[str, ...] = ()  # the parameters of covariates and of discrete columns
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The mixture's."""
         loc, scale, *others = FAMILIES[self.family].parameter_names
-        return "weight", loc, *(LowRank._fields if self.low_rank else [scale]), *others, *self.effects
+        return "weight", loc, *(LowRank._fields if self.low_rank else [scale]), *others, *self.further
 
     @property
     def addressed(self) -> Routines:
-        return FAMILIES[self.family].kernel(self.censored, self.low_rank, is_tilted(self.effects))
+        return FAMILIES[self.family].kernel(self.censored, self.low_rank, self.further)
 
 
 type Setting = bool | Kernel | None
@@ -93,19 +92,19 @@ def _compiled_setting(setting: Setting) -> Any:
     if not isinstance(setting, Kernel):
         return inline(lambda: ()) if setting is None else inline(lambda: (setting,))
     *_, rule, low_rank = setting.addressed  # its symbols must exist before cached code is loaded
-    routines = FAMILIES[setting.family].routines(
-        setting.censored, setting.low_rank, is_tilted(setting.effects)
-    )
+    routines = FAMILIES[setting.family].routines(setting.censored, setting.low_rank, setting.further)
     addresses = [routine.by_name if routine else inline(lambda: 0) for routine in routines]
     prepare, terms, prepare_censored, terms_censored, factorise, whiten, add_squares, unwhiten = addresses[:8]
-    enter_sample, tilt, pull_gate, leave_sample = addresses[8:]
+    enter_sample, tilt, pull_gate, leave_sample = addresses[8:12]
+    enter_items, add_items, pull_items, leave_items = addresses[12:]
 
     @inline
     def arguments() -> tuple[Routines]:
         of_family = prepare(), terms(), prepare_censored(), terms_censored()
         of_scale = factorise(), whiten(), add_squares(), unwhiten()
         of_covariates = enter_sample(), tilt(), pull_gate(), leave_sample()
-        return (Routines(*(of_family + of_scale + of_covariates + (rule, low_rank))),)
+        of_items = enter_items(), add_items(), pull_items(), leave_items()
+        return (Routines(*(of_family + of_scale + of_covariates + of_items + (rule, low_rank))),)
 
     return arguments
 

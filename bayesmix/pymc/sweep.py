@@ -16,10 +16,11 @@ from bayesmix._utils.arrays import Symbolic
 from bayesmix.families.base import Family
 from bayesmix.kernels.sweep import nodes
 from bayesmix.model.effects import coefficients, gate_slope_and_shift
+from bayesmix.model.items import item_vector
 from bayesmix.pymc.ops import Call, Kernel
-from bayesmix.schema.parameters import is_tilted
+from bayesmix.schema.parameters import has_items, is_tilted
 
-N_DATA = 6  # the first arguments, in which there is no gradient
+N_DATA = 9  # the first arguments, in which there is no gradient
 
 
 def absent(ndim: int) -> Symbolic:
@@ -36,6 +37,9 @@ class Arguments(NamedTuple):
     design: Symbolic
     gate_design: Symbolic
     row_sample: Symbolic
+    items: Symbolic
+    item_slots: Symbolic
+    trait_nodes: Symbolic
     offset: Symbolic
     row_loc: Symbolic
     weight: Symbolic
@@ -45,6 +49,7 @@ class Arguments(NamedTuple):
     shape: Symbolic
     gate_slope: Symbolic
     shift: Symbolic
+    item: Symbolic
 
     @classmethod
     def of(cls, family: Family, values: Symbolic, params: dict[str, Symbolic]) -> "Arguments":
@@ -59,10 +64,24 @@ class Arguments(NamedTuple):
             scale = pt.concatenate([params["uniqueness"][..., None], params["loadings"]], axis=-1)
         else:
             scale = params["scale"]
-        plain = absent(1), absent(2), absent(2), absent(2), absent(1), absent(2), absent(3)
+        plain = (
+            absent(1),
+            absent(2),
+            absent(2),
+            absent(2),
+            absent(1),
+            absent(2),
+            absent(2),
+            absent(2),
+            absent(2),
+            absent(3),
+        )
         of_gate = gate_slope_and_shift(params, pt) if is_tilted(params) else (absent(2), absent(3))
+        item = item_vector(params, pt) if has_items(params) else absent(2)
         delta = family.skew_matrix(params, pt)
-        return cls(values, *plain, params["weight"], coefficients(params, pt), scale, delta, shape, *of_gate)
+        return cls(
+            values, *plain, params["weight"], coefficients(params, pt), scale, delta, shape, *of_gate, item
+        )
 
 
 def _gradients(op: Call, inputs: Sequence[Symbolic], gradients: Sequence[Symbolic]) -> list[Symbolic]:

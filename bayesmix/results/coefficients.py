@@ -37,13 +37,20 @@ def _with_intercept(predictor: Predictor, at_means: Array, params: Params) -> Ar
 
 
 def _of_formulas(problem: Problem, params: Params, variables: Params, reference: int | None) -> Entries:
-    columns = problem.table.columns
+    columns = problem.table.fitted_names
     for predictor in problem.space.predictors:
         terms = [INTERCEPT, *predictor.terms.labels]
         if predictor.target == "weight":
             odds = _with_intercept(predictor, np.log(params["weight"] + 1e-300)[..., None], params)
             base = odds.mean(axis=1) if reference is None else odds[:, reference]
             yield from _listed("weight", odds - base[:, None], terms, [""], reference)
+        elif predictor.target == "item":
+            assert problem.items
+            names = [item.name for item in problem.items.columns["item"]]
+            at_means = problem.items.intercepts(params)
+            for key, draws in _listed("loc", _with_intercept(predictor, at_means, params), terms, names):
+                if not np.isnan(draws[0]):
+                    yield key, draws
         else:
             yield from _listed("loc", _with_intercept(predictor, params["loc"], params), terms, columns)
         if predictor.shift:
@@ -72,10 +79,8 @@ def entries(
     """Return the draws (S,) of each coefficient, by its parameter, component, term and feature."""
     found = dict(_of_formulas(problem, params, variables, reference))
     if model.responses:
-        responses, covariates = (
-            problem.table.columns[list(each)] for each in model.columns_by_role(problem.table)
-        )
+        names = np.array(problem.table.fitted_names)
+        responses, covariates = (names[list(each)].tolist() for each in model.columns_by_role(problem.table))
         lines = of_responses(model, problem, params, params["loc"])
-        parameter = "response" if "loc" in model.formulas else "loc"
-        found |= _listed(parameter, lines, [INTERCEPT, *map(str, covariates)], responses)
+        found |= _listed("loc", lines, [INTERCEPT, *map(str, covariates)], responses)
     return found

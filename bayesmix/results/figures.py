@@ -32,8 +32,13 @@ def figures_table(index: pd.Index | None, values: Array, chains: int, prob: floa
 
 
 def about_estimate(index: pd.Index | None, estimate: Array, draws: Array, prob: float) -> pd.DataFrame:
-    """Do as `figures_table` does, with an estimate other than the median."""
-    return figures_table(index, draws, 0, prob).assign(estimate=estimate)
+    """Do as `figures_table` does, with an estimate other than the median, which the interval then holds."""
+    table = figures_table(index, draws, 0, prob)
+    return table.assign(
+        estimate=estimate,
+        lower=np.minimum(table["lower"], estimate),
+        upper=np.maximum(table["upper"], estimate),
+    )
 
 
 def in_given_order(keys: list[Any], names: list[str]) -> pd.MultiIndex:

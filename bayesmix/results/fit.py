@@ -12,8 +12,14 @@ import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array, Params, at_most, take
+from bayesmix._utils.arrays import Array, Params, Seed, at_most, take
+from bayesmix._utils.interrupts import interruptible
+from bayesmix.data.columns import wide_columns
+from bayesmix.data.kinds import CONTINUOUS
+from bayesmix.errors import InputError
+from bayesmix.inference.em.logs import gain_of_logs
 from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.runtime import generator
 from bayesmix.model import point_masses
 from bayesmix.model.priors import Priors
 from bayesmix.model.simulation import overall_weights
@@ -22,6 +28,7 @@ from bayesmix.posterior.counts import in_use
 from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import pointwise, report
 from bayesmix.results.clustering import DOUBTFUL
+from bayesmix.results.dependence import dependence_table
 from bayesmix.results.figures import figures_table
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
 from bayesmix.results.laplace import Laplace, standard_error
@@ -34,6 +41,8 @@ from bayesmix.schema.scales import reported
 if TYPE_CHECKING:
     import xarray as xr
 
+FAR_BETTER = 10  # in log-likelihood, which is very strong evidence
+FAR_BETTER_EACH = 0.02  # the same for each row, since the gain is estimated from a sample
 SURE_ROWS = 3  # that make a small component a cluster, where one or two are outliers
 MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are slow
 
@@ -70,12 +79,46 @@ class Fit(Regression):
     @property
     def limits(self) -> dict[Any, tuple[float | None, float | None]]:
         """The limits at which cells were taken as censored, for the columns that have any."""
-        pairs = zip(self.problem.table.columns, self.problem.table.ends.T.tolist())
+        pairs = zip(self.problem.table.columns, self.table.given_limits.T.tolist())
         return {
             name: (low if low > -math.inf else None, high if high < math.inf else None)
             for name, (low, high) in pairs
             if math.isfinite(low) or math.isfinite(high)
         }
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        """What each column was taken for."""
+        discrete = {item.name: item.kind for item in self.table.schema.items} if self.table.schema else {}
+        return {name: discrete.get(name, CONTINUOUS) for name in self.table.all_columns}
+
+    @interruptible
+    def dependence(self, seed: Seed = 0) -> pd.DataFrame:
+        """Check which pairs of columns depend on one another more than the fit can explain.
+
+        Returns
+        -------
+        DataFrame
+            For each pair with a discrete column, worst first: Pearson's `statistic` of its two-way table,
+            that over its mean in tables simulated from the fit as `ratio`, and the share `p_value` above it.
+        """
+        if not self.table.schema:
+            raise InputError(
+                "This model has no discrete columns, which are the ones that it takes as independent."
+            )
+        return dependence_table(self.problem, self.draws, generator(seed))
+
+    @cached_property
+    def _scale_notes(self) -> list[str]:
+        wide = [] if self.table.transforms or self.table.distributed else wide_columns(self.table)
+        if not wide or (gain := gain_of_logs([self.problem], wide)) < max(
+            FAR_BETTER, FAR_BETTER_EACH * self.table.size
+        ):
+            return []
+        given = dict.fromkeys(wide, "log") if len(wide) < self.table.p else "log"
+        return [
+            f"Logs would fit far better, by about {gain:.0f} in log-likelihood. Give transform={given!r}."
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, for `bayesmix.load` or ArviZ. If this fails, an older file stays whole."""
@@ -140,6 +183,11 @@ class Fit(Regression):
         """
         return self._evidence
 
+    @property
+    def integral(self) -> evidence.LogIntegral:
+        """The integral of the sampled density, which is the evidence but for constants of the table."""
+        return self._integral(self._needing_draws())
+
     def _integral(self, posterior: Posterior) -> evidence.LogIntegral:
         if known := self._known_integral:
             return known
@@ -154,7 +202,9 @@ class Fit(Regression):
             total = pointwise.corrected(self.problem, posterior.params, self._integral(posterior))
             return criteria.sampled_evidence(total, bool(posterior.statistics), self.diagnostics.ok)
         if self.laplace:
-            value = self.laplace.mass.log + point_masses.log_evidence(self.problem.table)
+            value = (
+                self.laplace.mass.log + point_masses.log_evidence(self.table) + self.table.total_log_jacobian
+            )
             return criteria.Evidence(value, math.nan, "Laplace approximation", criteria.APPROXIMATION)
         return criteria.Evidence(-self.bic / 2, math.nan, criteria.BY_BIC, criteria.APPROXIMATION)
 
@@ -214,9 +264,14 @@ class Fit(Regression):
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the true `mean` and `sd` of each component and of the mixture, as medians with intervals.
 
-        One that does not exist is infinite. With covariates, they are those at the terms' means.
+        One that does not exist is infinite. They are those of the continuous columns, on their fitted
+        scales, at the means of any covariates.
         """
         check_between("prob", prob, 0, 1)
+        if not self.table.p:
+            raise InputError(
+                "This model has no continuous columns. summary() has the discrete ones' probabilities."
+            )
         return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, MOMENT_DRAWS), prob))
 
     @property
@@ -224,7 +279,7 @@ class Fit(Regression):
         """Count each component's rows as the weights do: with their own weights, and without point masses."""
         table = self.table
         count = self.problem.n_components
-        frequency = table.rows.frequency * ~np.isnan(table.values).all(axis=1)
+        frequency = table.rows.frequency * ~table.is_blank
         return np.bincount(self._of_fitted_rows[1].argmax(axis=1), frequency, count)[:count]
 
     @property
@@ -262,12 +317,14 @@ class Fit(Regression):
         notes = (
             note,
             *report.data_notes(problem, draws, names, int((self._own_codes < 0).sum())).splitlines(),
+            *self._scale_notes,
             *self._rival_notes,
             self._criteria_note,
         )
+        components = f"{problem.family} ({self.model.constraints})" if table.p else "latent classes"
         title = (
-            f"Mixture of {problem.n_components} {problem.family} ({self.model.constraints}), fitted by "
-            f"{self._fitted_by} to {(table.distributed or table).n} rows and {table.p} columns"
+            f"Mixture of {problem.n_components} {components}, fitted by "
+            f"{self._fitted_by} to {(table.distributed or table).n} rows and {len(table.all_columns)} columns"
         )
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         return display.Description(title, cells, list(notes), verdict)

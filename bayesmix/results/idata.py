@@ -66,7 +66,11 @@ def mixture_tree(posterior: MixturePosterior, log_likelihood: Labelled) -> "xr.D
         if posterior.values[name].size:
             drawn[name] = dims, posterior.values[name].copy()
     inputs = model_inputs(problem)
+    named = coords(problem)
     observed: Labelled = {"y": (("observation", "feature"), inputs.pop("data"))}
+    if schema := problem.table.schema:
+        observed["items"] = ("observation", "discrete_feature"), inputs.pop("items")
+        named["discrete_feature"] = list(map(str, schema.names))
     constants: Labelled = {name: (unnamed_dims(name, value.ndim), value) for name, value in inputs.items()}
     fixed = {"constant_data": constants | prior_inputs(problem), "observed_data": observed}
-    return tree(posterior, coords(problem), {"posterior": drawn, "log_likelihood": log_likelihood}, fixed)
+    return tree(posterior, named, {"posterior": drawn, "log_likelihood": log_likelihood}, fixed)

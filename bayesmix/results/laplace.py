@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.inference.mixture_density import MixtureDensity
+from bayesmix.inference.modes.from_em import nearest_peak
 from bayesmix.inference.modes.peaks import laplace_law
 from bayesmix.model import point_masses
 from bayesmix.model.problem import Problem
@@ -35,10 +36,23 @@ class Laplace:
         )
 
 
-def draws_about(problem: Problem, point: Params, count: int) -> Params:
-    """Draw the model's variables from the normal law that has the posterior's curvature at a point."""
-    target = MixtureDensity(problem.centred_on(take(problem.space.to_params(point), 0)))
+def draws_about(problem: Problem, point: Params, count: int, is_peak: bool) -> Params:
+    """Draw the model's variables by Laplace's approximation, at the posterior's peak that is next to a point.
+
+    The likelihood's own peak may be at infinity. That of a Dask collection is taken as it is, with the
+    curvature of the sample, since a saved fit holds no more.
+    """
+    params = problem.space.to_params(point)
+    table = problem.table
+    rows = (
+        table.fitted.reweighted(np.array(table.size / table.fitted.frequency.sum()))
+        if table.distributed
+        else None
+    )
+    target = MixtureDensity(problem.centred_on(take(params, 0)), rows)
     (position,) = target.position(target.problem.coordinates.in_basis(point, problem.space))
+    if not (is_peak or table.distributed):
+        position = nearest_peak(target, position)
     law = laplace_law(target, position)
     steps = law.draw(count // 2, np.random.default_rng(0)) - position
     positions = position + np.vstack([steps, -steps])

@@ -11,27 +11,27 @@ import pandas as pd
 
 from bayesmix._utils.parallel import alone
 from bayesmix.data.convert import matching
-from bayesmix.data.covariates import check_given, held_by
+from bayesmix.data.covariates import of_new_rows
 from bayesmix.data.dask import (
     MARK,
     aligned,
     blocks_of,
     covariate_marks,
     is_column_of,
+    is_shuffled,
     lengths_of,
     settled_block,
     with_marks,
 )
 from bayesmix.data.table import Table
-from bayesmix.errors import FitError
+from bayesmix.errors import FitError, InputError
 from bayesmix.results.outcomes import Outcomes
 
 
 def new_marks(fitted: Table, data: Any, covariates: Any) -> dict[str, Any]:
     """Return the covariates of a new collection, as `DaskRows` holds its marks."""
     formulas = fitted.coding.formulas if fitted.coding else {}
-    covariates = held_by(data, formulas) if covariates is None else covariates
-    check_given(formulas, covariates)
+    covariates = of_new_rows(data, covariates, formulas)
     marks = covariate_marks(covariates, list(fitted.coding.frame) if fitted.coding else [], data)
     if apart := [name for name, mark in marks.items() if not is_column_of(mark, data)]:
         lengths = lengths_of(data, blocks_of(data))
@@ -98,6 +98,10 @@ def blocks_with_outcome(fitted: Table, outcome: Any) -> Iterator[tuple[Table, Ou
     whole = fitted.distributed
     if not (whole and whole.tables):
         raise FitError("This needs the Dask collection that was fitted, and a saved fit does not hold it.")
+    if is_shuffled(whole.source):
+        raise InputError(
+            "relate needs rows in a fixed order, and Dask shuffles these. Save the table, and fit that."
+        )
     mark = aligned(outcome, "outcome", whole.source, lengths_of(whole.source, blocks_of(whole.source)))
     coded, levels = Outcomes.coded(pd.Series(mark.compute()).infer_objects())
     start = 0

@@ -37,13 +37,17 @@ class MaximumLikelihood(NamedTuple):
         likelihood = problem.likelihood
         table = problem.table
         rows = problem.table.every_row
+        jacobian = table.total_log_jacobian
         least = -np.inf
         if trim:
             typical = likelihood.pointwise(table.fitted, best)[0] + table.unseen_log_density(table.fitted)
             share = kept_share(typical, table.fitted.frequency, trim)
             least = float(typical[share > 0].min() + typical[share == 0].max(initial=-np.inf)) / 2
-            rows = table.fitted.reweighted(share)
+            rows = kept = table.fitted.reweighted(share)
+            jacobian = float(kept.frequency @ table.log_jacobian(kept))
         terms = rows.each(partial(_terms, likelihood=likelihood, best=best, owner=owners(problem, best)))
         total, gap, squares, doubt, size = np.sum(terms, axis=0).tolist()
         error = likelihood.integration_error(rows, gap, squares)
-        return cls(total + point_masses.log_likelihood(table), error, doubt, size, least, degenerate)
+        return cls(
+            total + jacobian + point_masses.log_likelihood(table), error, doubt, size, least, degenerate
+        )

@@ -30,7 +30,7 @@ def moments_table(problem: Problem, draws: Params, prob: float) -> pd.DataFrame:
         (component, moment, str(feature))
         for component in (*range(problem.n_components), "mixture")
         for moment in ("mean", "sd")
-        for feature in problem.table.columns
+        for feature in problem.table.fitted_names
     ]
     figures = intervals(np.where(np.isnan(values), np.inf, values).reshape(len(values), -1), prob)
     return pd.DataFrame(figures, in_given_order(keys, ["component", "moment", "feature"]))

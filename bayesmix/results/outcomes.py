@@ -70,7 +70,7 @@ class Outcomes(NamedTuple):
         values = coded[:, None] == np.arange(len(levels)) if levels else np.nan_to_num(coded)[:, None]
         are_copies = table.weight is None or table.copies is not None
         n_samples = len(table.coding.samples) if table.coding else 0
-        frequency = table.frequency * ~np.isnan(coded)
+        frequency = table.rows.frequency * ~np.isnan(coded)
         return cls(
             values.astype(float), levels, frequency, are_copies, table.design.sample.astype(int), n_samples
         )

@@ -24,6 +24,8 @@ def scored_rows(problem: Problem) -> Rows:
 def log_likelihoods(problem: Problem, rows: Rows, draws: Params) -> Array:
     """Return the terms (draws, rows) of one copy of each row."""
     of_mixture = problem.likelihood.pointwise(rows, draws)
+    if problem.table.transforms:
+        of_mixture += problem.table.log_jacobian(rows)
     return point_masses.log_densities(problem.table, rows.values, draws, of_mixture)
 
 
@@ -45,7 +47,7 @@ def integration_gaps(problem: Problem, draws: Params, rows: Rows) -> Array:
 
 
 def corrected(problem: Problem, draws: Params, total: LogIntegral) -> LogIntegral:
-    """Add to the sampler's integral the point masses' part, and what the finer rule would have changed."""
+    """Add to the sampler's integral the point masses, the Jacobian, and what the finer rule would change."""
     table = problem.table
     rows = table.rows[table.scored]
     gaps = integration_gaps(problem, draws, rows) * rows.frequency * table.size / rows.frequency.sum()
@@ -54,5 +56,10 @@ def corrected(problem: Problem, draws: Params, total: LogIntegral) -> LogIntegra
         gaps.sum(axis=1).std(ddof=1) / math.sqrt(len(gaps)),
         problem.likelihood.integration_error(rows, gaps[0].sum(), gaps[0] @ gaps[0]),
     )
-    value = total.log + float(gaps.sum(axis=1).mean()) + point_masses.log_evidence(table)
+    value = (
+        total.log
+        + float(gaps.sum(axis=1).mean())
+        + point_masses.log_evidence(table)
+        + table.total_log_jacobian
+    )
     return total._replace(log=value, error=error)

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmix._utils.arguments import check_between, check_integer
 from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly, take
 from bayesmix.data.convert import like_input, matching
-from bayesmix.data.covariates import check_given, covariate_frame, held_by, matched
+from bayesmix.data.covariates import check_given, covariate_frame, matched, of_new_rows
 from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
@@ -21,7 +21,7 @@ from bayesmix.model import point_masses
 from bayesmix.model.effects import displacement
 from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
-from bayesmix.model.simulation import conditional_draws, simulate, some_covariates
+from bayesmix.model.simulation import conditional_draws, simulate
 from bayesmix.model.statement import Statement
 from bayesmix.posterior import criteria
 from bayesmix.results import pointwise
@@ -67,27 +67,22 @@ class Predictive(Clustering[Rows]):
     def _work(self, rows: Rows) -> int:
         return self.problem.likelihood.work(rows, self.problem.n_components)
 
-    def _design(self, table: Table, covariates: Any) -> Design:
-        """Code the covariates of a new table's rows."""
-        coding = self.table.coding
-        check_given(self.model.formulas, covariates)
-        return coding.design(matched(table, covariates)) if coding else NO_DESIGN
-
     def _new_rows(self, X: Any, covariates: Any) -> tuple[Table, Rows]:
         own = self.table
-        if isinstance(X, Table):  # a block of a Dask collection, with any known labels and covariates
-            rows = own.as_rows(X.values, X.marked, self._design(X, X.covariates))
-            self.problem.family.check_rows(rows)
-            return X, replace(rows, label=X.codes(own.classes))
-        table = matching(own, X)
-        covariates = held_by(X, self.model.formulas) if covariates is None else covariates
-        rows = own.as_rows(table.values, table.marked, self._design(table, covariates))
+        is_block = isinstance(X, Table)  # of a Dask collection, with any known labels and covariates
+        table = X if is_block else matching(own, X)
+        covariates = X.covariates if is_block else of_new_rows(X, covariates, self.model.formulas)
+        rows = own.rows_of(table, own.coding.design(matched(table, covariates)) if own.coding else NO_DESIGN)
         self.problem.family.check_rows(rows)
-        return table, rows
+        return table, replace(rows, label=X.codes(own.classes)) if is_block else rows
 
     def _with_outcome(self, outcome: Any) -> Iterator[tuple[Rows, Outcomes]]:
         if not self.table.distributed:
-            return super()._with_outcome(outcome)
+            outcomes = Outcomes.of(self.table, outcome)
+            trimmed = self._own_codes < 0 if self.maximum.least_density > -np.inf else False
+            return iter(
+                [(self._own_rows, outcomes._replace(frequency=np.where(trimmed, 0, outcomes.frequency)))]
+            )
 
         from bayesmix.results.lazy import blocks_with_outcome  # Dask is an extra
 
@@ -129,7 +124,7 @@ class Predictive(Clustering[Rows]):
         codes = super()._codes(rows, density, membership)
         if self.maximum.least_density > -np.inf:
             trimmed = density + self.table.unseen_log_density(rows) < self.maximum.least_density
-            codes[trimmed & ~np.isnan(rows.values).all(axis=1)] = -1
+            codes[trimmed & ~np.isnan(rows.cells).all(axis=1)] = -1
         return codes
 
     def adjusted(self, rows: Rows, design: Design = NO_DESIGN) -> Rows:
@@ -167,7 +162,8 @@ class Predictive(Clustering[Rows]):
         """
         rows = self._rows(X, covariates)
         mean = {"heap": self.draws["heap"].mean(axis=0, keepdims=True)} if "heap" in self.draws else {}
-        return point_masses.log_densities(self.table, rows.values, mean, self._averaged(rows)[0][None])[0]
+        density = self._averaged(rows)[0] + self.table.log_jacobian(rows)
+        return point_masses.log_densities(self.table, rows.values, mean, density[None])[0]
 
     def sample(self, n: int = 1, seed: Seed = None, *, covariates: Any = None) -> Any:
         """Draw `n` independent predictive rows, in the form of the fitted data. They stop at the limits.
@@ -186,8 +182,15 @@ class Predictive(Clustering[Rows]):
                 )
             n = len(frame)
             design = self.table.coding.design(frame)
-        check_integer("n", n, 0, MAX_LATENTS // self.table.p)
-        return like_input(self.table, simulate(self.problem, self.draws, n, generator(seed), design=design))
+        check_integer("n", n, 0, MAX_LATENTS // len(self.table.all_columns))
+        table = self.table
+        rows = simulate(self.problem, self.draws, n, generator(seed), design=design)
+        items = (
+            [item.decoded(column) for item, column in zip(table.schema.items, rows.items.T)]
+            if table.schema
+            else []
+        )
+        return like_input(table, table.in_given_units(rows.values), None, items)
 
     def impute(
         self, X: Any = None, draws: int = 400, prob: float = 0.9, seed: Seed = 0, *, covariates: Any = None
@@ -233,20 +236,23 @@ class Predictive(Clustering[Rows]):
         table = self.table
         draws = at_most(self.draws, REFERENCE_DRAWS)
 
-        def typicality(values: Array, design: Design) -> Array:
-            rows = table.as_rows(values, design=design)
+        def typicality(rows: Rows) -> Array:
             return self.problem.likelihood.averaged(rows, draws)[0] + table.unseen_log_density(rows)
 
+        def with_gaps(rows: Rows, gaps: Array) -> Rows:
+            values, items = np.split(np.where(gaps, np.nan, rows.cells), [table.p], axis=1)
+            return replace(
+                table.as_rows(values, design=rows.design), items=items if table.schema else rows.items
+            )
+
         given = self._rows(X, covariates)
-        values = given.values
-        rng = generator(0)
-        design = some_covariates(self.problem, REFERENCE_ROWS, rng)
-        simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, rng, design=design)
-        own = typicality(values, given.design)
-        score = np.zeros(len(values))
-        patterns, which = np.unique(np.isnan(values), axis=0, return_inverse=True)
+        simulated = simulate(self.problem, self.draws, REFERENCE_ROWS, generator(0))
+        missing = np.isnan(given.cells)
+        own = typicality(with_gaps(given, missing))
+        score = np.zeros(len(given))
+        patterns, which = np.unique(missing, axis=0, return_inverse=True)
         for number in np.flatnonzero(~patterns.all(axis=1)):  # each is ranked among rows like it
-            reference = np.sort(typicality(np.where(patterns[number], np.nan, simulated), design))
+            reference = np.sort(typicality(with_gaps(simulated, patterns[number])))
             density = own[which == number]
             below = np.interp(density, reference, np.arange(1, REFERENCE_ROWS + 1) / (REFERENCE_ROWS + 1))
             # Past the last draw the tail is taken to fall with the density, which keeps far rows in order.

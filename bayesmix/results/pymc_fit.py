@@ -123,7 +123,9 @@ class PyMCFit(Clustering[Array]):
         for densities, _ in self._by_row(draws):
             shares = {} if heap is None else {"heap": heap[done : done + len(densities)]}
             done += len(densities)
-            yield point_masses.log_densities(table, table.values, shares, densities)[:, table.scored]
+            yield point_masses.log_densities(
+                table, table.values, shares, densities + table.log_jacobian(table.rows)
+            )[:, table.scored]
 
     def _log_likelihoods(self, draws: Params) -> Array:
         return np.concatenate(list(self._term_blocks(draws)))
@@ -144,7 +146,9 @@ class PyMCFit(Clustering[Array]):
             self._leading_positions.reshape(self._needing_draws().chains, -1, self.target.size),
             True,
         )
-        total = total._replace(log=total.log + point_masses.log_evidence(self.table))
+        total = total._replace(
+            log=total.log + point_masses.log_evidence(self.table) + self.table.total_log_jacobian
+        )
         return criteria.sampled_evidence(total, True, self.diagnostics.ok, self.doubt)
 
     @cached_property

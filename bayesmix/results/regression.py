@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arguments import check_between
+from bayesmix._utils.arguments import check_between, check_integer
 from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly, take
 from bayesmix._utils.display import quote
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.convert import matching
-from bayesmix.data.covariates import check_given, covariate_frame, held_by, matched
+from bayesmix.data.covariates import covariate_frame, matched, of_new_rows
 from bayesmix.data.design import Design
 from bayesmix.errors import InputError
 from bayesmix.inference.runtime import generator
@@ -34,7 +34,7 @@ CELLS_AT_ONCE = 2**22
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Regression(Predictive):
-    """The intervals of a fit that is one point come from the posterior's curvature there."""
+    """The intervals of a fit that is one point are Laplace's approximation to the posterior's."""
 
     @property
     def _own_draws(self) -> Params:
@@ -62,12 +62,17 @@ class Regression(Predictive):
         return (
             self.posterior.values
             if self.posterior
-            else draws_about(self.problem, self._point, APPROXIMATE_DRAWS)
+            else draws_about(self.problem, self._point, APPROXIMATE_DRAWS, self.method == "map")
         )
 
     @cached_property
     def plausible(self) -> Params:
-        return self.draws if self.posterior else self.problem.space.to_params(self._variables)
+        if self.posterior:
+            return self.draws
+        params = self.problem.space.to_params(self._variables)
+        for predictor in self.problem.space.predictors:
+            params = predictor.with_unknown_sd(params, generator(0))
+        return params
 
     def effects(self, prob: float = 0.9, reference: int | None = None) -> pd.DataFrame:
         """Tabulate the coefficients, in the units of the data and of the covariates.
@@ -88,23 +93,20 @@ class Regression(Predictive):
             raise InputError(
                 "This model has no effects. Give it a weight_formula, a loc_formula or responses."
             )
-        if reference is not None and reference not in range(self.problem.n_components):
-            raise InputError(f"reference must be a component's number, below {self.problem.n_components}.")
+        if reference is not None:
+            check_integer("reference", reference, 0, self.problem.n_components - 1)
 
-        def entries(variables: Params, params: Params | None = None) -> dict[Any, Array]:
-            params = params or self.problem.space.to_params(variables)
-            return coefficients.entries(self.model, self.problem, params, variables, reference)
-
-        drawn = entries(self._variables)
+        entries = partial(coefficients.entries, self.model, self.problem, reference=reference)
+        drawn = entries(self._own_draws if self.posterior else self.plausible, self._variables)
         index = in_given_order(list(drawn), ["parameter", "component", "term", "feature"])
         draws = np.column_stack(list(drawn.values()))
-        estimate = np.median(draws, axis=0)
-        if not self.posterior:  # the draws are about a point that may have been drawn back from the fit
-            exact, near = (
-                np.concatenate(list(entries(self._point, each).values())) for each in (self._own_draws, None)
-            )
-            draws = draws + exact - near
-            estimate = exact
+        if self.posterior:
+            estimate = np.median(draws, axis=0)
+        else:
+            middle = {
+                name: np.median(value, axis=0, keepdims=True) for name, value in self._variables.items()
+            }
+            estimate = np.concatenate(list(entries(self._own_draws, middle).values()))
         table = about_estimate(index, estimate, draws, prob)
         return self._of_one_mode(table.iloc[np.lexsort(index.codes[::-1])])  # which pandas can slice
 
@@ -166,13 +168,11 @@ class Regression(Predictive):
         if not (coding and coding.sample):
             raise InputError("This model has no samples. Give one of its formulas a term such as (1|sample).")
         table = matching(self.table, X)
-        covariates = held_by(X, coding.formulas) if covariates is None else covariates
-        check_given(coding.formulas, covariates)
-        frame = matched(table, covariates)
+        frame = matched(table, of_new_rows(X, covariates, coding.formulas))
         samples = coding.new_samples(frame)
         if len(known := samples.categories.intersection(coding.samples)):
             raise InputError(f"The sample {quote(known)} was fitted. Use predict for its rows, or rename it.")
-        rows = self.table.as_rows(table.values, table.marked, coding.design(frame, by_sample=False))
+        rows = self.table.rows_of(table, coding.design(frame, by_sample=False))
         self.problem.family.check_rows(rows)
         variables = evenly(self._variables, NEW_SAMPLE_DRAWS)
         return NewSamples.fitted(self, variables, rows, samples, prob, generator(seed))

@@ -1,29 +1,41 @@
 """A fit as a table of figures and as text."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.display import quote
+from bayesmix.data.kinds import DISCRETE
+from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
 from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.figures import in_given_order
-from bayesmix.schema.parameters import BY_FEATURE, dims_of, without_effects
+from bayesmix.schema.parameters import BY_FEATURE, OF_ITEMS, dims_of, without_effects
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
 MAX_PRINTED_COLUMNS = 8
 MAX_PRINTED_SLOPES = 12
+MAX_PRINTED_ITEMS = 24
 
 
 def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]]:
     """Yield each quantity's name, its feature if it has one, and its draws (S, K)."""
     family = problem.family
-    columns = [str(name) for name in problem.table.columns]
+    columns = problem.table.fitted_names
+    named = coords(problem)
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | without_effects(draws)).items():
         dims = dims_of(name)
-        if "component" not in dims:  # listed with every component
+        if name in OF_ITEMS:
+            labels = itertools.product(*(named[dim] for dim in dims[1:]))
+            yield from (
+                (name, ":".join(map(str, own)), column.T)
+                for own, column in zip(labels, value.reshape(*value.shape[:2], -1).T)
+            )
+        elif "component" not in dims:  # listed with every component
             for number, share in enumerate(value.reshape(len(value), -1).T):
                 feature = str(number) if dims else ""
                 yield name, feature, np.repeat(share[:, None], problem.n_components, axis=1)
@@ -44,7 +56,8 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
             if predictor.target == "weight":
                 yield name, term, slope
             else:
-                yield from ((name, f"{column} ~ {term}", slope[..., j]) for j, column in enumerate(columns))
+                moved = columns if predictor.target == "loc" else named["item"]
+                yield from ((name, f"{column} ~ {term}", slope[..., j]) for j, column in enumerate(moved))
 
 
 def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.MultiIndex, Array]:
@@ -55,7 +68,7 @@ def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.M
     ]
     columns = [np.stack([value for *_, value in entries], axis=-1).reshape(-1, len(keys))]
     for name, dims, *_ in problem.prior.shared if variables else ():
-        keys += [(SHARED, name, str(feature)) for feature in (problem.table.columns if dims else [""])]
+        keys += [(SHARED, name, str(feature)) for feature in (coords(problem)[dims[0]] if dims else [""])]
         columns.append(variables[name].reshape(len(columns[0]), -1))
     return in_given_order(keys, ["component", "parameter", "feature"]), np.hstack(columns)
 
@@ -78,10 +91,15 @@ def clusters(
     """
     table = problem.table
     family = problem.family
-    shown = [str(name) for name in table.columns[:MAX_PRINTED_COLUMNS]]
+    shown = table.fitted_names[:MAX_PRINTED_COLUMNS]
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
-    slopes = 0
+    slopes = items = 0
+    implied = (
+        {f"{item.name}[{item.levels[0]}]" for item in table.schema.items if len(item.levels) == 2}
+        if table.schema
+        else set()
+    )
     for name, feature, value in _entries(problem, draws):
         if name in ("weight", *(shape.name for shape in family.shapes)):
             rows[name] = [
@@ -90,6 +108,10 @@ def clusters(
             ]
         elif name in ("centre", "width") and feature in shown:
             rows[f"{name} {feature}"] = [cell(column, widths[shown.index(feature)]) for column in value.T]
+        elif name in OF_ITEMS:
+            if name != "trait_slope" and feature not in implied and (items := items + 1) <= MAX_PRINTED_ITEMS:
+                precision = 1 if name == "probability" else 10 * np.median(value) ** 0.5
+                rows[f"{name} {feature}"] = [cell(column, precision) for column in value.T]
         elif name.endswith("_slope") and (slopes := slopes + 1) <= MAX_PRINTED_SLOPES:
             precision = np.abs(np.median(value, axis=0)).max() or 1
             rows[f"log odds ~ {feature}" if name == "weight_slope" else feature] = [
@@ -103,6 +125,8 @@ def clusters(
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
         notes.append(f"summary() has the other {table.p - len(shown)} columns.")
+    if items > MAX_PRINTED_ITEMS:
+        notes.append("summary() has the rest of the discrete columns.")
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
     if not used.all():
@@ -120,15 +144,26 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
     notes = []
     if table.distributed:
         notes.append(f"The counts of rows and cells are those in a sample of {table.n} rows.")
+    if schema := table.schema:
+        kinds = {kind: [item.name for item in schema.of_kind(kind)] for kind in DISCRETE} | {
+            "continuous": list(table.columns)
+        }
+        notes.append(
+            "Taken as " + "; ".join(f"{kind}: {quote(own, 30)}" for kind, own in kinds.items() if own) + "."
+        )
+    if problem.items and (count := problem.items.n_traits):
+        notes.append(
+            f"The probabilities are those at the middle of {count} latent trait(s). summary() has the slopes."
+        )
     if coding := table.coding:
         stated = " and ".join(map(str, coding.formulas.values()))
         typical = f", in a typical one of {len(coding.samples)} samples" if coding.sample else ""
         notes.append(f"With {stated}. Weights and centres are at the terms' means{typical}; see effects().")
-    if missing := np.isnan(table.values).sum():
+    if missing := np.isnan(table.rows.cells).sum():
         notes.append(f"Missing cells, integrated out: {missing}.")
     if table.rows.limited:
         side = table.rows.side
-        ends = {1: ("at or below", table.ends[0]), -1: ("at or above", table.ends[1])}
+        ends = {1: ("at or below", table.given_limits[0]), -1: ("at or above", table.given_limits[1])}
         piles = [
             f"{(side[:, j] == sign).mean():.1%} of {name} {words} {limit[j]:g}"
             for j, name in enumerate(table.columns)
@@ -138,7 +173,7 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
         notes.append(f"Censored at a limit: {'; '.join(piles)}.")
     shares = iter(draws["heap"].T if "heap" in draws else ())
     for row, copies, mass in table.heaps:
-        cells = ", ".join(f"{value:g}" for value in row)
+        cells = ", ".join(f"{value:g}" for value in table.in_given_units(np.array(row)))
         note = f"Ties: the row ({cells}) counts for {copies:.0f} rows, far more than those near it."
         if mass:
             note += (

@@ -105,7 +105,9 @@ def _covariates(frame: pd.DataFrame, arrays: Params) -> list[Any]:
 def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Path) -> None:
     table = fit.problem.table
     arrays = {f"table.{name}": value for name in TABLE_ARRAYS if (value := getattr(table, name)) is not None}
-    arrays |= further
+    arrays |= further | ({"table.items": table.items} if table.schema else {})
+    if table.transforms:
+        arrays |= {"table.untransformed": table.given_values, "table.given_limits": table.transforms.limits}
     model = {each.name: _setting(getattr(fit.model, each.name)) for each in fields(fit.model)}
     description = {
         "model": model | {"priors": _priors(fit.model.priors)},
@@ -116,9 +118,15 @@ def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Pat
             "form": table.form,
             "classes": table.classes,
             "heaps": table.heaps,
+            "schema": table.schema and {"columns": _index(table.schema.columns), "items": table.schema.items},
             "covariates": _covariates(table.coding.frame, arrays) if table.coding else [],
             "whole": table.distributed
-            and {"n": table.distributed.n, "size": table.size, "box": table.box.tolist()},
+            and {
+                "n": table.distributed.n,
+                "size": table.size,
+                "log_jacobian": table.total_log_jacobian,
+                "box": table.box.tolist(),
+            },
         },
         "guard": fit.problem.family.guard,
         "rival": fit.rival,

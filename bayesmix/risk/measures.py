@@ -120,7 +120,10 @@ def _by_simulation(
     fit: Fit, draws: Params, portfolio: Array, alpha: float, count: int, rng: np.random.Generator
 ) -> Array:
     returns = np.concatenate(
-        [simulate(fit.problem, draws, 20_000, rng) @ portfolio for _ in range(count // 20_000)]
+        [
+            fit.table.in_given_units(simulate(fit.problem, draws, 20_000, rng).values) @ portfolio
+            for _ in range(count // 20_000)
+        ]
     )
     quantile = np.quantile(returns, alpha)
     return np.array([-quantile, np.maximum(quantile - returns, 0).mean() / alpha - quantile])
@@ -146,7 +149,9 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
     rng = generator(seed)
     portfolio = _portfolio(table, weights)
     closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
-    exact = closed and not (fit.problem.gate.n_outside or table.rows.limited or table.coding)
+    exact = closed and not (
+        fit.problem.gate.n_outside or table.rows.limited or table.coding or table.transforms
+    )
     count = min(DRAWS if exact else SIMULATED_DRAWS, len(fit.draws["weight"]))
     draws = evenly(fit.draws, count)
     rows = min(SIMULATED_ROWS // count, 1_000_000)

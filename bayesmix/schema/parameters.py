@@ -20,8 +20,14 @@ DIMS: dict[str, tuple[str, ...]] = {
     "weight_shift": ("component", "sample_id"),
     "loc_slope": ("component", "loc_term", "feature"),
     "loc_shift": ("component", "sample_id", "feature"),
+    "item_slope": ("component", "item_term", "item"),
+    "probability": ("component", "level"),
+    "rate": ("component", "count"),
+    "dispersion": ("component", "dispersed_count"),
+    "trait_slope": ("component", "ordered_item", "trait"),
 }
-EFFECTS = "weight_slope", "weight_shift", "loc_slope", "loc_shift"  # of covariates
+OF_ITEMS = "probability", "rate", "dispersion", "trait_slope"  # the discrete columns
+EFFECTS = "weight_slope", "weight_shift", "loc_slope", "loc_shift", "item_slope"  # of covariates
 SHAPE_DIMS = ("component",)  # of a family's shape parameters, whose names are its own
 
 
@@ -52,12 +58,21 @@ def without_effects(params: Params) -> Params:
 
 def is_tilted(names: Iterable[str]) -> bool:
     """Tell whether parameters of these names need more of the sweep than a design matrix."""
-    return any(name in EFFECTS and name != "loc_slope" for name in names)
+    return any(name in EFFECTS and name not in ("loc_slope", "item_slope") for name in names)
+
+
+def of_items(params: Params) -> Params:
+    """Pick the discrete columns' parameters."""
+    return {name: params[name] for name in OF_ITEMS if name in params}
+
+
+def has_items(names: Iterable[str]) -> bool:
+    return any(name in OF_ITEMS for name in names)
 
 
 def carried(params: Params) -> Params:
     """Pick the parameters that are the same however a component is stated."""
-    return shared(params) | effects(params)
+    return shared(params) | effects(params) | of_items(params)
 
 
 def shared(params: Params) -> Params:

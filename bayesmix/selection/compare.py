@@ -39,8 +39,16 @@ def check_criterion(criterion: str) -> None:
         raise InputError(f"There is no criterion {criterion!r}. Choose from {', '.join(CRITERIA)}.")
 
 
+def _item_codes(table: Table) -> Array:
+    """Number each discrete column's values as they come, whatever its kind and its place."""
+    names = table.schema.names if table.schema else []
+    return np.array([pd.factorize(table.items[:, j])[0] for j in np.argsort(list(map(str, names)))])
+
+
 def _difference(one: Table, two: Table) -> str | None:
     """Name what makes likelihoods of the two tables incomparable, if anything does."""
+    if len(one.all_columns) == len(two.all_columns) and one.p != two.p:
+        return "discrete columns, whose probabilities cannot be compared with densities"
     if one.p != two.p or (one.size != two.size and (one.distributed or two.distributed)):
         return "data"
     one = one.scored_part
@@ -48,8 +56,9 @@ def _difference(one: Table, two: Table) -> str | None:
     named = one.named and two.named and set(one.columns) == set(two.columns)
     order = two.columns.get_indexer(one.columns) if named else np.arange(two.p)
     pairs = {
-        "data": (one.values, two.values[:, order]),
-        "limits": (one.ends, two.ends[:, order]),
+        "data": (one.given_values, two.given_values[:, order]),
+        "discrete columns": (_item_codes(one), _item_codes(two)),
+        "limits": (one.given_limits, two.given_limits[:, order]),
         "weights": (one.frequency, two.frequency),
         "heaps": (one.rows.frequency, two.rows.frequency),
         "labels": (one.rows.label, two.rows.label),

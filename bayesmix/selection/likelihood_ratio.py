@@ -63,7 +63,7 @@ def _parts_of_null(null: Fit, alternative: Fit) -> Params | None:
         (scale_of(found).matrix - matrix) / outer(sd, sd),
         (found.get("loc", params["loc"]) - params["loc"]) / sd,
     )
-    return parts if all(np.abs(gap).max() < TOLERANCE for gap in gaps) else None
+    return parts if all(np.abs(gap).max(initial=0) < TOLERANCE for gap in gaps) else None
 
 
 def _has_terms_of(large: Table, small: Table) -> bool:
@@ -94,6 +94,9 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         "the null's known classes have other components": bool(small.table.classes)
         and (small.gate.n_subcomponents > large.gate.n_subcomponents or small.n_clusters > large.n_clusters),
         "the alternative lacks a term of the null's": not _has_terms_of(large.table, small.table),
+        "they differ in their transforms or in the kinds of their columns": null.kinds != alternative.kinds
+        or null.model.transform != alternative.model.transform,
+        "the alternative lacks the null's traits": null.model.n_traits > alternative.model.n_traits,
         "only the null has noise": small.gate.n_outside > large.gate.n_outside,
         "the alternative's equal weights cannot be the null's": large.gate.equal
         and not (small.gate.equal and large.n_components % small.n_components == 0),
@@ -114,6 +117,7 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         ((value > low + NEAR_BOUND * abs(low)) & (value < min((1 - NEAR_BOUND) * high, RUN_OFF))).all()
         for value, low, high in shapes
     )
+    alike &= null.model.n_traits == alternative.model.n_traits
     return alike and inside and parts is not None and large.structure.regular_at(parts)
 
 
@@ -123,21 +127,23 @@ def _copies(table: Table) -> Rows:
 
 
 def _replicate(null: Fit, rng: np.random.Generator) -> Array:
-    """Draw values from the null's fit, with the same gaps, limits, known labels and covariates."""
+    """Draw cells from the null's fit, with the same gaps, limits, known labels and covariates."""
     rows = _copies(null.table)
     continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
     label = rows.label if len(rows.label) else None
-    values = simulate(null.problem, continuous, len(rows), rng, label, rows.design)
-    return np.where(np.isnan(rows.values), np.nan, values)
+    drawn = simulate(null.problem, continuous, len(rows), rng, label, rows.design)
+    return np.where(np.isnan(rows.cells), np.nan, drawn.cells)
 
 
-def _refitted(fit: Fit, values: Array, runtime: Runtime) -> float:
+def _refitted(fit: Fit, cells: Array, runtime: Runtime) -> float:
     """Return the highest log-likelihood of a replicate under a fit's model."""
     rows = _copies(fit.table)
     table = replace(
         fit.table,
-        values=values,
-        index=pd.RangeIndex(len(values)),
+        values=np.ascontiguousarray(cells[:, : rows.p]),
+        items=np.ascontiguousarray(cells[:, rows.p :]) if fit.table.schema else rows.items,
+        untransformed=None,
+        index=pd.RangeIndex(len(cells)),
         weight=None,
         copies=None,
         label=rows.label if len(rows.label) else None,
@@ -150,7 +156,11 @@ def _refitted(fit: Fit, values: Array, runtime: Runtime) -> float:
 def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float:
     """A replicate that one model cannot be fitted to counts against rejection."""
     values = _replicate(null, runtime.rng)
-    own_order = null.table.columns.get_indexer(alternative.table.columns)
+    names = (
+        pd.Index([*fit.table.columns, *(fit.table.schema.names if fit.table.schema else ())])
+        for fit in (null, alternative)
+    )
+    own_order = pd.Index.get_indexer(*names)
     try:
         small = _refitted(null, values, runtime)
         large = _refitted(alternative, values[:, own_order] if own_order.min() >= 0 else values, runtime)

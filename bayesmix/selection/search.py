@@ -17,6 +17,7 @@ from bayesmix.errors import BayesmixError, FitError, InputError
 from bayesmix.fitting.methods import Start, maximum_likelihood, refine
 from bayesmix.inference.em.screening import rough_starts, screening_fit
 from bayesmix.inference.em.search import maximise
+from bayesmix.inference.options import BRIEF
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
@@ -26,8 +27,6 @@ from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, ranking
 CONTENDING = 24.0  # in BIC, or AIC for WAIC and LOO; EM's criteria are only a rough guide to the others
 MAX_CONTENDERS = 8  # each costs a fit by NUTS
 SAME_LIKELIHOOD = 0.01  # the tolerance of EM's search
-# One round at a long step gives an evidence to about 0.3, which is enough to rank a runner-up.
-BRIEF: dict[str, Any] = {"draws": 500, "target_accept": 0.85}
 WITHIN_REACH = 7.0  # in log evidence: a model that is further behind holds under 0.1% of the probability
 MAX_SEARCHED = 48  # models of several structures, past which all but the leaders get only a rough fit
 

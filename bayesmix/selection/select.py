@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from bayesmix._utils.interrupts import interruptible
 from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
+from bayesmix.data.table import Table
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
@@ -21,6 +23,7 @@ from bayesmix.mixture import Mixture
 from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
+from bayesmix.selection.scales import with_logs
 from bayesmix.selection.search import Search
 from bayesmix.selection.selection import SCREENED_OUT, Selection, described, log_prior_of
 from bayesmix.selection.survey import can_survey, survey
@@ -94,6 +97,10 @@ def select(
     loc_formula: str | None = None,
     responses: Any = (),
     tied_residual: bool = False,
+    columns: Any = "auto",
+    transform: Any = "auto",
+    n_traits: int = 0,
+    tied_traits: bool = False,
     covariates: Any = None,
     weights: Any = None,
     sampling_weights: bool | None = None,
@@ -121,13 +128,16 @@ def select(
     priors
         Each model uses those that apply to it. That of `n_components`, by default ``Geometric(0.5)``, weighs
         the evidences.
+    transform
+        As for `Mixture`. With ``"auto"`` and the evidence, the grid is also tried on the logs of any positive
+        columns that span orders of magnitude.
     screen
         Whether to spend little on models that are far behind. If not, each is fitted by `method`.
     executor
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
-    weight_formula, loc_formula, responses, tied_residual
+    weight_formula, loc_formula, responses, tied_residual, columns, n_traits, tied_traits
         As for `Mixture`.
     covariates, weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
@@ -156,6 +166,10 @@ def select(
         "loc_formula": loc_formula,
         "responses": responses,
         "tied_residual": tied_residual,
+        "columns": columns,
+        "transform": None if transform == "auto" else transform,
+        "n_traits": n_traits,
+        "tied_traits": tied_traits,
     }
     check_suits(X, method, settings)
     if executor is not None and (is_dask(X) or isinstance(executor, type) or not hasattr(executor, "submit")):
@@ -179,23 +193,34 @@ def select(
     }
     if any(model.is_auto for model in grid.values()):
         raise InputError("select takes a list of numbers as n_components. Leave it out to try 1 to 9.")
-    log_prior = log_prior_of(grid, count_law) if criterion == "evidence" else None
+    if criterion == "evidence":
+        log_prior_of(grid, count_law)  # which checks it
     marks = Supervision(weights, labels, label_weight, sampling_weights, covariates)
+
+    def rank(table: Table, grid: dict[str, Mixture]) -> Selection:
+        if screen and criterion == "evidence" and can_survey(table, grid, method, settings):
+            return survey(table, grid, count_law, settings, runtime, executor)
+        log_prior = log_prior_of(grid, count_law) if criterion == "evidence" else None
+        search = Search(table, grid, method, settings, runtime, criterion, log_prior, executor)
+        search.screen(roughly=screen)
+        if method != "em":
+            contenders = search.contenders()
+            others = [] if screen else [name for name in search.starts if name not in contenders]
+            search.sample(contenders + others)
+        return _result(search, criterion)
 
     @interruptible
     @shown("Selecting", runtime.progress)
     def work() -> Selection:
-        table = next(iter(grid.values())).table(X, marks)
+        first = next(iter(grid.values()))
+        table = first.table(X, marks)
+        models = grid
+        if not table.p:  # so that the family and the structure mean nothing
+            models = {f"K={k}": replace(first, n_components=k) for k in axes[2]}
         with parallel.using(runtime.cores):
-            if screen and criterion == "evidence" and can_survey(grid, method, settings):
-                return survey(table, grid, count_law, settings, runtime, executor)
-            search = Search(table, grid, method, settings, runtime, criterion, log_prior, executor)
-            search.screen(roughly=screen)
-            if method != "em":
-                contenders = search.contenders()
-                others = [] if screen else [name for name in search.starts if name not in contenders]
-                search.sample(contenders + others)
-            return _result(search, criterion)
+            if transform == "auto" and criterion == "evidence" and method != "em":
+                return with_logs(table, models, rank)
+            return rank(table, models)
 
     selection = work()
     if not selection.best.diagnostics.ok:

@@ -45,11 +45,11 @@ MIN_DRAWS = 20  # of one number of components, below which its frequency is a gu
 GOOD_EVIDENCE = 0.25  # the error of a family's log evidence that is not worth finding again from more draws
 
 
-def can_survey(grid: dict[str, Mixture], method: str, options: Any) -> bool:
+def can_survey(table: Table, grid: dict[str, Mixture], method: str, options: Any) -> bool:
     """Tell whether chains can move through the grid: it has a run of numbers, and no constraints."""
     counts = sorted({int(model.n_components) for model in grid.values()})
     unbroken = len(counts) > 1 and counts[-1] - counts[0] == len(counts) - 1
-    return unbroken and suits_jumps(method, options) and all(model.can_jump for model in grid.values())
+    return unbroken and suits_jumps(method, options) and all(model.can_jump(table) for model in grid.values())
 
 
 def _ignore(_: int) -> None:
@@ -200,7 +200,7 @@ def _started(
     return Line(model, names, sampler, tasks).started(done)
 
 
-def _by_em(tasks: Tasks, name: str, model: Mixture) -> Fit:
+def by_em(tasks: Tasks, name: str, model: Mixture) -> Fit:
     start = tasks.start(name, model, NUTSOptions(), None)
     if isinstance(start, str):
         raise FitError(f"{name} {start}")
@@ -290,5 +290,5 @@ def survey(
         if status == "ranked":
             makers[name] = partial(lines[model.family].fit, int(model.n_components))
         elif status == SCREENED_OUT:
-            makers[name] = partial(_by_em, tasks, name, model)
+            makers[name] = partial(by_em, tasks, name, model)
     return Survey(ranks, LazyFits(makers))

@@ -1,4 +1,9 @@
-"""EM's steps in the gate's slopes and in the samples' shifts, which have no closed form."""
+"""EM's steps in the gate's slopes and in the samples' shifts, which have no closed form.
+
+With g a component's score and h its information, an intercept moves by g/h. The slopes move by the terms'
+precision times their scores, less what the intercept takes, over h. A sample's shift then takes the rest of
+its own score: ``(g_m - h_m f_m)/(h_m + ridge)``, where f_m is what those two steps add in that sample.
+"""
 
 import numpy as np
 
@@ -35,17 +40,6 @@ def _moved_samples(
     return (score - information * (mean_step + (between - centre) @ slope_step)) / (information + ridge)
 
 
-def _centred(predictor: Predictor, shift: Array, keeps_intercept: bool = False) -> tuple[Array, Array, Array]:
-    """Split shifts (S, K, M, p) into an intercept, slopes of the samples' own terms, and the least rest."""
-    terms = predictor.terms
-    design = np.column_stack(
-        [np.full(len(terms.between), not keeps_intercept), terms.between * terms.of_sample]
-    )
-    unit = np.append(1, terms.unit)
-    fitted = np.linalg.pinv(design / unit) / unit[:, None] @ shift
-    return fitted[:, :, 0], fitted[:, :, 1:], shift - design @ fitted
-
-
 def gate_step(predictor: Predictor, params: Params, sums: Sums) -> Params:
     """Take a damped Newton step for each component, with the terms' own covariance as that of its rows."""
     terms = predictor.terms
@@ -65,7 +59,7 @@ def gate_step(predictor: Predictor, params: Params, sums: Sums) -> Params:
     if predictor.shift:
         own = sums.by_sample[..., SCORE, None], by_sample[..., None], predictor.ridge
         moved = _moved_samples(predictor, *own, step[..., None], mean_step[..., None])
-        intercept, slope, rest = _centred(predictor, shift[..., None] + np.clip(moved, -MAX_STEP, MAX_STEP))
+        intercept, slope, rest = predictor.split(shift[..., None] + np.clip(moved, -MAX_STEP, MAX_STEP))
         log_weight += intercept[..., 0]
         new = {name: value + slope[..., 0] for name, value in new.items()} | {"weight_shift": rest[..., 0]}
     weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
@@ -86,6 +80,6 @@ def shift_step(predictor: Predictor, params: Params, new: Params, sums: Sums, ti
     moved = _moved_samples(
         predictor, score, information, ridge, slope_step, 0 * mean_step if ties_loc else mean_step
     )
-    intercept, slope, rest = _centred(predictor, params["loc_shift"] + moved, ties_loc)
+    intercept, slope, rest = predictor.split(params["loc_shift"] + moved, ties_loc)
     found = {"loc": new["loc"] + intercept, "loc_shift": rest}
     return found | ({"loc_slope": new["loc_slope"] + slope} if predictor.slope else {})

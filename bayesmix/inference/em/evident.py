@@ -28,7 +28,7 @@ def worth_a_look(problem: Problem) -> bool:
     rows = problem.table.fitted
     work = problem.likelihood.work(rows, problem.n_components) * min(SAMPLE_SIZES[0] / len(rows), 1)
     plain = not problem.n_known and problem.gate.n_subcomponents == 1 and not problem.structure.ties_loc
-    plain &= not len(rows.design.loc)
+    plain &= not (len(rows.design.loc) or problem.items)
     return plain and problem.n_components > 1 and work * problem.n_components > MIN_WORK
 
 
@@ -59,7 +59,7 @@ def first_look(problem: Problem, rng: np.random.Generator) -> tuple[Params, bool
     parts = [member]
     if natural and not problem.family.heavy_tailed:
         parts.append(partitions.with_a_part_for_the_tails(rows, member, max(least, int(TAILS * len(rows)))))
-    start = starts.of_partitions(problem, rows, given.design, np.array(parts), rng, starts.CHANCE[:1])
+    start = starts.of_partitions(problem, rows, given, np.array(parts), rng, starts.CHANCE[:1])
     if not natural:
         return start, False
     objective = EMObjective(problem, few)

@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.data.design import Design, Target
 from bayesmix.data.rows import Rows
+from bayesmix.inference.em.items import item_features
 from bayesmix.inference.partitions import LLOYD_STEPS, k_means
 from bayesmix.kernels.linalg.dense import inverse
 from bayesmix.model.problem import Problem
@@ -67,11 +68,12 @@ def varied_partitions(
     With terms, some are of one regression's residuals, some of those beside the terms, and some by lines.
     """
     of_loc, of_weight = (standard_terms(problem, given.design, each, len(rows)) for each in ("loc", "weight"))
+    of_items = item_features(problem.items, given.items) if problem.items else rows[:, :0]
     if not (of_loc.size or of_weight.size):
-        return k_means(rows, given.label, clusters, count, rng)
+        return k_means(np.hstack([rows, of_items]), given.label, clusters, count, rng)
     left = rows - Lines.fitted(of_loc, rows, np.ones((1, 1, len(rows)))).at(0, 0)
-    left /= left.std(axis=0) + 1e-12
-    by_lines = count // 3 if of_loc.size and not len(given.label) else 0
+    left = np.hstack([left / (left.std(axis=0) + 1e-12), of_items])
+    by_lines = count // 3 if of_loc.size and rows.size and not len(given.label) else 0
     beside = (count - by_lines) // 2
     found = [k_means(left, given.label, clusters, count - by_lines - beside, rng)]
     if beside:
@@ -89,7 +91,7 @@ def first_effects(problem: Problem, design: Design, member: Array, lines: Lines)
         found |= {each.name: np.zeros((len(member), *layout.shape(each))) for each in predictor.em_variables}
         if predictor.slope == "loc_slope":
             found["loc_slope"] = lines.slope * predictor.unit / predictor.by_term(predictor.terms.unit)
-        elif predictor.slope:
+        elif predictor.slope == "weight_slope":
             means = member @ design.weight / (member.sum(axis=2, keepdims=True) + 1)
             found["weight_slope"] = predictor.about_mean(means @ predictor.terms.precision)
     return found

@@ -9,6 +9,7 @@ from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows, RowSource
 from bayesmix.inference.em.covariates import with_ridge
 from bayesmix.inference.em.floor import floored, widened
+from bayesmix.inference.em.items import items_step, with_trait_ridge
 from bayesmix.inference.em.m_step import m_step
 from bayesmix.inference.optimise.lbfgs import LBFGS, Point
 from bayesmix.inference.optimise.repulsion import Repulsion
@@ -25,6 +26,9 @@ BARRIER = 1e-11  # see `_with_barrier`
 # The longest accelerated move: of a coordinate without units, and of an entry of a rotation.
 REACH = 1.5
 REACH_OF_AXES = 0.5
+REACH_OF_ODDS = (
+    4.0  # since those of a level that a component lacks fall fast, and must not hold back the rest
+)
 BELOW_FLOOR = 0.999  # of the floor; EM's own step lands on it, to rounding error
 
 
@@ -92,7 +96,10 @@ class EMObjective:
         params |= problem.structure.compose(values, NUMPY) | (
             {"skew": values["skew"]} if family.skewed else {}
         )
-        return self._resized(params | family.shape_values(values) | carried(values), -1)
+        params |= carried(values) | (
+            problem.space.of_items.em_params(values) if problem.space.of_items else {}
+        )
+        return self._resized(params | family.shape_values(values), -1)
 
     def params(self, position: Array) -> Params:
         params = self._params(self.problem.space.expanded(self.layout, self.layout.unpack(position)))
@@ -100,6 +107,10 @@ class EMObjective:
 
     def position(self, params: Params) -> Array:
         """Return the coordinates of the nearest parameters that obey the structure."""
+        of_items = self.problem.space.of_items
+        return self._packed(params | of_items.em_values(params) if of_items else params)
+
+    def _packed(self, params: Params) -> Array:
         params = self._resized(self.problem.space.pooled_shapes(params), 1)
         return self.layout.pack(
             self.layout.reduced(params | self.problem.space.parts_near(scale_of(params), params))
@@ -109,7 +120,7 @@ class EMObjective:
         """Return the coordinates after EM's step."""
         problem = self.problem
         if problem.structure.free:
-            return self.position(floored(problem, new | moments.scatter._asdict()))
+            return self._packed(floored(problem, new | moments.scatter._asdict()))
         parts = problem.structure.update(moments, values)
         if problem.table.floor.any():
             narrow = problem.degeneracy.narrower_than(
@@ -130,6 +141,8 @@ class EMObjective:
                 nudged = self._size(values | {shape.name: values[shape.name] + 1e-20j})
                 grad[shape.name] = grad[shape.name] - grad_log_size * 1e20 * nudged.imag / nudged.real
             grad |= self._resized(grad | family.shape_values(values), -1) | family.shape_values(grad)
+        if of_items := self.problem.space.of_items:
+            grad |= of_items.em_gradient(params, grad)
         return self.layout.pullback(self.layout.reduced(values), grad | structure.pullback(values, grad))
 
     def _sums(self, params: Params) -> Sums:
@@ -167,8 +180,11 @@ class EMObjective:
         narrow = not problem.family.spread(params).exceeds(problem.degeneracy.least_spread).all()
         params = floored(problem, params) if narrow and problem.structure.free else params
         sums = with_ridge(problem, params, _with_barrier(self._sums(params), problem, params))
+        sums = with_trait_ridge(problem.items, params, sums)
         penalised = self._penalised(sums, params)
-        step = self._updated(values, *m_step(problem, params, sums, penalised)) - position
+        new, moments = m_step(problem, params, sums, penalised)
+        new |= items_step(problem.space, values, params, sums) if problem.items else {}
+        step = self._updated(values, new, moments) - position
         slope = self._gradient(values, params, problem.likelihood.gradient(params, penalised))
         allowed = np.isfinite(slope).all(axis=1)
         if narrow and not problem.structure.free:  # to raise such a matrix would break its constraint
@@ -178,7 +194,10 @@ class EMObjective:
 
     def optimiser(self, position: Array) -> LBFGS:
         unit = self.problem.table.unit
-        lengths = dict.fromkeys(("loc", "location", "skew", "loc_shift"), unit) | {"axes": REACH_OF_AXES}
+        lengths = dict.fromkeys(("loc", "location", "skew", "loc_shift"), unit) | {
+            "axes": REACH_OF_AXES,
+            "log_odds": REACH_OF_ODDS,
+        }
         for predictor in self.problem.space.predictors:
             lengths[predictor.name("slope")] = (
                 REACH * predictor.unit / predictor.by_term(predictor.terms.unit)

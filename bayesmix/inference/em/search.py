@@ -112,7 +112,7 @@ def _with_rare_clusters(
 ) -> Optima:
     """Move spare components to clusters that the starts' sample was too small to show, while that gains."""
     problem = objective.problem
-    if objective.trim or len(objective.rows) <= SAMPLE_SIZES[0] or options.n_starts == 1:
+    if objective.trim or problem.items or len(objective.rows) <= SAMPLE_SIZES[0] or options.n_starts == 1:
         return final
     for _ in range(problem.n_components - 1):
         optimisers = (

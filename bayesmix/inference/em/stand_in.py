@@ -49,5 +49,5 @@ def as_starts(problem: Problem, stand_in: Problem, found: Params, rng: np.random
     membership = stand_in.likelihood.by_row(rows, found)[1]
     member = membership.argmax(axis=1)[:, None] == np.arange(problem.n_components)[:, None]
     return starts.of_partitions(
-        problem, partitions.standardised(problem.table, rows, rng), rows.design, member * 1.0, rng
+        problem, partitions.standardised(problem.table, rows, rng), rows, member * 1.0, rng
     )

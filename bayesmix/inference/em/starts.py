@@ -6,10 +6,10 @@ Each is made in the centred form, where any values are valid, and returned as pa
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, outer
-from bayesmix.data.design import Design
 from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.inference import partitions
+from bayesmix.inference.em.items import first_items, relaxed_items, split_items
 from bayesmix.inference.em.lines import Lines, first_effects, standard_terms, varied_partitions
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.model.problem import Problem
@@ -92,16 +92,16 @@ def unweighted(rows: Rows, rng: np.random.Generator) -> Rows:
 def of_partitions(
     problem: Problem,
     rows: Array,
-    design: Design,
+    given: Rows,
     member: Array,
     rng: np.random.Generator,
     chances: tuple[float, ...] = CHANCE,
 ) -> Params:
-    """Make a start from each partition (S, K, n) of standardised rows."""
+    """Make a start from each partition (S, K, n) of the standardised rows of `given`."""
     family = problem.family
     table = problem.table
     count, components, _ = member.shape
-    lines = Lines.fitted(standard_terms(problem, design, "loc", len(rows)), rows, member)
+    lines = Lines.fitted(standard_terms(problem, given.design, "loc", len(rows)), rows, member)
     sizes, covariance, skewness = _moments(problem, rows, member, lines, rng)
     spread = covariance.in_units(table.unit).raised(2 * table.floor)
     # The sample's skewness points the way in some starts, and chance in the others.
@@ -111,7 +111,9 @@ def of_partitions(
     }
     start |= problem.gate.start(sizes, rng)
     start["centre"] = table.origin + table.unit * lines.intercept
-    start |= first_effects(problem, design, member, lines)
+    start |= first_effects(problem, given.design, member, lines)
+    if of_items := problem.space.of_items:
+        start |= first_items(of_items, given.items, member, rng)
     start["slant"] = _slant(
         family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH
     )
@@ -124,7 +126,7 @@ def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -
     rows = partitions.standardised(problem.table, given, rng)
     clusters = problem.gate.clusters(problem.n_components)[: problem.n_components]
     member = varied_partitions(problem, rows, given, clusters, count, rng)
-    return of_partitions(problem, rows, given.design, member, rng)
+    return of_partitions(problem, rows, given, member, rng)
 
 
 def _relaxed_form(family: Family, params: Params) -> tuple[Params, Scale]:
@@ -142,6 +144,7 @@ def _of_components(spread: Scale, index: tuple[Array, Array]) -> Scale:
 def relaxed(problem: Problem, params: Params) -> Params:
     """Draw fits back from collapse, a singular `scale` and extreme shapes, where ascents stall."""
     unit = problem.table.unit
+    params = relaxed_items(problem.items, params)
     scale = scale_of(params)
     collapsed = ~problem.family.spread(params).exceeds((COLLAPSED_WIDTH * unit) ** 2)
     params = with_scale(params, scale.raised(collapsed[..., None] * (RESTORED_WIDTH * unit) ** 2))
@@ -155,6 +158,7 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     family = problem.family
     span = problem.gate.n_subcomponents
     pinned = problem.n_known
+    parents = relaxed_items(problem.items, parents)
     start, spread = _relaxed_form(family, parents if _is_wide(problem) else dense(parents))
     start.setdefault("slant", np.zeros_like(start["centre"]))
     count, components = start["weight"].shape
@@ -182,6 +186,8 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     )
     for value in (*by_component(start).values(), *spread):
         value[split, lost] = value[split, kept]
+    if problem.items:
+        split_items(problem.items, start, (split, kept), (split, lost), rng)
     if "loc_slope" in start:  # some of the way apart in their slopes, since lines may cross
         (unit,) = (each.terms.unit for each in problem.space.predictors if each.target == "loc")
         direction = rng.normal(size=(len(split), 1 + len(unit), 1))

@@ -74,6 +74,23 @@ class AtCount(NamedTuple):
         return evidence.of_lone_mode(target, self.positions(target, chosen), True)
 
 
+def draws_to(draws: dict[int, AtCount]) -> Params:
+    """Return the draws of several numbers of components by names that `draws_from` reads."""
+    named: Params = {}
+    for count, own in draws.items():
+        for group, arrays in own._asdict().items():
+            named |= {f"{count}.{group}.{name}": value for name, value in arrays.items()}
+    return named
+
+
+def draws_from(named: Params) -> dict[int, AtCount]:
+    draws: dict[int, AtCount] = {}
+    for key in filter(lambda key: "." in key, named):
+        count, group, name = key.split(".")
+        getattr(draws.setdefault(int(count), AtCount({}, {})), group)[name] = named[key]
+    return dict(sorted(draws.items()))
+
+
 class Anchor(NamedTuple):
     n_components: int
     integral: evidence.LogIntegral
@@ -88,19 +105,17 @@ class Jumps:
 
     def arrays(self) -> Params:
         """Return all that it holds, by names that `from_arrays` reads."""
-        named = {"counts": self.counts, "occupied": self.occupied, "log_mass": self.log_mass}
-        for count, own in self.draws.items():
-            for group, arrays in own._asdict().items():
-                named |= {f"{count}.{group}.{name}": value for name, value in arrays.items()}
-        return named
+        return {"counts": self.counts, "occupied": self.occupied, "log_mass": self.log_mass} | draws_to(
+            self.draws
+        )
 
     @classmethod
     def from_arrays(cls, named: Params) -> "Jumps":
-        draws: dict[int, AtCount] = {}
-        for key in filter(lambda key: "." in key, named):
-            count, group, name = key.split(".")
-            getattr(draws.setdefault(int(count), AtCount({}, {})), group)[name] = named[key]
-        return cls(named["counts"], named["occupied"], named["log_mass"], dict(sorted(draws.items())))
+        return cls(named["counts"], named["occupied"], named["log_mass"], draws_from(named))
+
+    @cached_property
+    def occupied_frequencies(self) -> pd.DataFrame:
+        return counts.frequencies(self.occupied)
 
     @cached_property
     def frequencies(self) -> pd.DataFrame:
@@ -131,6 +146,10 @@ class Jumps:
         probability, error = self.frequencies.loc[count]
         log = own.log + self.log_prior[count] - math.log(probability)
         return evidence.LogIntegral(float(log), math.hypot(own.error, error / probability), own.reliable)
+
+    def integral(self, problem: Problem) -> evidence.LogIntegral:
+        """Return the integral over every number."""
+        return self.through(self.anchor(problem))
 
     def anchors(self, problem: Problem) -> list[int]:
         """List the numbers of components that have enough draws for bridge sampling, from the least."""

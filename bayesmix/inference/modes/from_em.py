@@ -70,6 +70,13 @@ def _climb(
 
 
 @np.errstate(all="ignore")
+def nearest_peak(target: MixtureDensity, position: Array) -> Array:
+    """Climb from one position, with the components in the order that they have."""
+    tol = ROUGH_TOLERANCE if target.work > DEAR_WORK else REPULSION_TOLERANCE
+    return _climb(target, position[None], None, MAPOptions.max_iter, tol).position[0]
+
+
+@np.errstate(all="ignore")
 def find_peaks(
     target: MixtureDensity,
     candidates: Params,

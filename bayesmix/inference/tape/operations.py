@@ -15,7 +15,6 @@ from bayesmix.inference.tape.recorder import Cells, Datum, Recorder, Tape, Value
 from bayesmix.kernels import tape
 from bayesmix.kernels.linalg.maps import Map
 from bayesmix.schema.graph import Graph, Node
-from bayesmix.schema.parameters import is_tilted
 from bayesmix.schema.variables import Layout
 
 ZERO = np.zeros(())
@@ -175,8 +174,8 @@ def _results(recorder: Recorder, node: Node, values: Sequence[Value]) -> Sequenc
             flags = [] if settings["setting"] is None else [settings["setting"]]
             return recorder.mapped(Map(settings["routine"], settings["backward"]), flags, values)
         case "TotalLogDensity":
-            family, censored, low_rank, effects = settings["setting"]
-            addresses = FAMILIES[family].kernel(censored, low_rank, is_tilted(effects))
+            family, censored, low_rank, further = settings["setting"]
+            addresses = FAMILIES[family].kernel(censored, low_rank, further)
             return [recorder.summed(settings["routine"], addresses, values)]
     return [_rearranged(recorder, name, settings, values)]
 

@@ -69,8 +69,8 @@ def _compose(model: Model, state: State, components: Pointer, count: int, weight
             for j in range(p):
                 scale[0, k, i, j] = rest[k, i, j] / sizes[k, 2]
             scale[0, k, i, i] += state.numbers[model.slots.floor + i] / sizes[k, 2]
-    no_covariates = carray(components, (0, 0, 0)), carray(components, (0, 0, 0, 0))
-    return Composed(Parameters(weight, loc, scale, delta, shapes, *no_covariates), spread, slant, sizes)
+    absent = carray(components, (0, 0, 0)), carray(components, (0, 0, 0, 0)), carray(components, (0, 0, 0))
+    return Composed(Parameters(weight, loc, scale, delta, shapes, *absent), spread, slant, sizes)
 
 
 @inline
@@ -96,7 +96,7 @@ def _pull_back(
 ) -> None:
     shape = model.shape
     p = shape.p
-    (_, _, scale, delta, shapes, _, _), spread, slant, sizes = composed
+    (_, _, scale, delta, shapes, _, _, _), spread, slant, sizes = composed
     grad_spread = np.empty(spread.shape)
     grad_direction = np.empty(slant.shape)
     for k in range(len(spread)):
@@ -147,15 +147,19 @@ def _data(model: Model, values: Array, weight: Array, offset: Array) -> Data:
     rows = model.rows
     limits = carray(rows.limits, (rows.n_limits, model.shape.p if rows.n_limits else 0))
     absent = carray(rows.values, (0, 0))
+    no_loc = carray(rows.values, (0, 0, 0))
     return Data(
         values,
         weight,
         limits,
         offset,
         absent,
-        carray(rows.values, (0, 0, 0)),
+        no_loc,
         absent,
         carray(rows.values, (0,)),
+        absent,
+        absent,
+        absent,
     )
 
 

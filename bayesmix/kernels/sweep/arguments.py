@@ -15,7 +15,7 @@ from bayesmix.kernels.compiler import array, reads
 
 
 class Routines(NamedTuple):
-    """The addresses of the code that is particular to a family, to a form of `scale` and to covariates."""
+    """The addresses of the code that is particular to a family, to a form of `scale` and to other parts."""
 
     prepare: int
     terms: int
@@ -29,6 +29,10 @@ class Routines(NamedTuple):
     tilt: int
     pull_gate: int
     leave_sample: int
+    enter_items: int  # this and the next three are 0 unless there are discrete columns
+    add_items: int
+    pull_items: int
+    leave_items: int
     rule: int  # of numerical integration: 0 for the usual one, and 1 for the finer
     low_rank: int  # 1 if `scale` is stored as a diagonal and loadings
 
@@ -42,6 +46,11 @@ class Data(NamedTuple):
     row_loc: Array = np.empty((0, 0, 0))  # (n, K, p), which is added to each component's location
     gate_design: Array = np.empty((0, 0))  # (n, s), without a constant
     sample: Array = np.empty(0)  # (n,), numbers from 0
+    items: Array = np.empty(
+        (0, 0)
+    )  # (n, J): discrete cells, as counts or as numbers of levels; NaN if missing
+    item_slots: Array = np.empty((0, 0))  # (J, 6), contiguous, as `items.py` describes
+    trait_nodes: Array = np.empty((0, 0))  # (Q, 1 + traits), contiguous: a log weight, and a point
 
 
 class Parameters(NamedTuple):
@@ -52,6 +61,7 @@ class Parameters(NamedTuple):
     shape: Array  # (S, K, shapes)
     gate_slope: Array = np.empty((0, 0, 0))  # (S, K, s), of the components' log odds
     shift: Array = np.empty((0, 0, 0, 0))  # (S, K, M, 1 + p): each sample's, of the log odds and the location
+    item: Array = np.empty((0, 0, 0))  # (S, K, W): all that the discrete columns have, end to end
 
 
 class ByRow(NamedTuple):
@@ -74,6 +84,7 @@ class Sums(NamedTuple):
     grad_log_weight: Array  # (S, G); without covariates, `counts`
     by_term: Array  # (S, K, 2, s): the gate's `SCORE` and `INFORMATION`, each times a term
     by_sample: Array  # (S, K, M or 1, p + 3), with the slots below
+    by_item: Array  # (S, K, 2, W): the `SCORE` and the `INFORMATION` of each entry of `item`
 
 
 # Slots of the covariates' sums. With each row's prior probability P and membership R, the gate's score is
@@ -84,7 +95,7 @@ PRECISION = -2  # the sum of the conditional means of 1/W
 
 
 ROUTINES = types.NamedUniTuple(types.intp, len(Routines._fields), Routines)
-DATA = types.NamedTuple([reads(ndim) for ndim in (2, 1, 2, 2, 2, 3, 2, 1)], Data)
-PARAMETERS = types.NamedTuple([reads(ndim) for ndim in (2, 4, 4, 4, 3, 3, 4)], Parameters)
-SUMS = types.NamedTuple([array(ndim) for ndim in (1, 2, 4, 4, 3, 4, 2, 4, 4)], Sums)
+DATA = types.NamedTuple([reads(ndim) for ndim in (2, 1, 2, 2, 2, 3, 2, 1, 2, 2, 2)], Data)
+PARAMETERS = types.NamedTuple([reads(ndim) for ndim in (2, 4, 4, 4, 3, 3, 4, 3)], Parameters)
+SUMS = types.NamedTuple([array(ndim) for ndim in (1, 2, 4, 4, 3, 4, 2, 4, 4, 4)], Sums)
 BY_ROW = types.NamedTuple([array(ndim) for ndim in (2, 3, 3)], ByRow)

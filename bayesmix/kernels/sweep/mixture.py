@@ -58,6 +58,14 @@ from bayesmix.kernels.sweep.covariates import (
     gate_at,
     gate_size,
 )
+from bayesmix.kernels.sweep.items import (
+    ItemBlock,
+    call_add_items,
+    call_enter_items,
+    call_leave_items,
+    call_pull_items,
+    items_at,
+)
 from bayesmix.kernels.sweep.whiten_dense import add_grad_loc
 
 MAX_CENSORED = 16  # entries of T in one row, for which the orthant integrals have room
@@ -80,6 +88,7 @@ class Workspace(NamedTuple):
     states: Pointer
     scratch: Pointer
     gate: GateBlock
+    items: ItemBlock
 
 
 @inline
@@ -153,6 +162,8 @@ def _join(
     terms = routines.terms_censored if pattern.censored else routines.terms
     if routines.tilt:
         call_tilt(routines.tilt, (space.gate, data.gate_design, start, count))
+    if routines.add_items:
+        call_add_items(routines.add_items, (space.items, data.items, start, count))
     for k in range(space.groups):
         if k < space.components:
             state = state_at(pattern, space.states, k)
@@ -160,6 +171,8 @@ def _join(
             joint = fill(state.offset[0])
             if routines.tilt:
                 joint += space.gate.tilt[k]
+            if routines.add_items:
+                joint += space.items.density[k]
             if pattern.p:
                 y = _moved(space, pattern, data.row_loc[:, k], start, count) if len(data.row_loc) else space.y
                 project(routines.whiten, pattern, state, y, space.x, row)
@@ -174,7 +187,7 @@ def _join(
 
 @inline
 def _prepare(s: int, pattern: Pattern, space: Workspace, routines: Routines, parameters: Parameters) -> None:
-    weight, coefficients, scale, delta, shape, _, _ = parameters
+    weight, coefficients, scale, delta, shape, _, _, _ = parameters
     prepare = routines.prepare_censored if pattern.censored else routines.prepare
     for k in range(space.components):
         state = state_at(pattern, space.states, k)
@@ -223,6 +236,8 @@ def _sweep_blocks(
         running_likelihood += where(abs(row_weight) > 0.0, row_weight * space.weight[1], 0.0)
         if routines.tilt and len(sums.latent):
             call_pull(routines.pull_gate, (space.gate, space.share, space.weight))
+        if routines.add_items and len(sums.latent):
+            call_pull_items(routines.pull_items, (space.items, space.share, space.weight))
         for lane in range(used if by_row.log_density.size else 0):
             by_row.log_density[s, start + lane] = floats_in(space.weight)[WIDTH + lane]
         for k in range(space.groups):
@@ -269,6 +284,8 @@ def _sweep_run(
     """The components are prepared once, and only moved from sample to sample."""
     routines, data, parameters = given
     _prepare(s, pattern, space, routines, parameters)
+    if routines.add_items:
+        call_enter_items(routines.enter_items, (space.items, parameters.item[s]))
     start, end = span
     while start < end:
         sample, stop = _sample_from(start, end, data.sample, parameters.shift.shape[2])
@@ -279,13 +296,15 @@ def _sweep_run(
         if routines.tilt and len(sums.latent):
             call_at_sample(routines.leave_sample, place)
         start = stop
+    if routines.add_items and len(sums.latent):
+        call_leave_items(routines.leave_items, (space.items, sums.by_item[s]))
 
 
 @inline
 def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> None:
     """The rest works through pointers, which check no bounds."""
     n, p = data.values.shape
-    weight, coefficients, scale, delta, shape, gate_slope, shift = parameters
+    weight, coefficients, scale, delta, shape, gate_slope, shift, item = parameters
     sets, components, _ = shape.shape
     groups = weight.shape[1]
     fits = coefficients.shape[:3] == scale.shape[:3] == delta.shape[:3] == (sets, components, p)
@@ -304,6 +323,8 @@ def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> Non
         )
         fits &= len(data.sample) == (n if shift.size else 0)
         fits &= not shift.size or shift.shape == (sets, components, shift.shape[2], 1 + p)
+    if routines.add_items:
+        fits &= data.items.shape == (n, len(data.item_slots)) and item.shape[:2] == (sets, components)
     if not fits:
         raise ValueError(
             "The rows and the parameters must agree on the number of features, components and rows."
@@ -311,13 +332,17 @@ def _check_shapes(routines: Routines, data: Data, parameters: Parameters) -> Non
 
 
 @inline
-def _workspace(
-    largest: Pattern, components: int, groups: int, shapes: int, terms: int
-) -> tuple[Workspace, Array]:
+def _workspace(largest: Pattern, data: Data, parameters: Parameters) -> tuple[Workspace, Array]:
     """Lay out memory for the largest pattern that may come. The array must outlive its use."""
     p, q, r, _, wide, extra, _, _ = largest
+    _, components, shapes = parameters.shape.shape
+    groups = parameters.weight.shape[1]
+    terms = parameters.gate_slope.shape[2]
+    width = parameters.item.shape[2]
     own_lanes = 2 * p + r + 2 + (2 + shapes) * groups + components * row_size(largest, shapes)
-    lanes = own_lanes + gate_size(components, terms)
+    before_items = own_lanes + gate_size(components, terms)
+    nowhere = lanes_in(data.values)  # which is not read
+    lanes = before_items + items_at(nowhere, nowhere, data, components, width)[1]
     floats = components * state_size(largest)
     scratch = shapes + 3 * (p + extra + q + 2) * (wide + q + r + 1)
     memory = np.empty(WIDTH * (lanes + 1) + floats + scratch)
@@ -343,6 +368,7 @@ def _workspace(
         states,
         after(states, floats),
         gate_at(after(y, own_lanes), components, terms),
+        items_at(after(y, before_items), x, data, components, width)[0],
     )
     return space, memory
 
@@ -360,6 +386,7 @@ def sweep(routines: Routines, data: Data, parameters: Parameters, with_gradient:
     kept = sets if with_gradient else 0
     tilted = kept if routines.tilt else 0
     terms = parameters.gate_slope.shape[2]
+    width = parameters.item.shape[2]
     counts = np.zeros((sets, groups))
     sums = Sums(
         np.zeros(sets),
@@ -371,6 +398,7 @@ def sweep(routines: Routines, data: Data, parameters: Parameters, with_gradient:
         np.zeros((sets, groups)) if tilted else counts,
         np.zeros((tilted, components, 2, terms)),
         np.zeros((tilted, components, max(parameters.shift.shape[2], 1), p + 3)),
+        np.zeros((kept, components, 2, width)),
     )
 
     cells = np.empty((3, p))
@@ -378,7 +406,7 @@ def sweep(routines: Routines, data: Data, parameters: Parameters, with_gradient:
     plain = Pattern(p, q, r, 0, wide, extra, floats_in(cells[1]), floats_in(cells[2]))
     max_q = q + (min(p, MAX_CENSORED) if len(data.limits) else 0)
     largest = Pattern(p, max_q, r, 0, wide, extra, plain.feature, plain.side)
-    space, memory = _workspace(largest, components, groups, shapes, terms)
+    space, memory = _workspace(largest, data, parameters)
 
     start = 0
     while start < n:

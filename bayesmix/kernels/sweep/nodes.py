@@ -13,7 +13,7 @@ from bayesmix.kernels.linalg.maps import Map
 from bayesmix.kernels.sweep.arguments import ROUTINES, ByRow, Data, Parameters, Routines, Sums
 from bayesmix.kernels.sweep.mixture import sweep
 
-MIXTURE = tuple(reads(ndim) for ndim in (2, 1, 2, 2, 2, 1, 2, 3, 1, 3, 3, 3, 2, 2, 3))
+MIXTURE = tuple(reads(ndim) for ndim in (2, 1, 2, 2, 2, 1, 2, 2, 2, 2, 3, 1, 3, 3, 3, 2, 2, 3, 2))
 call_sweep = caller(sweep.signature)
 sweep_address = sweep.by_name
 
@@ -27,10 +27,24 @@ def _sweep(
 
 @inline
 def _batch(
-    weight: Array, coefficients: Array, scale: Array, delta: Array, shape: Array, slope: Array, shift: Array
+    weight: Array,
+    coefficients: Array,
+    scale: Array,
+    delta: Array,
+    shape: Array,
+    slope: Array,
+    shift: Array,
+    item: Array,
 ) -> Parameters:
     return Parameters(
-        weight[None], coefficients[None], scale[None], delta[None], shape[None], slope[None], shift[None]
+        weight[None],
+        coefficients[None],
+        scale[None],
+        delta[None],
+        shape[None],
+        slope[None],
+        shift[None],
+        item[None],
     )
 
 
@@ -52,6 +66,9 @@ def by_row(
     design: Array,
     gate_design: Array,
     sample: Array,
+    items: Array,
+    item_slots: Array,
+    trait_nodes: Array,
     offset: Array,
     row_loc: Array,
     weight: Array,
@@ -61,10 +78,23 @@ def by_row(
     shape: Array,
     gate_slope: Array,
     shift: Array,
+    item: Array,
 ) -> tuple[Array, Array]:
     """Return each row's log density times its weight (n,), and the memberships (G, n)."""
-    data = Data(values, row_weight, limits, offset, design, row_loc, gate_design, sample)
-    parameters = _batch(weight, coefficients, scale, delta, shape, gate_slope, shift)
+    data = Data(
+        values,
+        row_weight,
+        limits,
+        offset,
+        design,
+        row_loc,
+        gate_design,
+        sample,
+        items,
+        item_slots,
+        trait_nodes,
+    )
+    parameters = _batch(weight, coefficients, scale, delta, shape, gate_slope, shift, item)
     n = len(values)
     found = ByRow(np.empty((1, n)), np.empty((1, len(weight), n)), np.empty((0, 0, 0)))
     _sweep(routines, data, parameters, False, found)
@@ -73,7 +103,7 @@ def by_row(
     return found.log_density[0], found.membership[0]
 
 
-@routine(arrays(0, 2, 3, 1, 3, 3, 3, 2, 2, 3)(ROUTINES, *MIXTURE))
+@routine(arrays(0, 2, 3, 1, 3, 3, 3, 2, 2, 3, 2)(ROUTINES, *MIXTURE))
 def total_and_gradient(
     routines: Routines,
     values: Array,
@@ -82,6 +112,9 @@ def total_and_gradient(
     design: Array,
     gate_design: Array,
     sample: Array,
+    items: Array,
+    item_slots: Array,
+    trait_nodes: Array,
     offset: Array,
     row_loc: Array,
     weight: Array,
@@ -91,10 +124,23 @@ def total_and_gradient(
     shape: Array,
     gate_slope: Array,
     shift: Array,
+    item: Array,
 ) -> tuple[Array, ...]:
     """Return the log-likelihood, and its gradient in `offset`, transposed, and in each argument after it."""
-    data = Data(values, row_weight, limits, offset, design, row_loc, gate_design, sample)
-    parameters = _batch(weight, coefficients, scale, delta, shape, gate_slope, shift)
+    data = Data(
+        values,
+        row_weight,
+        limits,
+        offset,
+        design,
+        row_loc,
+        gate_design,
+        sample,
+        items,
+        item_slots,
+        trait_nodes,
+    )
+    parameters = _batch(weight, coefficients, scale, delta, shape, gate_slope, shift, item)
     n = len(values) if len(offset) else 0
     found = ByRow(np.empty((0, 0)), np.empty((1, offset.shape[1], n)), np.zeros(row_loc.shape))
     sums = _sweep(routines, data, parameters, True, found)
@@ -117,6 +163,7 @@ def total_and_gradient(
         sums.grad_shape[0],
         _columns(sums.by_term, 0, (len(gate_slope), 1, gate_slope.shape[1])).reshape(gate_slope.shape),
         _columns(sums.by_sample, 0, shift.shape),
+        _columns(sums.by_item, 0, (len(item), 1, item.shape[1])).reshape(item.shape),
     )
 
 
@@ -130,8 +177,10 @@ def _alone(s: int, residual: Array, row_weight: Array, scale: Array, delta: Arra
     nothing = np.empty((0, 0, 0))
     origin = np.zeros((1, scale.shape[1], 1))
     own = slice(s, s + 1)
-    data = Data(residual[s], row_weight, absent, absent, absent, nothing, absent, np.empty(0))
-    return data, _batch(np.ones(1), origin, scale[own], delta[own], shape[own], absent, nothing)
+    data = Data(
+        residual[s], row_weight, absent, absent, absent, nothing, absent, np.empty(0), absent, absent, absent
+    )
+    return data, _batch(np.ones(1), origin, scale[own], delta[own], shape[own], absent, nothing, absent)
 
 
 @routine(arrays(2)(ROUTINES, *GROUPS))
