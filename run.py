@@ -19,8 +19,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
-VERSIONS = ("3.12", "3.13", "3.14")
-SUITABLE = f"import sys, venv, ensurepip; sys.exit('%d.%d' % sys.version_info[:2] not in {VERSIONS})"
+VERSION = (ROOT / ".python-version").read_text().strip()
+SUITABLE = f"import sys, venv, ensurepip; sys.exit('%d.%d' % sys.version_info[:2] != {VERSION!r})"
 
 
 def say(message: str) -> None:
@@ -34,10 +34,8 @@ def run(*command: object) -> None:
 def find_python() -> str | None:
     """Tries each candidate, because a pyenv shim exists even where its version is not active."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")) / "versions"
-    candidates = [sys.executable]
-    for version in VERSIONS:
-        candidates.append(shutil.which(f"python{version}") or "")
-        candidates += map(str, sorted(pyenv.glob(f"{version}*/bin/python"), reverse=True))
+    candidates = [sys.executable, shutil.which(f"python{VERSION}") or ""]
+    candidates += map(str, sorted(pyenv.glob(f"{VERSION}*/bin/python"), reverse=True))
     works = (
         path
         for path in candidates
@@ -51,15 +49,15 @@ def create_environment() -> None:
     if python:
         run(python, "-m", "venv", "--clear", VENV)
         return
-    say(f"no Python {VERSIONS[0]} found, so uv will fetch one")
+    say(f"no Python {VERSION} found, so uv will fetch one")
     with tempfile.TemporaryDirectory() as folder:
         run(sys.executable, "-m", "venv", folder)
         run(Path(folder, SCRIPTS, "python"), "-m", "pip", "install", "--quiet", "uv")
-        run(Path(folder, SCRIPTS, "uv"), "venv", "--clear", "--seed", "--python", VERSIONS[0], VENV)
+        run(Path(folder, SCRIPTS, "uv"), "venv", "--clear", "--seed", "--python", VERSION, VENV)
 
 
 def prepare() -> None:
-    inputs = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
+    inputs = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt", ".python-version")]
     wanted = hashlib.sha256(b"".join([*inputs, os.fsencode(ROOT)])).hexdigest()
     stamp = VENV / "installed"
     if stamp.exists() and stamp.read_text() == wanted:
@@ -78,7 +76,7 @@ def main(arguments: list[str]) -> int:
     try:
         prepare()
     except subprocess.CalledProcessError:
-        say(f"the set-up failed; see above. It needs a package index and Python {' or '.join(VERSIONS)}.")
+        say(f"the set-up failed; see above. It needs a package index and Python {VERSION}.")
         return 1
     os.environ["PATH"] = os.pathsep.join([str(VENV / SCRIPTS), os.environ.get("PATH", "")])
     program = shutil.which(arguments[0])

@@ -27,7 +27,7 @@ def mclust(path, components):
         return subprocess.run(
             ["Rscript", "-e", MCLUST, path, str(components)], check=True, capture_output=True, text=True
         ).stdout.split()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

@@ -49,6 +49,6 @@ def r_seconds(setup, work):
         printed = subprocess.run(
             ["Rscript", "-e", program], check=True, capture_output=True, text=True
         ).stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
     return [float(number) for number in printed.split()]

@@ -24,10 +24,11 @@ everything = pytest.mark.parametrize(
 )
 
 
-def fitted(family, method, X, components=2, **options):
+def fitted(family, method, X, components=2, columns="auto", **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Pareto k is above")
-        return bm.Mixture(family, components).fit(X, method=method, seed=0, fallback=False, **options)
+        model = bm.Mixture(family, components, columns=columns)
+        return model.fit(X, method=method, seed=0, fallback=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +86,7 @@ def test_a_few_levels(family, method):
     rng = np.random.default_rng(0)
     truth = np.arange(400) < 200
     X = np.clip(np.round(rng.normal(np.where(truth, 2.3, 5.7)[:, None], 0.9, (400, 2))), 1, 7).astype(int)
-    fit = fitted(family, method, X)
+    fit = fitted(family, method, X, columns="continuous")
     assert fit.limits == {}
     assert errors(fit.labels, truth) <= 12
     assert fit.summary().xs("width", level="parameter")["estimate"].min() > 0.5

@@ -349,6 +349,15 @@ def test_a_column_of_few_levels_does_not_take_over(levels):
     assert bm.metrics.adjusted_rand(label, bm.Mixture("skew_t", 2).fit(X, method="em", seed=0).labels) > 0.8
 
 
+def test_a_structure_keeps_ratings_continuous():
+    rng = np.random.default_rng(0)
+    X = np.clip(np.round(3 + rng.normal(size=(200, 1)) + rng.normal(size=(200, 5))), 1, 5)
+    assert set(bm.Mixture("normal", 1).fit(X, method="em").kinds.values()) == {"ordinal"}
+    found = bm.select(X, ["normal"], [1], covariances=["VVV", bm.Factor(1)], method="em", seed=0)
+    assert set(found.best.kinds.values()) == {"continuous"}
+    assert found.best.model.covariance == bm.Factor(1)
+
+
 def test_an_ordinal_column_may_be_reversed():
     X, _ = cohort()
     model = bm.Mixture("normal", 2, columns=COUNTS)
@@ -383,14 +392,15 @@ def test_bad_columns(stated, change, words):
 
 
 def test_the_posterior_finds_the_truth(mixed):
-    fit, _, label = mixed
+    fit, X, label = mixed
     assert (fit.labels == label).mean() > 0.95
     summary = fit.summary()
-    truth = {("probability", "smokes[True]"): [0.2, 0.7], ("probability", "blood[B]"): [0.2, 0.6]}
-    truth |= {
+    truth = {
+        ("probability", "smokes[True]"): [0.2, 0.7],
+        ("probability", "blood[B]"): [0.2, 0.6],
         ("probability", "stage[late]"): [0.1, 0.6],
-        ("rate", "visits"): [2, 30],
-        ("dispersion", "visits"): [0.5] * 2,
+        ("rate", "visits"): X["visits"].groupby(label).mean(),
+        ("dispersion", "visits"): [0.5, 0.5],
     }
     for key, values in truth.items():
         for k, value in enumerate(values):
@@ -406,7 +416,11 @@ def test_new_rows(mixed):
         np.testing.assert_allclose(fit.predict_proba(plain[rows]), fit.membership[rows], atol=1e-12)
     with pytest.raises(bm.InputError, match="'blood' has the level 'AB', which the fit has not seen"):
         fit.predict(plain.assign(blood="AB"))
-    assert stats.kstest(fit.outlier_score(cohort(500, seed=3)[0]), "uniform").statistic < 0.1
+
+
+def test_outlier_scores_are_uniform():
+    fit = bm.Mixture("normal", 2, columns=COUNTS).fit(cohort(20_000, seed=1)[0], method="em", seed=0)
+    assert stats.kstest(fit.outlier_score(cohort(500, seed=3)[0]), "uniform").pvalue > 0.01
 
 
 def test_draws_and_imputations_are_in_the_users_terms(mixed):
@@ -447,7 +461,7 @@ def test_the_methods_agree(mixed, method):
 
 
 def test_dependence_shows_and_a_trait_explains_it():
-    X, label = answers(1000)
+    X, _ = answers(1000)
     classes, traits = (
         bm.Mixture(n_components=2, n_traits=d, tied_traits=d > 0).fit(X, method="em", seed=0) for d in (0, 1)
     )
@@ -455,7 +469,8 @@ def test_dependence_shows_and_a_trait_explains_it():
     assert traits.dependence()["p_value"].min() > 0.01
     assert traits.bic < classes.bic - 50
     np.testing.assert_allclose(np.abs(traits.params["trait_slope"]), 1.5, atol=0.5)
-    assert bm.metrics.adjusted_rand(label, traits.labels) > 0.75
+    evidence = X[:, 1::2].sum(axis=1) - X[:, ::2].sum(axis=1)  # its sign is the true model's label
+    assert bm.metrics.adjusted_rand(evidence[evidence != 0] > 0, traits.labels[evidence != 0]) > 0.99
 
 
 def test_dependence_names_the_pair():

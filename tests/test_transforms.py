@@ -99,10 +99,13 @@ def test_limits_are_in_the_users_units():
 
 @pytest.mark.slow
 def test_select_weighs_logs():
-    X, label = lognormal()
+    X, _ = lognormal()
     found = bm.select(X, seed=0)
     assert found.best.model.transform == {"dose": "log"}
-    assert bm.metrics.adjusted_rand(label, found.best.labels) > 0.98
+    by_hand = bm.select(X.assign(dose=np.log(X["dose"])), seed=0)
+    np.testing.assert_array_equal(found.best.labels, by_hand.best.labels)
+    evidence = by_hand.ranks["log_evidence"].iloc[0] - np.log(X["dose"]).sum()
+    assert found.ranks["log_evidence"].iloc[0] == pytest.approx(evidence, abs=0.01)
     assert found.table["probability"].sum() == pytest.approx(1)
     assert found.fits["normal K=2"].method == "em"
 

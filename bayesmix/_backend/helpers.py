@@ -19,7 +19,7 @@ class _LinkedOnly(JITCodeLibrary):
     """Code that never runs by itself. Numba asks a library's `codegen` only to `set_env` of running code."""
 
     @property
-    def codegen(self) -> "_LinkedOnly":
+    def codegen(self) -> _LinkedOnly:
         return self
 
     def set_env(self, *_: Any) -> None:

@@ -25,14 +25,14 @@ class Design:
     def __bool__(self) -> bool:
         return any(len(part) for part in self.parts)
 
-    def __getitem__(self, chosen: Any) -> "Design":
+    def __getitem__(self, chosen: Any) -> Design:
         return Design(*(part[chosen] if len(part) else part for part in self.parts)) if self else self
 
     def terms(self, target: Target) -> Array:
         return self.loc[:, 1:] if target == "loc" else self.weight
 
     @classmethod
-    def joined(cls, designs: list["Design"]) -> "Design":
+    def joined(cls, designs: list[Design]) -> Design:
         return cls(*map(np.concatenate, zip(*(design.parts for design in designs))))
 
 

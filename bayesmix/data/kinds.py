@@ -29,7 +29,7 @@ class Words(NamedTuple):
     form: str  # "text", "boolean", "category" or "ordered"
 
     @classmethod
-    def coded(cls, column: pd.Series) -> tuple[pd.Series, "Words"]:
+    def coded(cls, column: pd.Series) -> tuple[pd.Series, Words]:
         if infer_dtype(column, skipna=True) == "boolean":
             return column.astype("boolean").astype("Float64"), cls((False, True), "boolean")
         form = "text" if column.dtype != "category" else "ordered" if column.cat.ordered else "category"

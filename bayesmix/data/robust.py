@@ -32,7 +32,7 @@ class Levels(NamedTuple):
     counts: Array
 
     @classmethod
-    def of(cls, column: Array, frequency: Array | None) -> "Levels":
+    def of(cls, column: Array, frequency: Array | None) -> Levels:
         present = ~np.isnan(column)
         if frequency is None:
             (ordered := column[present]).sort()
@@ -128,7 +128,7 @@ class Column(NamedTuple):
     codes: tuple[float | None, float | None] = (None, None)
 
     @classmethod
-    def of(cls, column: Array, weight: Array | None, copies: Array | None) -> "Column":
+    def of(cls, column: Array, weight: Array | None, copies: Array | None) -> Column:
         """The centre and the width follow the rows' weights, and ties the numbers of their copies."""
         levels = Levels.of(column, weight)
         if not len(levels.values):

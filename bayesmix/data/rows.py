@@ -32,10 +32,10 @@ class RowSource(Protocol):
     def patterns(self) -> int:
         """Count, roughly, the patterns of missing and censored cells."""
 
-    def each[T](self, function: Callable[["Rows"], T], count: int = 0) -> list[T]:
+    def each[T](self, function: Callable[[Rows], T], count: int = 0) -> list[T]:
         """Return the function's result for each block, in order. `count` blocks are asked for, if not 0."""
 
-    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
+    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
         """Yield random batches of rows without end."""
 
 
@@ -64,7 +64,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, chosen: Any) -> "Rows":
+    def __getitem__(self, chosen: Any) -> Rows:
         weight, label, items = (
             part[chosen] if len(part) else part for part in (self.weight, self.label, self.items)
         )
@@ -126,19 +126,19 @@ class Rows:
         return None if (np.diff(order) > 0).all() else order
 
     @property
-    def grouped(self) -> "Rows":
+    def grouped(self) -> Rows:
         return self if self.by_pattern is None else self[self.by_pattern]
 
-    def each[T](self, function: Callable[["Rows"], T], count: int = 0) -> list[T]:
+    def each[T](self, function: Callable[[Rows], T], count: int = 0) -> list[T]:
         count = count or len(self) // BLOCK + 1
         if count == 1:
             return [function(self)]
         edges = [len(self) * block // count for block in range(count + 1)]
         return in_threads(lambda block: function(self[edges[block] : edges[block + 1]]), range(count))
 
-    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
+    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
         while True:
             yield self[np.sort(rng.integers(len(self), size=size))]
 
-    def reweighted(self, factor: Array) -> "Rows":
+    def reweighted(self, factor: Array) -> Rows:
         return replace(self, weight=self.frequency * factor)

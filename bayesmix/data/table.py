@@ -112,7 +112,7 @@ class Table:
             return self.distributed.log_jacobian
         return float(self.fitted.frequency @ self.log_jacobian(self.fitted)) if self.transforms else 0.0
 
-    def changed(self, **settings: Any) -> "Table":
+    def changed(self, **settings: Any) -> Table:
         """Return a copy with other settings for the same rows, so that their columns need not be sorted
         again.
         """
@@ -171,7 +171,7 @@ class Table:
         return self._with_a_value(self.weight)
 
     @property
-    def scored_part(self) -> "Table":
+    def scored_part(self) -> Table:
         """The table without the rows that are not `scored`."""
         if isinstance(self.scored, slice):
             return self
@@ -250,7 +250,7 @@ class Table:
         rows = Rows(values, box=self.box, design=design)
         return rows if plain else replace(rows, limits=limits)
 
-    def rows_of(self, new: "Table", design: Design) -> Rows:
+    def rows_of(self, new: Table, design: Design) -> Rows:
         """Return the rows of a table that `matching` has treated as this one."""
         return replace(self.as_rows(new.values, new.marked, design), items=new.items)
 
@@ -288,7 +288,7 @@ class Table:
             return np.full(self.n, -1)
         return np.array([*map(classes.index, self.classes), -1])[self.label]
 
-    def in_memory(self, purpose: str) -> "Table":
+    def in_memory(self, purpose: str) -> Table:
         if self.distributed:
             raise InputError(
                 f"{purpose} needs every fitted row in memory, and this fit is of a Dask collection. "

@@ -126,7 +126,7 @@ class Transforms:
     limits: Array  # (2, p), in the user's units
 
     @classmethod
-    def of(cls, stated: Any, columns: Iterable[Any], limits: Array) -> "Transforms":
+    def of(cls, stated: Any, columns: Iterable[Any], limits: Array) -> Transforms:
         """One name stands for every column. A limit that is outside a map's domain censors nothing."""
         each = tuple(
             find_transform(stated.get(name) if isinstance(stated, dict) else stated) for name in columns

@@ -24,6 +24,8 @@ CREDITS = {
     "hsct_subject06": _HSCT,
     "hsct_subject09": _HSCT,
     "hsct_subject12": _HSCT,
+    "pbc": "The Mayo Clinic trial in primary biliary cholangitis; Dickson et al. (1989), Hepatology 10, 1-7; "
+    "Therneau & Grambsch (2000), Modeling Survival Data; from the R package survival.",
 }
 
 

@@ -106,7 +106,7 @@ class Family:
     shift: Shift | None = None
     sizes: Callable[..., tuple[Symbolic, Symbolic, Symbolic]] = half_normal_sizes
     peaked: bool = False
-    guarded: "Callable[[Symbolic], Family] | None" = None
+    guarded: Callable[[Symbolic], Family] | None = None
     guard: Symbolic = None
     constants: tuple[Symbolic, ...] = ()
     contains: tuple[str, ...] = ()
@@ -129,10 +129,10 @@ class Family:
         """Pickle by name, so that another process has its own parts."""
         return _named, (self.name, self.guard, self.rule)
 
-    def with_guard(self, guard: Symbolic) -> "Family":
+    def with_guard(self, guard: Symbolic) -> Family:
         return self.guarded(guard) if self.guarded else self
 
-    def for_rows(self, size: float, p: int = 1) -> "Family":
+    def for_rows(self, size: float, p: int = 1) -> Family:
         """Return the family as it is fitted to components of this many rows and columns."""
         return self.with_guard(min(max(p / GUARDED_COLUMNS, 1) / size, LARGEST_GUARD))
 
@@ -156,7 +156,7 @@ class Family:
         return self.sizes is not half_normal_sizes
 
     @property
-    def finer(self) -> "Family":
+    def finer(self) -> Family:
         return replace(self, rule=1)
 
     @property

@@ -98,7 +98,7 @@ class TwoPoints(NamedTuple):
     contamination: Array
     inflation: Array
 
-    def given(self, p: Array, distance: Array, _: Array | None) -> "TwoPoints":
+    def given(self, p: Array, distance: Array, _: Array | None) -> TwoPoints:
         w = 1 + self.inflation
         good_odds = np.exp((p * np.log(w) - distance * self.inflation / w) / 2) * (1 / self.contamination - 1)
         return TwoPoints(1 / (1 + good_odds), self.inflation)

@@ -37,7 +37,7 @@ class GeneralizedInverseGaussian(NamedTuple):
     chi: Symbolic
     psi: Symbolic
 
-    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> "GeneralizedInverseGaussian":
+    def given(self, p: Array, distance: Array, squared_skew: Array | float) -> GeneralizedInverseGaussian:
         """Return the law of W given a row at this squared distance, where T is W."""
         return GeneralizedInverseGaussian(self.index - p / 2, self.chi + distance, self.psi + squared_skew)
 

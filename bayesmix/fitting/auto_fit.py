@@ -47,11 +47,11 @@ class AutoFit(Fit):
     jumps: Jumps | Ladder
 
     @classmethod
-    def of(cls, fit: Fit, jumps: Jumps | Ladder) -> "AutoFit":
+    def of(cls, fit: Fit, jumps: Jumps | Ladder) -> AutoFit:
         return cls(**_fields_of(fit), jumps=jumps)
 
     @classmethod
-    def restored(cls, fit: Fit, saved: Params) -> "AutoFit":
+    def restored(cls, fit: Fit, saved: Params) -> AutoFit:
         own = {name.removeprefix(SAVED_AS): saved[name] for name in saved if name.startswith(SAVED_AS)}
         return cls.of(fit, (Jumps if "counts" in own else Ladder).from_arrays(own))
 

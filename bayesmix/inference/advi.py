@@ -83,7 +83,7 @@ class Diagonal(NamedTuple):
     mean: Array
     root: Array
 
-    def divergence(self, other: "Diagonal") -> float:
+    def divergence(self, other: Diagonal) -> float:
         """Do as `Gaussian.divergence` does."""
         pairs = (self, other), (other, self)
         total = sum(((one.root**2 + (one.mean - two.mean) ** 2) / two.root**2).mean() for one, two in pairs)

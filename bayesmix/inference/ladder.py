@@ -28,7 +28,7 @@ class Ladder:
         )
 
     @classmethod
-    def from_arrays(cls, named: Params) -> "Ladder":
+    def from_arrays(cls, named: Params) -> Ladder:
         return cls(named["integrals"], named["occupied"], named["log_mass"], draws_from(named))
 
     @cached_property

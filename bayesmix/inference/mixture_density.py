@@ -67,14 +67,14 @@ class MixtureDensity(LogDensity):
         _, pulled = evaluate(self._pullback.address, addresses, positions)
         return values + sums.log_likelihood, gradients + pulled
 
-    def on_rows(self, rows: Rows) -> "MixtureDensity":
+    def on_rows(self, rows: Rows) -> MixtureDensity:
         """Return the same prior with the likelihood of other rows."""
         other = copy.copy(self)
         other._take(rows)
         return other
 
     @cached_property
-    def prior(self) -> "MixtureDensity":
+    def prior(self) -> MixtureDensity:
         return self.on_rows(self.problem.table.fitted[:0])
 
     def position(self, values: Params) -> Array:

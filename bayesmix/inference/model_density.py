@@ -218,7 +218,7 @@ class ModelDensity(LogDensity):
             [nothing, *(self._figures(free) or self._figures(self.values(positions)))], axis=2
         )
 
-    def with_symmetry(self, positions: Array) -> "ModelDensity":
+    def with_symmetry(self, positions: Array) -> ModelDensity:
         """Return the density with the symmetry that it has at all these positions, where it is finite.
 
         Two components are exchangeable if a swap of their variables leaves the density as it was, and swaps

@@ -15,7 +15,7 @@ from bayesmix.errors import InputError
 def generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"seed must be a whole number from 0, a NumPy Generator or None, not {seed!r}."
         ) from None
@@ -28,7 +28,7 @@ class Runtime:
     progress: bool
 
     @classmethod
-    def of(cls, seed: Seed, cores: int | None, progress: bool | None) -> "Runtime":
+    def of(cls, seed: Seed, cores: int | None, progress: bool | None) -> Runtime:
         cores = parallel.cores() if cores is None else cores
         check_integer("cores", cores, 1)
         if progress is None:

@@ -110,7 +110,7 @@ class Items:
     fineness: float = 1.0  # of the traits' grid
 
     @property
-    def finer(self) -> "Items":
+    def finer(self) -> Items:
         return replace(self, fineness=FINER) if self.n_traits else self
 
     @cached_property

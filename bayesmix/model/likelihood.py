@@ -44,7 +44,7 @@ class Likelihood:
     items: Items | None = None
 
     @property
-    def finer(self) -> "Likelihood":
+    def finer(self) -> Likelihood:
         """The same, with any numerical integral by its finer rule."""
         return replace(self, family=self.family.finer, items=self.items and self.items.finer)
 

@@ -26,7 +26,7 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
         shape = (p,) * len(core_dims(name))
         try:
             value = np.array(given[name], dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{name} must be numbers, not {given[name]!r}.") from None
         if value.shape != shape and not value.size == np.prod(shape) == 1:
             raise InputError(f"{name} must have shape {shape}, to match loc; it has {value.shape}.")

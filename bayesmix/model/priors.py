@@ -135,7 +135,7 @@ class Priors:
             raise InputError("Give a prior for spread, or for its variance and correlation, but not both.")
         vars(self)["_laws"] = {name: law for name in allowed if (law := laws.get(name)) is not None}
 
-    def without(self, name: str) -> "Priors":
+    def without(self, name: str) -> Priors:
         return Priors(**{other: law for other, law in self.laws.items() if other != name})
 
     @property

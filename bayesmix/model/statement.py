@@ -17,7 +17,7 @@ from bayesmix.data.convert import as_given, is_dask
 from bayesmix.data.covariates import check_given, coded, matched
 from bayesmix.data.design import Target
 from bayesmix.data.formulas import Formula, parsed
-from bayesmix.data.kinds import COUNTS, ORDERED, plain_kinds
+from bayesmix.data.kinds import COUNTS, ORDERED, Schema, plain_kinds
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.supervision import UNSUPERVISED, Supervision
 from bayesmix.data.table import Table, no_such_column
@@ -270,8 +270,16 @@ class Statement:
 
         return distributed(self._settled(sampled(X, marks, names)))
 
+    def _schema(self, table: Table) -> Schema | None:
+        schema = schema_of(table, self.columns)
+        guessed_for_all = schema and self.columns == "auto" and len(schema.items) == table.p
+        # A structure is for continuous columns, so whoever states one takes a table of ratings as such.
+        if guessed_for_all and self.covariance != "VVV" and not (table.words or self.n_traits):
+            return None
+        return schema
+
     def _settled(self, table: Table) -> Table:
-        table = split(table, schema_of(table, self.columns))
+        table = split(table, self._schema(table))
         check_fittable(table)
         table = with_settings(table, self.limits, self.resolution)
         return coded(transformed(table, self.transform), self.formulas)

@@ -36,7 +36,7 @@ class Along(NamedTuple):
     is_factor: bool
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Along":
+    def of(cls, column: pd.Series) -> Along:
         if column.dtype == "category":
             return cls(str(column.name), column.cat.categories, True)
         if len(levels := np.unique(column)) <= MAX_VALUES:

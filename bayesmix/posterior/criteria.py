@@ -41,7 +41,7 @@ class Elpd:
         return not self.reason
 
     @classmethod
-    def of(cls, density: Array, penalty: Array, frequency: Array, method: str, reason: str) -> "Elpd":
+    def of(cls, density: Array, penalty: Array, frequency: Array, method: str, reason: str) -> Elpd:
         terms = density - penalty
         return cls(
             float(frequency @ terms),
@@ -93,13 +93,13 @@ class TermMoments(NamedTuple):
     variance: Array
 
     @classmethod
-    def of_row_blocks(cls, blocks: Iterable[Array]) -> "TermMoments":
+    def of_row_blocks(cls, blocks: Iterable[Array]) -> TermMoments:
         """Gather from log-likelihoods (all draws, some rows)."""
         parts = ((_log_mean(block), block.var(axis=0, ddof=1)) for block in blocks)
         return cls(*map(np.concatenate, zip(*parts)))
 
     @classmethod
-    def of_draw_blocks(cls, blocks: Iterable[Array]) -> "TermMoments":
+    def of_draw_blocks(cls, blocks: Iterable[Array]) -> TermMoments:
         """Gather from log-likelihoods (some draws, all rows)."""
         blocks = iter(blocks)
         first = next(blocks)

@@ -30,13 +30,13 @@ class Gaussian(NamedTuple):
     root: Any
 
     @classmethod
-    def fitted(cls, positions: Array) -> "Gaussian":
+    def fitted(cls, positions: Array) -> Gaussian:
         sd = positions.std(axis=0) + 1e-300
         correlation = np.cov((positions / sd).T) + RIDGE * np.eye(len(sd))
         return cls(positions.mean(axis=0), np.linalg.cholesky(correlation).T * sd)
 
     @classmethod
-    def matched(cls, positions: Array, gradients: Array) -> "Gaussian":
+    def matched(cls, positions: Array, gradients: Array) -> Gaussian:
         """Fit draws and the log density's gradients at them, which fix a normal law from far fewer draws."""
         count, size = positions.shape
         trust = count / (count + size)
@@ -75,7 +75,7 @@ class Gaussian(NamedTuple):
     def log_density(self, positions: Array) -> Array:
         return -self.distance(positions) / 2 - self.log_volume
 
-    def divergence(self, other: "Gaussian") -> float:
+    def divergence(self, other: Gaussian) -> float:
         """Return the symmetrised Kullback-Leibler divergence, for each coordinate."""
         pairs = (self, other), (other, self)
         total = sum(two.distance(np.vstack([two.mean + one.root, one.mean])).sum() for one, two in pairs)

@@ -67,7 +67,7 @@ class Partition:
     copies: Array = field(repr=False)
 
     @classmethod
-    def best(cls, draws: Array, likeliest: Array, loss: str, weight: Array) -> "Partition":
+    def best(cls, draws: Array, likeliest: Array, loss: str, weight: Array) -> Partition:
         if loss not in LOSSES:
             raise InputError(f"There is no loss {loss!r}. Choose from {', '.join(LOSSES)}.")
         n = len(likeliest)

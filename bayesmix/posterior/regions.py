@@ -25,7 +25,7 @@ class Labelling:
     precision: Array
 
     @classmethod
-    def like(cls, target: LogDensity, positions: Array) -> "Labelling":
+    def like(cls, target: LogDensity, positions: Array) -> Labelling:
         own = target.by_component(positions)
         return cls(target, own.mean(axis=0), 1 / (own.var(axis=0) + 1e-12))
 
@@ -54,7 +54,7 @@ class Basin:
     labelling: Labelling
 
     @classmethod
-    def of(cls, target: LogDensity, law: Gaussian) -> "Basin":
+    def of(cls, target: LogDensity, law: Gaussian) -> Basin:
         steps = np.sqrt(len(law.mean)) * law.root  # points with exactly the law's mean and covariance
         return cls(law, Labelling.like(target, np.vstack([law.mean + steps, law.mean - steps])))
 

@@ -52,7 +52,7 @@ class Arguments(NamedTuple):
     item: Symbolic
 
     @classmethod
-    def of(cls, family: Family, values: Symbolic, params: dict[str, Symbolic]) -> "Arguments":
+    def of(cls, family: Family, values: Symbolic, params: dict[str, Symbolic]) -> Arguments:
         """State a mixture of plain rows, from its parameters by name. Each has the component first."""
         loc = params["loc"]
         shapes = [

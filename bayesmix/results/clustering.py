@@ -63,7 +63,7 @@ def lazy_for_dask[F: Callable[..., Any]](method: F) -> F:
     """Make a method lazy for Dask rows. Without rows, a fit of a Dask collection predicts for that."""
 
     @wraps(method)
-    def predict(self: "Clustering", X: Any = None, *, covariates: Any = None) -> Any:
+    def predict(self: Clustering, X: Any = None, *, covariates: Any = None) -> Any:
         table = self.table
         fitted = table.distributed if X is None and covariates is None else None
         rows = fitted.source if fitted else X

@@ -72,7 +72,7 @@ class Fit(Regression):
     """
 
     @property
-    def averaged(self) -> "Fit":
+    def averaged(self) -> Fit:
         """The fit whose draws predict new rows. It is this one, unless K is unknown."""
         return self
 

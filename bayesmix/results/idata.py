@@ -50,7 +50,7 @@ def tree(
         for group, variables in {**drawn, "sample_stats": statistics}.items()
     }
 
-    def dataset(variables: Labelled) -> xr.Dataset:
+    def dataset(variables: Labelled) -> "xr.Dataset":
         used = {dim: named[dim] for dims, _ in variables.values() for dim in dims if dim in named}
         attributes = {"inference_library": "bayesmix", "inference_library_version": __version__}
         return xr.Dataset(variables, used, attributes)

@@ -86,7 +86,7 @@ class Imputation:
     @classmethod
     def of(
         cls, problem: Problem, params: Params, rows: Rows, table: Table, prob: float, rng: np.random.Generator
-    ) -> "Imputation":
+    ) -> Imputation:
         levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
         measured = _of_values(problem, params, rows, table, levels, rng)
         items: list[list[Any]] = [[], [], [], []]

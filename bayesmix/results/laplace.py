@@ -21,7 +21,7 @@ class Laplace:
     mass: LogIntegral
 
     @classmethod
-    def at(cls, target: MixtureDensity, mode: Array, problem: Problem) -> "Laplace":
+    def at(cls, target: MixtureDensity, mode: Array, problem: Problem) -> Laplace:
         """Approximate at a mode of the target, and state the result in the chart of `problem`."""
         law = laplace_law(target, mode)
         positions = np.vstack([mode, mode + STEP * law.root])

@@ -33,7 +33,7 @@ class MaximumLikelihood(NamedTuple):
     degenerate: bool
 
     @classmethod
-    def at(cls, problem: Problem, best: Params, trim: float, degenerate: bool) -> "MaximumLikelihood":
+    def at(cls, problem: Problem, best: Params, trim: float, degenerate: bool) -> MaximumLikelihood:
         likelihood = problem.likelihood
         table = problem.table
         rows = problem.table.every_row

@@ -16,7 +16,7 @@ class Test(NamedTuple):
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, df: int) -> "Test":
+    def of(cls, statistic: float, df: int) -> Test:
         return cls(max(float(statistic), 0.0), float(chdtrc(df, max(statistic, 0))))
 
 
@@ -45,7 +45,7 @@ def violations(returns: Any, value_at_risk: Any) -> Array:
     try:
         returns = np.asarray(returns, dtype=float)
         limit = np.asarray(value_at_risk, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The returns and the Value-at-Risk must be numbers.") from None
     if returns.ndim != 1 or limit.shape not in ((), returns.shape):
         raise InputError(

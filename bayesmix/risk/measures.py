@@ -62,7 +62,7 @@ def _portfolio(table: Table, weights: Any) -> Array:
         weights = [weights.get(name, 0) for name in table.columns]
     try:
         found = np.atleast_1d(np.array(weights, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = np.empty(0)
     if found.shape != (table.p,) or not np.isfinite(found).all() or not found.any():
         raise InputError(f"weights must be {table.p} finite numbers, one for each column, and not all 0.")

@@ -30,7 +30,7 @@ class Law:
                 continue
             try:
                 value = np.asarray(given, dtype=float)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise InputError(
                     f"{where} must be a number, a list of numbers or a law, not {given!r}."
                 ) from None

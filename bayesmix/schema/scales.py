@@ -42,16 +42,16 @@ class Dense(NamedTuple):
     def solve(self, columns: Array) -> Array:
         return inverse(self.scale) @ columns
 
-    def scaled(self, factor: Symbolic) -> "Dense":
+    def scaled(self, factor: Symbolic) -> Dense:
         return Dense(self.scale * factor[..., None, None])
 
-    def in_units(self, unit: Array) -> "Dense":
+    def in_units(self, unit: Array) -> Dense:
         return Dense(self.scale * outer(unit, unit))
 
-    def plus(self, root: Array) -> "Dense":
+    def plus(self, root: Array) -> Dense:
         return Dense(self.scale + root @ root.mT) if root.shape[-1] else self
 
-    def raised(self, variances: Array) -> "Dense":
+    def raised(self, variances: Array) -> Dense:
         return Dense(self.scale + variances[..., None] * np.eye(self.scale.shape[-1]))
 
     def exceeds(self, floor: Array) -> Array:
@@ -61,12 +61,12 @@ class Dense(NamedTuple):
     def noise(self, rng: np.random.Generator) -> Array:
         return np.matvec(cholesky(self.scale), rng.normal(size=self.scale.shape[:-1]))
 
-    def scatter(self, gradient: Array, left: Array, right: Array) -> "Dense":
+    def scatter(self, gradient: Array, left: Array, right: Array) -> Dense:
         """Return ``scale + 2 scale G scale + left right' + right left'``, for the sweep's gradient G."""
         half = self.scale @ gradient @ self.scale + left @ right.mT
         return Dense(self.scale + half + half.mT)
 
-    def of_rank(self, rank: int) -> "LowRank":
+    def of_rank(self, rank: int) -> LowRank:
         """Return an approximation with the same diagonal, by the correlations' principal components."""
         sd = np.sqrt(self.diagonal)
         if not rank:
@@ -84,7 +84,7 @@ class Sketch(NamedTuple):
     crossed: Array  # S times `regression`
     regression: Array  # of the factors on a row: ``scale^-1 loadings``
 
-    def plus(self, root: Array) -> "Sketch":
+    def plus(self, root: Array) -> Sketch:
         crossed = self.crossed + root @ (root.mT @ self.regression)
         return Sketch(self.diagonal + np.vecdot(root, root), crossed, self.regression)
 
@@ -126,16 +126,16 @@ class LowRank(NamedTuple):
     def solve(self, columns: Array) -> Array:
         return (columns - self.loadings @ (self.regression.mT @ columns)) / self.uniqueness[..., None]
 
-    def scaled(self, factor: Symbolic) -> "LowRank":
+    def scaled(self, factor: Symbolic) -> LowRank:
         return LowRank(self.uniqueness * factor[..., None], self.loadings * factor[..., None, None] ** 0.5)
 
-    def in_units(self, unit: Array) -> "LowRank":
+    def in_units(self, unit: Array) -> LowRank:
         return LowRank(self.uniqueness * unit**2, self.loadings * unit[..., None])
 
-    def plus(self, root: Array) -> "LowRank":
+    def plus(self, root: Array) -> LowRank:
         return LowRank(self.uniqueness, np.concatenate([self.loadings, root], axis=-1))
 
-    def raised(self, variances: Array) -> "LowRank":
+    def raised(self, variances: Array) -> LowRank:
         return LowRank(self.uniqueness + variances, self.loadings)
 
     def exceeds(self, floor: Array) -> Array:
@@ -162,7 +162,7 @@ class LowRank(NamedTuple):
         crossed = loadings + 2 * stretched + left @ (right.mT @ regression) + right @ (left.mT @ regression)
         return Sketch(self.diagonal + 2 * (squared + np.vecdot(left, right)), crossed, regression)
 
-    def of_rank(self, rank: int) -> "LowRank":
+    def of_rank(self, rank: int) -> LowRank:
         """Change the rank, and keep the same diagonal. Loadings that are added are next to 0."""
         spare = 1e-6 * np.sqrt(self.uniqueness)[..., None] * np.eye(self.uniqueness.shape[-1], rank)
         loadings = np.concatenate([self.loadings, spare], axis=-1)

@@ -14,7 +14,7 @@ class Symmetry:
     log_copies: float  # the log of the number of times that each mode occurs among the sampler's variables
 
     @classmethod
-    def of_kinds(cls, kinds: Array) -> "Symmetry":
+    def of_kinds(cls, kinds: Array) -> Symmetry:
         """State the symmetry in which every order of each kind's components is a copy."""
         kinds = np.unique(kinds, return_inverse=True)[1]
         return cls(kinds, sum(math.lgamma(count + 1) for count in np.bincount(kinds)))

@@ -19,7 +19,7 @@ class Variable(NamedTuple):
     tied: bool = False  # one value serves every component
 
     @classmethod
-    def each(cls, name: str, dims: tuple[str, ...], support: Support, tied: bool) -> "Variable":
+    def each(cls, name: str, dims: tuple[str, ...], support: Support, tied: bool) -> Variable:
         """Make a variable that every component has, either its own or one that they share."""
         return cls(name, dims if tied else ("component", *dims), support, tied)
 

@@ -164,7 +164,7 @@ def _simulated_statistic(null: Fit, alternative: Fit, runtime: Runtime) -> float
     try:
         small = _refitted(null, values, runtime)
         large = _refitted(alternative, values[:, own_order] if own_order.min() >= 0 else values, runtime)
-    except (FitError, InputError):
+    except FitError, InputError:
         return np.inf
     return max(2 * (large - small), 0)
 

@@ -213,7 +213,7 @@ def select(
     @shown("Selecting", runtime.progress)
     def work() -> Selection:
         first = next(iter(grid.values()))
-        table = first.table(X, marks)
+        table = next((model for model in grid.values() if model.covariance != "VVV"), first).table(X, marks)
         models = grid
         if not table.p:  # so that the family and the structure mean nothing
             models = {f"K={k}": replace(first, n_components=k) for k in axes[2]}

@@ -74,7 +74,7 @@ class Line:
         """The evidence over every number of components."""
         return self.jumps.through(self.anchor)
 
-    def _bridge(self, done: Progress) -> "Line":
+    def _bridge(self, done: Progress) -> Line:
         """Find one model's evidence, with more draws if those so far are too few for it."""
         problem = self.sampler.encoding.problem
         while not self.jumps.anchors(problem):
@@ -86,7 +86,7 @@ class Line:
         self.anchored_at = self.sampler.spent
         return self
 
-    def _updated(self, jumps: Jumps, done: Progress) -> "Line":
+    def _updated(self, jumps: Jumps, done: Progress) -> Line:
         """Take up longer chains, and bridge again if the first bridge is no longer good enough."""
         self.jumps = jumps
         if self.sampler.spent == self.anchored_at:
@@ -98,18 +98,18 @@ class Line:
         )
         return self if good else self._bridge(done)
 
-    def started(self, done: Progress) -> "Line":
+    def started(self, done: Progress) -> Line:
         affordable = self.sampler.warm_up(done).affordable(CONTENDER.budget)
         self.jumps = self.sampler.extend(np.clip(affordable, *SHORT_RUN), done).result()
         return self._bridge(done)
 
-    def contended(self, done: Progress) -> "Line":
+    def contended(self, done: Progress) -> Line:
         goal = CONTENDER.scaled(self.sampler.options)
         if not self.total.reliable:
             add_round(self.sampler, math.inf, goal.budget, done)
         return self._updated(settle(self.sampler, goal, done).result(), done)
 
-    def led(self, done: Progress) -> "Line":
+    def led(self, done: Progress) -> Line:
         """Go on until the likeliest model's fit has converged, if it can."""
         runtime = self.tasks.runtime(self.model.family, 1)
         fit, jumps = finished(self.model, self.sampler, LEADER.scaled(self.sampler.options), runtime, done)

@@ -34,7 +34,7 @@ class Moments(NamedTuple):
     def pooled_if(self, tied: bool, values: Array) -> Array:
         return self.pooled(values) if tied else values
 
-    def about(self, loc: Array) -> "Moments":
+    def about(self, loc: Array) -> Moments:
         offset = np.sqrt(self.precision)[..., None] * (self.loc - loc)
         return self._replace(scatter=self.scatter.plus(offset[..., None]), loc=loc)
 
@@ -115,7 +115,7 @@ class Structure(ABC):
         """Number the kinds of component. Those of one kind can swap places."""
         return np.zeros(n_components, dtype=int)
 
-    def for_fewer(self, n_components: int) -> "Structure":
+    def for_fewer(self, n_components: int) -> Structure:
         """Return a structure for fewer components that can hold any of this one's."""
         return self
 

@@ -45,7 +45,7 @@ class Spiked(WithDiagonal):
     def kinds(self, n_components: int) -> Array:
         return np.broadcast_to(self.ranks, n_components)
 
-    def for_fewer(self, n_components: int) -> "Spiked":
+    def for_fewer(self, n_components: int) -> Spiked:
         return (
             self
             if isinstance(self.ranks, int)

@@ -31,7 +31,7 @@ class Optima(NamedTuple):
     evaluations: Array
 
     @classmethod
-    def of(cls, objective: EMObjective, optimiser: LBFGS, chosen: Array) -> "Optima":
+    def of(cls, objective: EMObjective, optimiser: LBFGS, chosen: Array) -> Optima:
         parts = (
             optimiser.position,
             optimiser.point.value,
@@ -55,13 +55,13 @@ class Optima(NamedTuple):
         """How far each is below the best in log-likelihood; infinite if it is degenerate."""
         return np.where(self.degenerate, np.inf, self.to_beat - self.log_likelihood)
 
-    def required(self) -> "Optima":
+    def required(self) -> Optima:
         """Return these, if any has a finite likelihood."""
         if not np.isfinite(self.log_likelihood).any():
             raise FitError("No start had a finite likelihood.")
         return self
 
-    def merged(self, *others: "Optima") -> "Optima":
+    def merged(self, *others: Optima) -> Optima:
         """Join these with others, best first, without repeats."""
         every = Optima(*map(np.concatenate, zip(self, *others)))
         order = every.order[np.isfinite(every.log_likelihood[every.order])]

@@ -40,9 +40,7 @@ class Maximum:
     iterations: int
 
     @classmethod
-    def of(
-        cls, problem: Problem, candidates: Params, final: Optima, behind: Array, earlier: int
-    ) -> "Maximum":
+    def of(cls, problem: Problem, candidates: Params, final: Optima, behind: Array, earlier: int) -> Maximum:
         order = problem.stable_order(candidates)
         ordered = candidates | take(by_component(candidates), (np.arange(len(order))[:, None], order))
         return cls(

@@ -110,7 +110,7 @@ class Jumps:
         )
 
     @classmethod
-    def from_arrays(cls, named: Params) -> "Jumps":
+    def from_arrays(cls, named: Params) -> Jumps:
         return cls(named["counts"], named["occupied"], named["log_mass"], draws_from(named))
 
     @cached_property

@@ -25,7 +25,7 @@ class Goal(NamedTuple):
     error: float
     budget: float
 
-    def scaled(self, options: NUTSOptions) -> "Goal":
+    def scaled(self, options: NUTSOptions) -> Goal:
         """Return the goal for as many draws as were asked for."""
         effort = (options.draws or KEPT) / KEPT
         return Goal(self.error / math.sqrt(effort), self.budget * effort)

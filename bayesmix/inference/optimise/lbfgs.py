@@ -154,7 +154,7 @@ class LBFGS:
         self.recent = np.full((sets, WINDOW), -np.inf)
         self.converged = np.zeros(sets, dtype=bool)
 
-    def with_curvature_of(self, other: "LBFGS", chosen: Array, ratio: float) -> "LBFGS":
+    def with_curvature_of(self, other: LBFGS, chosen: Array, ratio: float) -> LBFGS:
         """Take the curvature that another's starts have learnt, on an objective `ratio` times smaller."""
         self.history = other.history[chosen] * np.array([[1], [ratio], [1]])
         self.inverse_curvature = other.inverse_curvature[chosen] / ratio
