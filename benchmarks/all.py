@@ -19,6 +19,7 @@ SCRIPTS = {
     "wide": [],
     "growth": [],
     "covariates": [],
+    "columns": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],
 }
 

@@ -7,22 +7,16 @@ Set OPENBLAS_NUM_THREADS=1. The first part needs R with flexmix.
 
 import sys
 import tempfile
-import time
 import warnings
 from statistics import median
 
 import numpy as np
 import pandas as pd
-from harness import r_seconds
+from harness import cpu, r_seconds
 
 import bayesmix as bm
 
 TERMS = "a + b + c"
-
-
-def cpu(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def draw_labels(log_odds, rng):
@@ -42,10 +36,9 @@ def em():
     for gated in True, False:
         table = experts(gated=gated)
         model = bm.Mixture("normal", 3, loc_formula=TERMS, weight_formula=TERMS if gated else None)
-        runs = [
-            cpu(lambda s=s, m=model, t=table: m.fit(t["y"], covariates=t, method="em", seed=s, cores=1))
-            for s in range(6)
-        ][1:]
+        runs = [cpu(model.fit, table["y"], covariates=table, method="em", seed=s, cores=1) for s in range(6)][
+            1:
+        ]
         gate = f", concomitant = FLXPmultinom(~ {TERMS})" * gated
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             table.to_csv(file.name, index=False)
@@ -76,9 +69,7 @@ def nuts():
             model = bm.Mixture(family, 3, loc_formula=formula, weight_formula=formula)
             covariates = table if formula else None
             model.fit(table["y"][:300], covariates=table[:300] if formula else None, method="map")
-            fit, seconds = cpu(
-                lambda m=model, t=table, c=covariates: m.fit(t["y"], covariates=c, seed=1, cores=1)
-            )
+            fit, seconds = cpu(model.fit, table["y"], covariates=covariates, seed=1, cores=1)
             rates.append(fit.diagnostics.ess_bulk / seconds)
             print(f"NUTS, {family}, {formula}: {seconds:.1f} s. {fit.diagnostics}", flush=True)
         print(f"  ESS a second with covariates: {rates[1] / rates[0]:.2f} of that without", flush=True)
@@ -99,7 +90,7 @@ def samples():
     X, table, _ = cells(4, 500)
     model.fit(X, covariates=table, method="map", n_starts=1, max_iter=5)
     X, table, label = cells(100, 10_000)
-    fit, seconds = cpu(lambda: model.fit(X, covariates=table, method="advi", seed=1, cores=1))
+    fit, seconds = cpu(model.fit, X, covariates=table, method="advi", seed=1, cores=1)
     agreement = bm.metrics.adjusted_rand(label[::50], fit.predict(X[::50], covariates=table[::50]))
     print(f"100 samples of 10,000 cells: {seconds:.0f} s, adjusted Rand {agreement:.3f}. {fit.diagnostics}")
 

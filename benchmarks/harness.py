@@ -30,6 +30,12 @@ def timed(work):
     return work(), time.perf_counter() - start
 
 
+def cpu(work, *arguments, **options):
+    """Return the result of a call, and its CPU seconds."""
+    start = time.process_time()
+    return work(*arguments, **options), time.process_time() - start
+
+
 def skewed_clusters(n, p, components, apart=8):
     rng = np.random.default_rng(0)
     label, root = rng.integers(components, size=n), np.sqrt(6 / rng.chisquare(6, (n, 1)))

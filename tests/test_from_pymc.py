@@ -271,7 +271,9 @@ def test_weights_that_depend_on_a_covariate():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
-@pytest.mark.parametrize("name", [*sorted(path.stem for path in MODELS.glob("*.py")), "latent=True"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in BY_NAME if (MODELS / f"{name}.py").exists()), "latent=True"]
+)
 def test_the_templates_have_no_waic(name, faithful):
     X = faithful[::4]
     if name == "latent=True":

@@ -1,6 +1,8 @@
 """Discrete columns, against SciPy, exact sums, R's peers and simulation."""
 
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -556,6 +558,42 @@ def test_the_plot_shows_the_probabilities(mixed):
     assert len(counts.get_yticklabels()) == 2
     bm.plot_clusters(fit)
     matplotlib.pyplot.close("all")
+
+
+@pytest.mark.slow
+def test_the_template_is_the_kernel_with_its_trait_integrated_out():
+    import pytensor
+    from pytensor.graph import graph_replace
+
+    template = runpy.run_path(str(Path(__file__).parents[1] / "models" / "mixed_columns.py"))
+    signs = pd.DataFrame(answers(80)[0][:, :4], columns=[*"abcd"])
+    measurements = cohort(80)[0][["lab"]]
+    X = measurements.join(signs)
+    fit = template["statement"](signs, 2).fit(X, method="em", seed=0)
+    model = template["build"](measurements, signs, 2)
+    trait = pytensor.shared(np.zeros(80))
+    given = {model[name]: pytensor.shared(value) for name, value in fit.params.items()} | {model["Z"]: trait}
+    log_density = pytensor.function([], graph_replace(model["y"], given), mode="FAST_COMPILE")
+    density = 0
+    for node, weight in zip(*special.roots_hermitenorm(60)):
+        trait.set_value(np.full(80, node))
+        density += weight * np.exp(log_density()) / np.sqrt(2 * np.pi)
+    np.testing.assert_allclose(np.log(density), fit.score_samples(X), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_no_column_decides_the_liver_patients():
+    patients = bm.datasets.load("pbc")
+    X = patients.loc[:, "ascites":]
+    logs = dict.fromkeys(["bili", "chol", "copper", "alk.phos", "ast", "trig"], "log")
+    model = bm.Mixture("skew_t", 2, transform=logs, weight_formula="age + sex")
+    fit = model.fit(X, covariates=patients, seed=0)
+    assert fit.diagnostics.ok
+    for name in X:
+        column = X[name].fillna(X[name].median())
+        assert max(bm.metrics.adjusted_rand(column > cut, fit.labels) for cut in column.unique()) < 0.7
+    assert fit.impute().lower["chol"].min() > 0
+    assert fit.relate(patients["status"] == 2).loc["difference", ["lower", "upper"]].prod(axis=1).item() > 0
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from bayesmix.families.conditional import draw_latents
 from bayesmix.model.likelihood import Likelihood
 
 MODELS = Path(__file__).parents[1] / "models"
-SKEWED = [path.stem for path in sorted(MODELS.glob("*.py"))]
+SKEWED = [path.stem for path in sorted(MODELS.glob("*.py")) if path.stem in FAMILIES]
 
 
 def grid(row):
