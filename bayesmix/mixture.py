@@ -69,6 +69,8 @@ class Mixture(Statement):
     n_traits, tied_traits
         The number of latent traits that the binary and ordinal columns depend on within a component, and
         whether the components share their slopes on them.
+    n_skews
+        For a fundamental family, the number of columns of `skew`. The default is 2.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesmix._utils.arrays import Array
+from bayesmix.data.convert import as_frame
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
 from bayesmix.mixture import Mixture
@@ -19,9 +20,7 @@ CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 
 def _has_kinds(X: Any) -> bool:
     """Tell whether a table has booleans, categories or text, which an array of floats would lose."""
-    return isinstance(X, pd.DataFrame) and any(
-        dtype.kind == "b" or dtype in ("category", "str") for dtype in X.dtypes
-    )
+    return hasattr(X, "columns") and any(dtype.kind not in "fiuc" for dtype in as_frame(X)[0].dtypes)
 
 
 def _checks(X: Any) -> dict[str, Any]:
@@ -48,7 +47,8 @@ class _Estimator(BaseEstimator):
         )
         weights = None if weights is None else np.asarray(weights)  # scikit-learn matches by position
         seed = check_random_state(self.random_state).randint(2**31)
-        table = pd.DataFrame(X, columns=self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
+        unnamed = isinstance(X, np.ndarray) and hasattr(self, "feature_names_in_")
+        table = pd.DataFrame(X, columns=self.feature_names_in_) if unnamed else X
         self.fit_ = model.fit(
             table,
             labels=labels,

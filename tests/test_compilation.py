@@ -54,7 +54,7 @@ def python(program, **environment):
         ("families/mixing.py", [True, True]),
         ("structures/factor.py", [False, True]),
         ("_utils/arrays.py", [True, True]),
-        ("_utils/display.py", [False, False]),
+        ("results/report.py", [False, False]),
     ],
 )
 def test_an_edit_outdates_the_code_that_it_reaches(edited, changed, tmp_path):

@@ -338,6 +338,8 @@ def test_kinds_are_read_off_the_columns(form):
     drawn = fit.sample(20, seed=0)
     assert type(drawn) is type(given)
     assert list(drawn.columns) == list(X.columns)
+    assert drawn["stage"].dtype == given["stage"].dtype
+    assert MixtureClusterer(family="normal", random_state=0).fit(given).fit_.kinds == fit.kinds
     assert fit.predict(drawn).shape == (20,)
 
 
@@ -355,9 +357,41 @@ def test_a_structure_keeps_ratings_continuous():
     rng = np.random.default_rng(0)
     X = np.clip(np.round(3 + rng.normal(size=(200, 1)) + rng.normal(size=(200, 5))), 1, 5)
     assert set(bm.Mixture("normal", 1).fit(X, method="em").kinds.values()) == {"ordinal"}
-    found = bm.select(X, ["normal"], [1], covariances=["VVV", bm.Factor(1)], method="em", seed=0)
+    found = bm.select(X, ["normal"], [1], covariances=["VVV", bm.Factor("UUU", 1)], method="em", seed=0)
     assert set(found.best.kinds.values()) == {"continuous"}
-    assert found.best.model.covariance == bm.Factor(1)
+    assert found.best.model.covariance == bm.Factor("UUU", 1)
+
+
+def test_quantile_bins_are_ordinal():
+    X = cohort()[0][["lab", "smokes", "sex"]].assign(lab=lambda X: pd.qcut(X["lab"], 4))
+    fit = bm.Mixture(n_components=2).fit(X, method="em", seed=0)
+    assert fit.kinds["lab"] == "ordinal"
+    np.testing.assert_array_equal(fit.predict(X), fit.labels)
+
+
+def test_too_many_classes_are_said_to_be_unidentified():
+    X = answers(300, slope=0)[0]
+    model = bm.Mixture(n_components=2)
+    assert "NOT IDENTIFIED: 4 patterns" in str(model.fit(X[:, :2], method="em", seed=0))
+    assert "NOT IDENTIFIED" not in str(model.fit(X[:, :3], method="em", seed=0))
+
+
+def test_other_counts_are_other_data():
+    visits = cohort()[0]["visits"]
+    fits = [
+        bm.Mixture(n_components=1, columns="poisson").fit(each, method="em") for each in (visits, 3 * visits)
+    ]
+    with pytest.raises(bm.InputError, match="counts"):
+        bm.compare(dict(enumerate(fits)))
+    with pytest.raises(bm.InputError, match="has none"):
+        bm.risk.value_at_risk(fits[0])
+
+
+def test_a_file_of_words_alone(tmp_path, capsys):
+    words = pd.DataFrame(np.array(["no", "yes"])[answers(200)[0]]).add_prefix("q")
+    words.to_csv(tmp_path / "in.csv", index=False)
+    assert main(f"fit {tmp_path}/in.csv --kinds binary --method em".split()) == 0
+    assert "200 rows and 8 columns" in capsys.readouterr().out
 
 
 def test_an_ordinal_column_may_be_reversed():
@@ -379,6 +413,7 @@ def test_an_ordinal_column_may_be_reversed():
         ({"columns": {"sex": "continuous"}}, {}, "'sex' does not hold numbers"),
         ({}, {"town": list("abc") * 100}, "columns={'town': 'categorical'}"),
         ({"columns": {"town": "ordinal"}}, {"town": list("abc") * 100}, "which level is higher"),
+        ({"columns": {"blood": "ordinal"}}, {}, "which level is higher"),
         ({}, {"smokes": True}, "'smokes' is constant"),
         ({"n_traits": 2}, {}, "at least 5 binary or ordinal"),
         ({"tied_traits": True}, {}, "needs n_traits"),

@@ -128,11 +128,11 @@ def test_divergences_are_answered_with_a_smaller_step(ais, monkeypatch):
     assert diagnostics.target_accept > 0.3
 
 
-def test_sampling_stops_at_the_budget(ais, monkeypatch):
+def test_sampling_stops_at_the_budget(faithful, monkeypatch):
     monkeypatch.setattr("bayesmix.inference.mcmc.nuts.BUDGET", 2000)
     monkeypatch.setattr("bayesmix.posterior.diagnostics.MIN_ESS", 10**6)
     with pytest.warns(bm.ConvergenceWarning):
-        assert bm.Mixture("skew_t", 2).fit(ais, seed=0, target_accept=0.9).diagnostics.draws == 2000
+        assert bm.Mixture("skew_t", 2).fit(faithful, seed=0, target_accept=0.9).diagnostics.draws == 2000
 
 
 def test_the_progress_bar(faithful, capsys):

@@ -132,7 +132,7 @@ def test_fewer_components_than_classes_is_a_failure(faithful):
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 def test_a_family_that_fails_leaves_the_others(faithful):
     X = faithful.assign(waiting=faithful["waiting"].where(faithful.index > 0, 1e9))
-    found = bm.select(X, ["normal", "t"], [2, 3], seed=0)
+    found = bm.select(X, ["normal", "t"], [2, 3], transform=None, seed=0)
     assert found.ranks.loc["normal K=2", "status"].startswith("failed")
     assert found.best.model.family == "t"
 

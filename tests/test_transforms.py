@@ -137,3 +137,10 @@ def test_a_new_row_outside_the_domain_is_named(logged):
     fit, X, _ = logged
     with pytest.raises(bm.InputError, match="'dose' has 0 in row 0, which has no log"):
         fit.predict(X.assign(dose=0.0))
+
+
+def test_a_log_t_has_no_expected_shortfall_on_its_long_side():
+    dose = np.exp(np.random.default_rng(0).standard_t(4, 300))
+    fit = bm.Mixture("t", 1, transform="log").fit(dose, method="em")
+    assert bm.risk.expected_shortfall(fit, [-1]).estimate == np.inf
+    assert -1 < bm.risk.expected_shortfall(fit, [1]).estimate < 0

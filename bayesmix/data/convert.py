@@ -150,7 +150,14 @@ def like_input(table: Table, values: Array, index: pd.Index | None = None, items
         case "series":
             return frame.iloc[:, 0]
         case "polars":
-            return import_module("polars").from_pandas(frame, nan_to_null=False)
+            polars = import_module("polars")
+            ordered = [item for item in table.schema.items if item.form == "ordered"] if table.schema else []
+            enums = {
+                item.name: polars.Enum(item.levels)
+                for item in ordered
+                if frame[item.name].dtype == "category"
+            }
+            return polars.from_pandas(frame, nan_to_null=False).cast(enums)
         case "arrow":
             return import_module("pyarrow").Table.from_pandas(frame, preserve_index=False)
     values = frame.to_numpy() if table.schema else values

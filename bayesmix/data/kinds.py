@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,23 +20,27 @@ COUNTS = "poisson", "count"
 FEW_LEVELS = 7  # as on a rating scale; a normal component would sit on one of so few
 ROWS_EACH = 4  # that such levels have on average, or the table is merely small
 MAX_LEVELS = 100
+GLANCE = 200  # first rows, which show most continuous columns to be so
+
+type Form = Literal["number", "text", "boolean", "category", "ordered"]
 
 
 class Words(NamedTuple):
     """The levels of a column that was not given as numbers. Its cells hold their places among these."""
 
     levels: tuple[Any, ...]
-    form: str  # "text", "boolean", "category" or "ordered"
+    form: Form
 
     @classmethod
     def coded(cls, column: pd.Series) -> tuple[pd.Series, Words]:
         if infer_dtype(column, skipna=True) == "boolean":
             return column.astype("boolean").astype("Float64"), cls((False, True), "boolean")
-        form = "text" if column.dtype != "category" else "ordered" if column.cat.ordered else "category"
+        form: Form = "text" if column.dtype != "category" else "ordered" if column.cat.ordered else "category"
         factor = column.astype("category").cat
-        return factor.codes.where(factor.codes >= 0).astype(float), cls(
-            tuple(factor.categories.tolist()), form
+        levels = (
+            str(level) if isinstance(level, pd.Interval) else level for level in factor.categories.tolist()
         )
+        return factor.codes.where(factor.codes >= 0).astype(float), cls(tuple(levels), form)
 
     @property
     def are_numbers(self) -> bool:
@@ -49,7 +53,7 @@ class Item(NamedTuple):
     name: Any
     kind: str
     levels: tuple[Any, ...]  # none, for a count
-    form: str = "number"  # or as in `Words`
+    form: Form = "number"
     most: float = 0.0  # the highest count that was fitted
 
     @property
@@ -125,7 +129,9 @@ def _apparent_kind(n_levels: int, words: Words | None, n_rows: float) -> str:
 
 def item_of(name: Any, kind: str, values: Array, words: Words | None, n_rows: float) -> Item | None:
     """Describe a column of the fitted rows, unless it is continuous."""
-    if kind == CONTINUOUS or (kind == "auto" and not words and len(pd.unique(values[:200])) > FEW_LEVELS + 1):
+    if kind == CONTINUOUS or (
+        kind == "auto" and not words and len(pd.unique(values[:GLANCE])) > FEW_LEVELS + 1
+    ):
         return None
     distinct = np.sort(pd.unique(values[~np.isnan(values)]))
     if (kind := _apparent_kind(len(distinct), words, n_rows) if kind == "auto" else kind) == CONTINUOUS:
@@ -140,7 +146,13 @@ def item_of(name: Any, kind: str, values: Array, words: Words | None, n_rows: fl
         raise InputError(
             f"Column {name!r} has {len(distinct)} levels, and a {kind} column has at most {most}."
         )
-    if kind == "ordinal" and len(distinct) > 2 and words and words.form == "text" and not words.are_numbers:
+    if (
+        kind == "ordinal"
+        and len(distinct) > 2
+        and words
+        and words.form != "ordered"
+        and not words.are_numbers
+    ):
         raise InputError(
             f"Column {name!r} is ordinal, and its text does not say which level is higher. "
             "Give it as an ordered categorical, or as numbers."

@@ -27,6 +27,10 @@ class Transform:
         """Return ``log dz/dx``."""
         return 0 * z
 
+    def explodes(self, factor: float) -> bool:
+        """Tell whether ``factor * x`` falls exponentially in a tail of z."""
+        return False
+
     def __str__(self) -> str:
         return type(self).__name__.lower()
 
@@ -49,6 +53,9 @@ class Log(Transform):
 
     def log_slope(self, z: Array) -> Array:
         return -z
+
+    def explodes(self, factor: float) -> bool:
+        return factor < 0
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,9 @@ class Arcsinh(Transform):
     def log_slope(self, z: Array) -> Array:
         return np.log(2 / self.cofactor) - np.logaddexp(z, -z)
 
+    def explodes(self, factor: float) -> bool:
+        return factor != 0
+
     def __str__(self) -> str:
         return f"arcsinh:{self.cofactor!r}".removesuffix(".0")
 
@@ -120,7 +130,7 @@ def plain_transform(given: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Transforms:
-    """Those of a table's continuous columns."""
+    """The transforms of a table's continuous columns."""
 
     each: tuple[Transform, ...]
     limits: Array  # (2, p), in the user's units

@@ -1,6 +1,5 @@
 """What every family states: ``Y = loc + skew * T + sqrt(W) * N(0, scale)``."""
 
-import math
 import pkgutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -13,16 +12,21 @@ from bayesmix._utils.arrays import Array, Params, Symbolic
 from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families.mixing import Mixing
-from bayesmix.families.shifts import BY_MIXING, Shift
+from bayesmix.families.shifts import (
+    BY_MIXING,
+    HALF_NORMAL_MEAN,
+    HALF_NORMAL_VARIANCE,
+    RESTRICTED,
+    Shift,
+    truncated_sizes,
+)
 from bayesmix.families.source import NumpySource, Source
 from bayesmix.kernels.sweep import covariates, items, whiten_dense, whiten_low_rank
 from bayesmix.kernels.sweep.arguments import Routines
 from bayesmix.schema.laws import Gamma, Law, Normal
-from bayesmix.schema.parameters import has_items, is_tilted
+from bayesmix.schema.parameters import dims_of, has_items, is_tilted
 from bayesmix.schema.scales import Scale, scale_of
 
-HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
-HALF_NORMAL_VARIANCE = 1 - 2 / math.pi
 # A guard of g changes the density of about a share g of the rows. One of 1/n changes that of a row or so at
 # any n, so its effect on the estimates falls faster than their standard errors do.
 GUARDED_COLUMNS = 5  # past which the guard grows with the columns, as the peak's height does
@@ -31,13 +35,14 @@ INSTEAD = {
     "missing cells": "Leave those rows out, or use a family such as t or skew_t.",
     "censored cells": "Use a family such as t or skew_t; limits=False takes a pile-up at face value.",
     "latent=True": "Without it the posterior is the same.",
+    "jumps": "Each number of components is fitted by itself.",
     "latent variables": "It is not a normal law given W and U.",
 }
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A parameter of the law of W. EM works with its free coordinate, such as its logarithm."""
+    """A parameter of the law of W or of T. EM works with its free coordinate, such as its logarithm."""
 
     name: str
     prior: Law
@@ -55,7 +60,14 @@ def constant_information(p: int, **_: Array) -> float:
     return 0.5
 
 
+def threshold_information(p: int, threshold: Array, **_: Array) -> Array:
+    """Return a row's information in the threshold, while the edge of T's support stays where it is."""
+    return truncated_sizes(np, p, threshold)[1]
+
+
 DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=constant_information)
+# Below -3 T is nearly exponential, and above 3 nearly normal. The likelihood is flat beyond both.
+THRESHOLD = Shape("threshold", Normal(0, 1.5), (-1, 0, 1), bounds=(-8, 4), information=threshold_information)
 
 
 def half_normal_sizes(_: Any, p: Symbolic, **__: Symbolic) -> tuple[float, float, float]:
@@ -89,7 +101,7 @@ class Family:
     contains
         The families that are special cases or limits of this one, and of none of the others named.
     restricted
-        Where T has several entries, the family with one that is most like it.
+        Where the density is dear, the restricted family that is most like it.
     construct, own_moments
         Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
     lacks
@@ -127,10 +139,18 @@ class Family:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by name, so that another process has its own parts."""
-        return _named, (self.name, self.guard, self.rule)
+        return _named, (self.name, self.guard, self.rule, self.most_shifts)
 
     def with_guard(self, guard: Symbolic) -> Family:
         return self.guarded(guard) if self.guarded else self
+
+    def with_skews(self, count: int) -> Family:
+        """Return the family with this many columns of `skew`, if that is a matrix."""
+        return replace(self, shift=self.shift.with_columns(count)) if self.shift else self
+
+    def dims_of(self, name: str) -> tuple[str, ...]:
+        """Return the dims of a mixture's parameter. Those of `skew` depend on the family."""
+        return ("component", *self.shift.dims) if name == "skew" and self.shift else dims_of(name)
 
     def for_rows(self, size: float, p: int = 1) -> Family:
         """Return the family as it is fitted to components of this many rows and columns."""
@@ -151,6 +171,10 @@ class Family:
         return self.shift is not None
 
     @property
+    def has_skew_matrix(self) -> bool:
+        return bool(self.shift and self.shift.sizes)
+
+    @property
     def sized(self) -> bool:
         """Whether W's typical size may be other than 1."""
         return self.sizes is not half_normal_sizes
@@ -164,7 +188,7 @@ class Family:
         """W's law depends on the component, so each row has one for each; U is shared."""
         dims: dict[str, tuple[str, ...]] = {"W": ("observation", "component")} if self.mixing else {}
         if self.shift and self.shift.has_half_normal:
-            dims["U"] = ("observation", "feature") if self.shift.most > 1 else ("observation",)
+            dims["U"] = ("observation", *self.shift.normal_dims)
         return dims
 
     def check_features(self, p: int) -> None:
@@ -215,15 +239,15 @@ class Family:
         self, params: dict[str, Symbolic], mixing: Symbolic, half_normal: Symbolic, noise: Symbolic
     ) -> Symbolic:
         """Return Y from its parts: W (..., 1), |U| (..., q) and ``N(0, scale)`` (..., p)."""
-        shift = params["skew"] * self.shift.latent(mixing, half_normal) if self.shift else 0
+        shift = self.shift.times(params["skew"], self.shift.latent(mixing, half_normal)) if self.shift else 0
         return params["loc"] + shift + mixing**0.5 * noise
 
     def rows(self, params: dict[str, Symbolic], source: Source) -> Symbolic:
         """Draw one row (..., p) from each component of a batch."""
         if self.construct:
             return self.construct(params, source)
-        mixing = source.draw(self.mixing(**self.shape_values(params))) if self.mixing else 1.0
-        half_normal = abs(source.normal(source.p if self.most_shifts > 1 else 1))
+        law = self.mixing(**self.shape_values(params)) if self.mixing else None
+        mixing, half_normal = (self.shift or RESTRICTED).draw(law, params, source)
         return self.compose(params, mixing, half_normal, source.noise())
 
     def draw(self, params: Params, rng: np.random.Generator) -> Array:
@@ -251,9 +275,9 @@ class Family:
         return self.shift.matrix(params["skew"], xp) if self.shift else xp.zeros((*params["loc"].shape, 0))
 
     def centre(self, params: Params) -> Array:
-        if not self.skewed:
+        if not self.shift:
             return params["loc"]
-        return params["loc"] + self.size_arrays(params)[0][..., None] * params["skew"]
+        return params["loc"] + self.size_arrays(params)[0][..., None] * self.shift.total(params["skew"])
 
     @np.errstate(all="ignore")
     def moments(self, params: Params) -> tuple[Array, Array]:
@@ -261,13 +285,18 @@ class Family:
         if self.own_moments:
             return self.own_moments(params)
         law = self.mixing(**self.shape_values(params)) if self.mixing else None
-        skew = params.get("skew", 0)
-        root, mean, square = (law.moment(power)[..., None] if law else 1.0 for power in (0.5, 1.0, 2.0))
-        of_t, of_squared_t = (mean, square) if self.shift is BY_MIXING else (HALF_NORMAL_MEAN * root, mean)
-        variance = mean * scale_of(params).diagonal + (
-            skew**2 * (of_squared_t - of_t**2) if self.skewed else 0
+        moments = (self.shift or RESTRICTED).moments(law, params)
+        of_w, of_t, of_squared_t = (np.asarray(each)[..., None] for each in moments)
+        variance = of_w * scale_of(params).diagonal
+        if not self.shift:
+            return params["loc"], variance
+        total = self.shift.total(params["skew"])
+        # The entries of T share W alone, so two of them covary by less than one varies.
+        crossed = total**2 - self.shift.total(params["skew"] ** 2)
+        variance = variance + total**2 * (of_squared_t - of_t**2)
+        return params["loc"] + total * of_t, variance - np.where(
+            crossed, crossed * HALF_NORMAL_VARIANCE * of_w, 0
         )
-        return params["loc"] + skew * of_t, variance
 
     def spread(self, params: Params) -> Scale:
         if not self.skewed and not self.sized:
@@ -278,6 +307,7 @@ class Family:
         )
 
 
-def _named(name: str, guard: float | None, rule: int) -> Family:
-    family: Family = pkgutil.resolve_name("bayesmix.families:FAMILIES")[name].with_guard(guard)
+def _named(name: str, guard: float | None, rule: int, n_skews: int) -> Family:
+    family: Family = pkgutil.resolve_name("bayesmix.families:FAMILIES")[name]
+    family = family.with_guard(guard).with_skews(n_skews)
     return family.finer if rule else family

@@ -21,20 +21,25 @@ class LatentDraws(NamedTuple):
 
 
 def _cut_normal(
-    z: Array, a: Array, own: int, law: Any, plain: Array, rng: np.random.Generator
+    z: Array, a: Array, own: int, law: Any, plain: Array, rng: np.random.Generator, threshold: Any = 0.0
 ) -> tuple[Array, Array]:
-    """Return W, and ``T/sqrt(W)`` for a T whose first `own` entries are half-normal and the rest flat."""
+    """Return W, and ``T/sqrt(W)`` for a T whose first `own` entries are half-normal and the rest flat.
+
+    Those entries start at minus the `threshold`.
+    """
     prior = np.arange(a.shape[2]) < own
     covariance = inverse(np.diag(prior) + a.mT @ a)
     mean = np.matvec(covariance, np.vecmat(z, a))
     factor = cholesky(covariance)
+    below = np.multiply.outer(threshold, prior)
     if law is None:
-        return np.ones(len(z)), mean - np.matvec(factor, TruncatedNormal(mean, factor, None).draw(rng)[1])
+        normal = TruncatedNormal(mean + below, factor, None).draw(rng)[1]
+        return np.ones(len(z)), mean - np.matvec(factor, normal)
     residual = z - np.matvec(a, mean)
     alpha, beta = law.given(plain, np.vecdot(residual, residual) + np.vecdot(mean, mean * prior), None)
-    mean = mean / np.sqrt(2 * beta)[:, None]  # as W = 2 beta / r^2, for r ~ chi(2 alpha)
-    radius, normal = TruncatedNormal(mean, factor, np.maximum(2 * alpha, 1)).draw(rng)
-    return 2 * beta / radius**2, radius[:, None] * mean - np.matvec(factor, normal)
+    unit = np.sqrt(2 * beta)[:, None]  # as W = 2 beta / r^2, for r ~ chi(2 alpha)
+    radius, normal = TruncatedNormal((mean + below) / unit, factor, np.maximum(2 * alpha, 1)).draw(rng)
+    return 2 * beta / radius**2, radius[:, None] * mean / unit - np.matvec(factor, normal)
 
 
 def _draw_alike(
@@ -66,7 +71,9 @@ def _draw_alike(
                 else depth
             )
     elif a.shape[2] + censored:
-        mixing, cut = _cut_normal(z, np.concatenate([a, b], axis=2), a.shape[2], law, count - censored, rng)
+        threshold = family.shift.threshold(params) if family.shift else 0.0
+        both = np.concatenate([a, b], axis=2)
+        mixing, cut = _cut_normal(z, both, a.shape[2], law, count - censored, rng, threshold)
         half_normal = cut[:, : a.shape[2]]
         depth = cut[:, a.shape[2] :] * np.sqrt(mixing)[:, None]
     else:

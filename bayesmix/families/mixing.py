@@ -78,5 +78,5 @@ class Bernoulli(NamedTuple):
 type Mixing = Any  # one of these, or a law of a family's own with `given`, `moment` and `draw`
 
 
-def student_mixing(df: Symbolic) -> InverseGamma:
+def student_mixing(df: Symbolic, **_: Symbolic) -> InverseGamma:
     return InverseGamma(df / 2, df / 2)

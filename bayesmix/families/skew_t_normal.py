@@ -11,9 +11,9 @@ import numpy as np
 
 from bayesmix._backend.lanes import Pointer, get, maximum, put
 from bayesmix._utils.arrays import Array, Params, Symbolic
-from bayesmix.families.base import DF, HALF_NORMAL_MEAN, INSTEAD, Family
+from bayesmix.families.base import DF, INSTEAD, Family
 from bayesmix.families.mixing import student_mixing
-from bayesmix.families.shifts import RESTRICTED
+from bayesmix.families.shifts import HALF_NORMAL_MEAN, RESTRICTED
 from bayesmix.families.source import Source
 from bayesmix.kernels.compiler import routine
 from bayesmix.kernels.special.elementary import LOG_2

@@ -127,7 +127,7 @@ def estimate_of(target: MixtureDensity, mode: Mode, probability: float, rng: np.
     """Take a mode's draws out of the sampler's coordinates and its chart."""
     table = target.problem.table
     positions = mode.positions.reshape(-1, target.size)
-    plain = replace(target.problem, basis=None)
+    plain = replace(target.problem, basis=None, slants=None)
     values = plain.coordinates.in_basis(target.values(positions), target.problem.space)
     values |= point_masses.draw_shares(table, len(positions), rng)
     posterior = MixturePosterior(values, mode.statistics, mode.mass, problem=plain)

@@ -129,6 +129,8 @@ class MixtureDensity(LogDensity):
                 continue
             if variable.support == "simplex":  # whose free coordinates are one too few
                 parts.append(np.log(self.layout.unpack(positions)[variable.name] + 1e-300).reshape(shape))
+            elif "direction" in variable.dims:  # whose order is not settled yet
+                parts.append(self.layout.unpack(positions)[variable.name].sum(axis=-1))
             else:
                 parts.append(positions[:, slot].reshape(shape))
         return np.concatenate(parts, axis=2)

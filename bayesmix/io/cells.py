@@ -48,7 +48,11 @@ def _header(grid: pd.DataFrame, numerals: pd.Series, missing: Collection[str]) -
             f"give --header {line}; if there is none, give --header 0. In Python the argument is header=."
         )
     rivals = [-line for *alike, line in lines if tuple(alike) == max(lines)[:2]]
-    if len(rivals) > 2:  # more than names and units
+    # In a table of words, the rows repeat one another's levels, and the names stand alone.
+    repeats = (
+        grid.loc[rivals].apply(lambda column: column.duplicated(keep=False) & (column != "")).any(axis=1)
+    )
+    if len(rivals) > 2 and (repeats.iloc[0] or not repeats.iloc[1:].all()):  # more than names and units
         raise InputError(
             f"Any {filled.index.name} of {quote(rivals)} may be the header. Give it as --header."
         )

@@ -81,7 +81,7 @@ def _check_no_summary(cells: Cells, chosen: pd.DataFrame) -> None:
         row = chosen.iloc[place].dropna()
         above = chosen.iloc[:place][row.index]
         totals = np.allclose(row, above.sum(), 1e-3, 0) and (row.abs() > 2 * above.abs().max()).any()
-        means = len(row) > 1 and np.allclose(row, above.mean(), 0, 1e-3 * above.std()) and (row % 1).any()
+        means = len(row) > 1 and (abs(row - above.mean()) <= 1e-3 * above.std()).all() and (row % 1).any()
         if totals or means:
             where = f"{chosen.index.name} {chosen.index[place]}"
             what = "totals" if totals else "means"

@@ -24,14 +24,12 @@ from bayesmix.kernels.special.elementary import digamma
 
 # A step has four integers: its kind, the start and the stop of the cells that it covers, and one more.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM, LESS, EQUAL, IF, UNLESS = range(10)
-LOG, LOG1P, EXP, SIGMOID, SOFTPLUS, LOG_GAMMA, SINH, ARCSINH = range(10, 18)
-LOAD = 18  # copies the datum in a slot of the table
-CALL = 19  # a routine, whose arguments are described from this place in `calls`
-SEED = 20  # starts the way back
-PULL = 21  # applies the chain rule to cells, the last first
-SCALE = (
-    22  # adds to the cells' adjoints that of a sum, which is just before its gradient, times that gradient
-)
+LOG, LOG1P, EXP, SIGMOID, SOFTPLUS, LOG_GAMMA, SINH, ARCSINH, ERFC = range(10, 19)
+LOAD = 19  # copies the datum in a slot of the table
+CALL = 20  # a routine, whose arguments are described from this place in `calls`
+SEED = 21  # starts the way back
+PULL = 22  # applies the chain rule to cells, the last first
+SCALE = 23  # adds to the cells' adjoints that of a sum, which is just before its gradient, times that
 # An argument or a result has six integers: where it is, its first cell or its slot, its rank and its lengths.
 WORD, VALUES, ADJOINTS, TABLE, NOWHERE = range(5)
 DESCRIPTION = 6
@@ -101,6 +99,8 @@ def _unary(kind: int, x: float) -> tuple[float, float]:
         return math.sinh(x), math.cosh(x)
     if kind == ARCSINH:
         return math.asinh(x), 1 / math.sqrt(1 + x * x)
+    if kind == ERFC:
+        return math.erfc(x), -2 / math.sqrt(math.pi) * math.exp(-x * x)
     odds = math.exp(-abs(x))
     sigmoid = (1.0 if x > 0 else odds) / (1 + odds)
     return (sigmoid, odds / (1 + odds) ** 2) if kind == SIGMOID else (max(x, 0.0) + math.log1p(odds), sigmoid)

@@ -26,14 +26,16 @@ def assemble(
     position = values["loc" if "loc" in values else "centre"]
     skew = {}
     mean, variance, size = family.size_arrays(values, position.shape[-1], algebra.xp)
-    if family.shift:
+    if shift := family.shift:
         if isinstance(matrix, LowRank):  # to whiten would cost p cubed
-            direction = matrix.diagonal**0.5 * algebra.xp.sinh(values["slant"])
+            direction = shift.along_features(matrix.diagonal**0.5) * algebra.xp.sinh(values["slant"])
         else:
-            rest, direction = algebra.apply(family.shift.split_skew, centred, matrix.scale, values["slant"])
+            rest, direction = shift.split(algebra, centred, matrix.scale, values["slant"])
             matrix = Dense(rest)
-        skew["skew"] = direction * ((1 if centred else size) / variance)[..., None] ** 0.5
-        position = values.get("loc", position - mean[..., None] * skew["skew"])
+        skew["skew"] = direction * shift.along_features(
+            ((1 if centred else size) / variance)[..., None] ** 0.5
+        )
+        position = values.get("loc", position - mean[..., None] * shift.total(skew["skew"]))
     scale = matrix.scaled(1 / size) if centred and family.sized else matrix
     located = {"weight": values["weight"], "loc": position}
     return located | scale._asdict() | carried(values) | skew | family.shape_values(values)
@@ -45,12 +47,11 @@ def centred_form(family: Family, centred: bool, params: Params, longest: float) 
     values |= family.shape_values(params)
     _, variance, size = family.size_arrays(params)
     matrix = scale_of(params).scaled(size) if centred else scale_of(params)
-    if not family.shift:
+    if not (shift := family.shift):
         return values, matrix
-    direction = params["skew"] * np.sqrt(variance / (1 if centred else size))[..., None]
+    direction = params["skew"] * shift.along_features(np.sqrt(variance / (1 if centred else size))[..., None])
     if isinstance(matrix, LowRank):
-        return values | {
-            "slant": np.clip(np.arcsinh(direction / np.sqrt(matrix.diagonal)), -longest, longest)
-        }, matrix
-    whole, slant = family.shift.slant_of(centred, matrix.scale, direction, longest)
+        slant = np.arcsinh(direction / shift.along_features(np.sqrt(matrix.diagonal)))
+        return values | {"slant": np.clip(slant, -longest, longest)}, matrix
+    whole, slant = shift.slant_of(centred, matrix.scale, direction, longest)
     return values | {"slant": slant}, Dense(whole)

@@ -46,7 +46,7 @@ class Coordinates:
         """Take variables from another's chart to this one's. Component k of set s was ``order[s, k]``."""
         space = self.space
         chart = space.structure.chart
-        moved = values if order is None else self.layout.permute(values, order)
+        moved = space.in_order(values if order is None else self.layout.permute(values, order))
         if not chart:
             return moved
         part = chart.decode(source.expanded(self.layout, values), NUMPY)

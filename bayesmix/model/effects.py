@@ -85,7 +85,7 @@ class Predictor:
 
     def by_term(self, values: Array) -> Array:
         """Give values (terms,) the axes of a slope."""
-        return values.reshape(-1, *[1] * self.unit.ndim)
+        return values[:, *[None] * self.unit.ndim]
 
     @property
     def em_variables(self) -> tuple[Variable, ...]:
@@ -116,7 +116,7 @@ class Predictor:
 
     @property
     def constants(self) -> Params:
-        found = {self.name("term_unit"): self.by_term(self.terms.unit)} if self.slope else {}
+        found = {self.name("term_unit"): self.terms.unit} if self.slope else {}
         return found | ({self.name("noise"): np.asarray(self.noise)} if self.shift else {})
 
     @property
@@ -142,7 +142,8 @@ class Predictor:
         """Compose the slopes and shifts from the prior's variables and the constants."""
         found = {}
         if self.slope:
-            found[self.slope] = self.about_mean(values[self.name("effect")] / values[self.name("term_unit")])
+            unit = self.by_term(values[self.name("term_unit")])
+            found[self.slope] = self.about_mean(values[self.name("effect")] / unit)
         if self.shift:
             sd = self.spread_over_samples(values[self.name("shift_sd")])
             shift = values[self.name("deviation")] * sd / (values[self.name("noise")] + sd**2) ** 0.5

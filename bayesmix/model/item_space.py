@@ -91,8 +91,7 @@ class ItemSpace:
 
     @property
     def _principal_axes(self) -> Array:
-        first = len(self.items.schema.of_kind("categorical"))
-        gaps = np.nan_to_num(self.rows.items - self.means)[:, first : len(self.items.levels.sizes)]
+        gaps = np.nan_to_num(self.rows.items - self.means)[:, self.items.ordered]
         gaps /= np.sqrt(self.rows.frequency @ gaps**2) + TINY
         axes = eigen(gaps.T * self.rows.frequency @ gaps)[1]
         return axes * np.where(np.cos(np.arange(len(axes)) / len(axes)) @ axes < 0, -1, 1)
@@ -121,7 +120,7 @@ class ItemSpace:
             "dispersion": DISPERSION,
         }
         if "count" in self.sizes:
-            laws["rate"] = LogNormal(np.log(self.means[-self.sizes["count"] :]), RATE_LOG_SD)
+            laws["rate"] = LogNormal(np.log(self.means[self.items.counts]), RATE_LOG_SD)
         return laws | {"trait_slope": Normal(0, TRAIT_SLOPE_SD)}
 
     @property

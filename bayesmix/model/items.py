@@ -2,8 +2,7 @@
 
 A binary or categorical item has free probabilities in each component. The components share an ordinal item's
 baseline probabilities, and each has a `tendency` that adds to the log odds of every level over the one
-before.
-A count is Poisson, or negative binomial with the variance ``rate + dispersion rate^2``.
+before. A count is Poisson, or negative binomial with the variance ``rate + dispersion rate^2``.
 
 References
 ----------
@@ -30,8 +29,10 @@ TINY = 1e-300  # so that a level that a component lacks has a logarithm
 # row's trait. That is about `SHARPNESS` over the root of the number of items, if their slopes are steep.
 STEPS = 0.2, 0.4, 0.65  # for one, two and three traits
 SHARPNESS = 0.8, 1.6, 3.2
-REACH = 5.5, 5.0, 4.6
-FINER = 0.7
+REACH = 5.5, 5.0, 4.6  # in sds: the mass beyond is about the grid's own error
+FINER = 0.7  # of the step, for the rule that the usual one's error is measured against
+OF_NODE = 20  # operations in a node's weight, an exponential
+OF_ROW_TERM = 60  # operations in an item whose law differs by row
 
 
 class Levels:
@@ -59,8 +60,7 @@ class Levels:
             np.exp(log_odds - np.maximum.reduceat(log_odds, self.starts, axis=-1)[..., self.owner])
         )
 
-    # A Dirichlet law is sampled as independent beta *sticks*: each level's share of what those before it
-    # leave.
+    # A Dirichlet law is sampled as independent beta *sticks*: each level's share of what is left.
 
     @cached_property
     def _has_stick(self) -> Array:
@@ -124,6 +124,16 @@ class Items:
     @cached_property
     def ordinal(self) -> Levels:
         return Levels(self.schema.of_kind("ordinal"))
+
+    @property
+    def ordered(self) -> slice:
+        """Where the binary and the ordinal items are among all."""
+        return slice(len(self.schema.of_kind("categorical")), len(self.levels.sizes))
+
+    @property
+    def counts(self) -> slice:
+        """Where the counts are among all the items."""
+        return slice(len(self.levels.sizes), None)
 
     @cached_property
     def columns(self) -> dict[str, list[Item]]:
@@ -202,7 +212,8 @@ class Items:
     def work(self) -> int:
         """The operations for one row and component."""
         by_row = len(self.columns["count"]) + len(self.columns["item"])
-        return len(self.nodes) * (len(self.levels) + 20 * bool(self.n_traits)) + by_row * (60 + self.n_terms)
+        by_node = len(self.levels) + (OF_NODE if self.n_traits else 0)
+        return len(self.nodes) * by_node + by_row * (OF_ROW_TERM + self.n_terms)
 
     def gradient(self, params: Params, by_item: Array) -> Params:
         found = self.unpacked(by_item[:, :, SCORE])
@@ -216,17 +227,16 @@ class Items:
         )
 
     def uniform_log_density(self, codes: Array) -> Array:
-        """Return that of noise, which takes each level alike, and each count up to the highest fitted."""
+        """Return the log density of noise: all levels alike, and all counts up to the highest fitted."""
         return ~np.isnan(codes) @ -np.log([item.size for item in self.schema.items])
 
-    def _predictors(self, own: Params, traits: Array, terms: Array) -> Array:
+    def _predictors(self, own: Params, traits: Array, terms: Array | None = None) -> Array:
         """Return each item's linear predictor (n, J), for rows that each have one component's parameters."""
         total = np.zeros((len(traits), len(self.schema.items)))
-        first = len(self.schema.of_kind("categorical"))
         if "trait_slope" in own:
-            total[:, first : len(self.levels.sizes)] += np.matvec(own["trait_slope"], traits)
-        if "item_slope" in own:
-            total[:, first:] += np.vecmat(terms, own["item_slope"])
+            total[:, self.ordered] += np.matvec(own["trait_slope"], traits)
+        if terms is not None and "item_slope" in own:
+            total[:, self.ordered.start :] += np.vecmat(terms, own["item_slope"])
         return total
 
     def _probability(self, own: Params, predictors: Array) -> Array:
@@ -243,7 +253,7 @@ class Items:
             passed = levels.totals(1.0 * (below < rng.random((n, len(levels.sizes)))[:, levels.owner]))
             parts.append(np.minimum(passed, levels.sizes - 1))
         if "rate" in own:
-            mean = own["rate"] * np.exp(predictors[:, len(levels.sizes) :])
+            mean = own["rate"] * np.exp(predictors[:, self.counts])
             if (dispersion := own.get("dispersion")) is not None:
                 mean[:, -dispersion.shape[1] :] *= rng.gamma(1 / dispersion, dispersion)
             parts.append(rng.poisson(np.minimum(mean, 1e15)))
@@ -259,7 +269,7 @@ class Items:
         total = np.zeros(own["probability"].shape)
         for log_weight, *point in self.nodes:
             traits = np.tile(point, (len(total), 1))
-            total += np.exp(log_weight) * self._probability(own, self._predictors(own, traits, traits))
+            total += np.exp(log_weight) * self._probability(own, self._predictors(own, traits))
         return total.reshape(shape)
 
     def intercepts(self, params: Params) -> Array:

@@ -10,10 +10,10 @@ from bayesmix.data.rows import Rows
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.families.base import Family
+from bayesmix.families.shifts import MAX_SHIFTS
 from bayesmix.kernels.linalg.dense import whitener
 from bayesmix.kernels.sweep.component import LONGEST_SKEW
 from bayesmix.model.likelihood import Likelihood
-from bayesmix.schema.parameters import core_dims
 
 
 def _checked(family: Family, given: dict[str, Any]) -> Params:
@@ -23,11 +23,12 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
     params = {}
     p = np.size(given["loc"])
     for name in family.parameter_names:
-        shape = (p,) * len(core_dims(name))
         try:
             value = np.array(given[name], dtype=float)
         except TypeError, ValueError:
             raise InputError(f"{name} must be numbers, not {given[name]!r}.") from None
+        sizes = {"direction": min(value.shape[-1], MAX_SHIFTS) if value.ndim == 2 else 1}
+        shape = tuple(sizes.get(dim, p) for dim in family.dims_of(name)[1:])
         if value.shape != shape and not value.size == np.prod(shape) == 1:
             raise InputError(f"{name} must have shape {shape}, to match loc; it has {value.shape}.")
         if not np.isfinite(value).all():
@@ -61,6 +62,7 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
         Missing cells are integrated out.
     **parameters
         `loc` (p,) and `scale` (p, p); then `skew` (p,) and the shape parameters, if the family has them.
+        A fundamental family's `skew` is (p, q).
 
     Returns
     -------

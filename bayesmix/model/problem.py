@@ -1,6 +1,5 @@
 """A model joined to a table. It only holds the settings; each of its parts answers one kind of question."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -34,6 +33,7 @@ class Problem:
     items: Items | None = None
     latent: bool = False  # whether the sampler has W and U among its variables
     basis: Array | None = None  # of the structure's chart, if it is not the identity
+    slants: Array | None = None  # whose order the columns of each component's skew matrix are put in
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -50,6 +50,7 @@ class Problem:
             self.tied_shape,
             self.basis,
             self.items,
+            self.slants,
         )
 
     @cached_property
@@ -72,8 +73,7 @@ class Problem:
         symmetry = Symmetry.of_kinds(known + count * self.structure.kinds(count))
         distinct = any("component" in variable.dims for variable in self.space.prior_layout.variables)
         of_labels = symmetry.log_copies if distinct else 0.0
-        of_axes = math.lgamma(self.space.prior_layout.sizes.get("axis", 0) + 1)
-        return replace(symmetry, log_copies=of_labels + of_axes)
+        return replace(symmetry, log_copies=of_labels + self.space.log_reorderings)
 
     @property
     def n_clusters(self) -> int:
@@ -97,4 +97,6 @@ class Problem:
 
     def centred_on(self, params: Params) -> Self:
         """Return the same model, in the chart that suits this one fit."""
-        return replace(self, basis=self.space.basis_at(params)) if self.structure.chart else self
+        if not (self.structure.chart or self.family.has_skew_matrix):
+            return self
+        return replace(self, basis=self.space.basis_at(params), slants=self.space.slants_at(params))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, Symbolic, take
+from bayesmix._utils.matching import best_orders
 from bayesmix.data.table import Table
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.matrices import PRECISIONS
@@ -51,6 +52,7 @@ class Space:
     tied_shape: bool
     basis: Array | None = None  # of the structure's chart, if it is not the identity
     items: Items | None = None
+    slants: Array | None = None  # whose order the columns of each component's skew matrix are put in
 
     @cached_property
     def of_items(self) -> ItemSpace | None:
@@ -68,7 +70,7 @@ class Space:
             *self.gate.variables,
             *([] if self.structure.ties_loc else [Variable(position, BY_FEATURE, "real")]),
             *parts,
-            *([Variable(direction, BY_FEATURE, "real")] if self.family.skewed else []),
+            *([Variable(direction, self.family.dims_of("skew"), "real")] if self.family.skewed else []),
             *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
             *others,
         )
@@ -78,6 +80,7 @@ class Space:
         for predictor in self.predictors:
             sizes |= predictor.sizes
         sizes |= self.of_items.sizes if self.of_items else {}
+        sizes |= self.family.shift.sizes if self.family.shift else {}
         return Layout(variables, sizes | self.structure.sizes(p))
 
     @cached_property
@@ -115,9 +118,16 @@ class Space:
         return {v.name for v in variables if chart and (v in chart.variables or "axis" in v.dims)}
 
     @property
+    def log_reorderings(self) -> float:
+        """The log of the number of orders of the structure's axes and of the columns of skew matrices."""
+        sizes = self.prior_layout.sizes
+        of_directions = self.n_components * math.lgamma(sizes.get("direction", 0) + 1)
+        return math.lgamma(sizes.get("axis", 0) + 1) + of_directions
+
+    @property
     def unordered_axes(self) -> bool:
-        """Whether each order of the structure's axes gives a copy of every mode."""
-        return "axis" in self.prior_layout.sizes
+        """Whether each order of the structure's axes, or of a skew's columns, gives a copy of every mode."""
+        return "axis" in self.prior_layout.sizes or self.family.has_skew_matrix
 
     @property
     def extent(self) -> Extent:
@@ -229,6 +239,21 @@ class Space:
             values |= predictor.variables_near(params)
         values |= self.of_items.variables_near(params) if self.of_items else {}
         return self.prior_layout.reduced(values | self.structure.encode(values))
+
+    def slants_at(self, params: Params) -> Array | None:
+        """Return one fit's slants, if they are matrices."""
+        if not self.family.has_skew_matrix:
+            return None
+        return self._charted(take(params, None), LONGEST_SLANT)["slant"][0]
+
+    def in_order(self, values: Params) -> Params:
+        """Match the columns of a batch of slants to those of `slants`."""
+        if self.slants is None:
+            return values
+        slant = values["slant"]
+        agreement = self.slants.mT @ slant
+        order = best_orders(agreement.reshape(-1, *agreement.shape[2:])).reshape(agreement.shape[:3])
+        return values | {"slant": np.take_along_axis(slant, order[:, :, None], axis=3)}
 
     def basis_at(self, params: Params) -> Array | None:
         """Return the basis of the chart that suits one fit, if the structure has a chart."""

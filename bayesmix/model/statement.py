@@ -17,13 +17,15 @@ from bayesmix.data.convert import as_given, is_dask
 from bayesmix.data.covariates import check_given, coded, matched
 from bayesmix.data.design import Target
 from bayesmix.data.formulas import Formula, parsed
-from bayesmix.data.kinds import COUNTS, ORDERED, Schema, plain_kinds
+from bayesmix.data.kinds import CONTINUOUS, COUNTS, ORDERED, Schema, plain_kinds
 from bayesmix.data.settings import plain_limits, plain_resolution, with_settings
 from bayesmix.data.supervision import UNSUPERVISED, Supervision
 from bayesmix.data.table import Table, no_such_column
 from bayesmix.data.transforms import plain_transform
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
+from bayesmix.families.base import Family
+from bayesmix.families.shifts import MAX_SHIFTS, USUAL_SKEWS
 from bayesmix.kernels.sweep.mixture import MAX_CENSORED
 from bayesmix.model.gate import Gate, GateWithNoise
 from bayesmix.model.items import MAX_TRAITS, Items
@@ -71,6 +73,7 @@ class Statement:
     transform: Any = field(default=None, hash=False)
     n_traits: int = 0
     tied_traits: bool = False
+    n_skews: int | None = None
 
     def __post_init__(self) -> None:
         find_family(self.family)
@@ -80,6 +83,11 @@ class Statement:
             check_integer("n_components", self.n_components, 1)
         check_integer("n_subcomponents", self.n_subcomponents, 1)
         check_integer("n_traits", self.n_traits, 0, MAX_TRAITS)
+        if self.n_skews is not None:
+            check_integer("n_skews", self.n_skews, 1, MAX_SHIFTS)
+            object.__setattr__(self, "n_skews", int(self.n_skews))
+            if not find_family(self.family).has_skew_matrix:
+                raise InputError(f"n_skews is for the fundamental families, and not for {self.family}.")
         if self._count > MAX_COMPONENTS:
             raise InputError(f"n_components must be at most {MAX_COMPONENTS} in all, not {self._count}.")
         for name in FLAGS:
@@ -150,7 +158,8 @@ class Statement:
 
     def can_jump(self, table: Table) -> bool:
         """Tell whether reversible jumps can sample this model of a table."""
-        return self.is_unconstrained and not (table.coding or table.schema)
+        lacking = "jumps" in find_family(self.family).lacks
+        return self.is_unconstrained and not (lacking or table.coding or table.schema)
 
     @property
     def _count(self) -> int:
@@ -179,7 +188,7 @@ class Statement:
         }
         settings |= {
             name: getattr(self, name)
-            for name in (*REGRESSIONS, "transform", "n_traits")
+            for name in (*REGRESSIONS, "transform", "n_traits", "n_skews")
             if getattr(self, name)
         }
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
@@ -204,6 +213,13 @@ class Statement:
         if is_response.all():
             raise InputError("Every column is a response. The data must hold their covariates too.")
         return tuple(np.flatnonzero(is_response).tolist()), tuple(np.flatnonzero(~is_response).tolist())
+
+    def _family(self, table: Table) -> Family:
+        if not table.p:
+            return find_family("normal")
+        if (n_skews := self.n_skews or min(USUAL_SKEWS, table.p)) > table.p:
+            raise InputError(f"n_skews is {n_skews}, and can be at most the {table.p} continuous columns.")
+        return find_family(self.family).for_rows(table.size / self._count, table.p).with_skews(n_skews)
 
     def _structure(self, table: Table) -> Structure:
         """Free matrices for the covariates and the residuals make a free matrix for all the columns."""
@@ -246,7 +262,7 @@ class Statement:
         components = self._count
         gate = GateWithNoise if self.noise else Gate
         return Problem(
-            find_family(self.family if table.p else "normal").for_rows(table.size / components, table.p),
+            self._family(table),
             self._structure(table),
             components,
             table,
@@ -272,11 +288,13 @@ class Statement:
 
     def _schema(self, table: Table) -> Schema | None:
         schema = schema_of(table, self.columns)
-        guessed_for_all = schema and self.columns == "auto" and len(schema.items) == table.p
+        if not schema or self.columns != "auto" or len(schema.items) < table.p:
+            return schema
         # A structure is for continuous columns, so whoever states one takes a table of ratings as such.
-        if guessed_for_all and self.covariance != "VVV" and not (table.words or self.n_traits):
-            return None
-        return schema
+        ratings = [item.name for item in schema.of_kind("ordinal") if item.form == "number"]
+        if self.covariance == "VVV" or self.n_traits:
+            return schema
+        return schema_of(table, dict.fromkeys(ratings, CONTINUOUS))
 
     def _settled(self, table: Table) -> Table:
         table = split(table, self._schema(table))

@@ -75,7 +75,7 @@ def plot_probabilities(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: 
     if counts:
         names = [str(items.columns["count"][at].name) for at in counts]
         _dots(axes[-1], fit, draws["rate"][..., counts], names, names, prob)
-        axes[-1].set_xlabel("mean count")
+        axes[-1].set(xlim=(0, None), xlabel="mean count")
     if len(heights) > 1:
         axes[0].get_gridspec().set_height_ratios(heights)
     canvas.legend(axes, canvas.cluster_keys(fit, np.arange(fit.n_clusters)), inside=ax is not None)

@@ -18,10 +18,10 @@ from bayesmix._backend.pymc import (
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.errors import InputError
 from bayesmix.families.base import Family
+from bayesmix.families.shifts import MAX_SHIFTS
 from bayesmix.kernels.sweep.nodes import GROUPED
 from bayesmix.pymc.draws import GraphSource, signature_of
 from bayesmix.pymc.ops import Kernel, apply
-from bayesmix.schema.parameters import core_dims
 
 
 def log_density(family: Family, value: Symbolic, params: dict[str, Symbolic]) -> Symbolic:
@@ -73,15 +73,21 @@ def with_features(family: Family, given: dict[str, Any]) -> dict[str, Symbolic]:
     params = {name: pt.as_tensor(given[name]).astype("float64") for name in family.parameter_names}
     if params["scale"].ndim < 2 or len(set(params["scale"].type.shape[-2:]) - {None}) > 1:
         raise InputError("scale must be a square matrix (p, p), or a batch of them.")
-    by_feature = [name for name in params if core_dims(name)]
-    known = {params[name].type.shape[-1] for name in by_feature if params[name].ndim} - {None}
+    if family.has_skew_matrix and not (
+        params["skew"].ndim > 1 and (params["skew"].type.shape[-1] or 1) <= MAX_SHIFTS
+    ):
+        raise InputError(f"skew must be a matrix (p, q) with q at most {MAX_SHIFTS}, or a batch of them.")
+    ranks = {name: rank for name in params if (rank := len(family.dims_of(name)) - 1) and params[name].ndim}
+    known = {params[name].type.shape[-rank] for name, rank in ranks.items()} - {None}
     if len(known - {1}) > 1 or (len(known) > 1 and params["scale"].type.shape[-1] == 1):
         raise InputError(
             f"loc, scale and skew must agree on the number of features; they have {sorted(known)}."
         )
     family.check_features(max(known, default=1))
-    for name in {"loc", "skew"} & set(params):
-        params[name] = params[name] + pt.zeros(params["scale"].shape[-1])
+    zeros = pt.zeros(params["scale"].shape[-1])
+    params["loc"] = params["loc"] + zeros
+    if family.shift:
+        params["skew"] = params["skew"] + family.shift.along_features(zeros)
     return params
 
 
@@ -121,7 +127,8 @@ def _component_support_point(
     mean_shift = pt.as_tensor(op.family.sizes(pt, rv.shape[-1], **op.family.shape_values(params))[0])
     # A little off the centre, which is a pole of SAL's density when the skew is 0.
     aside = 0.01 * pt.sqrt(pt.diagonal(params["scale"], axis1=-2, axis2=-1)) if op.family.peaked else 0
-    return pt.broadcast_to(params["loc"] + mean_shift[..., None] * params.get("skew", 0) + aside, rv.shape)
+    skew = op.family.shift.total(params["skew"]) if op.family.shift else 0
+    return pt.broadcast_to(params["loc"] + mean_shift[..., None] * skew + aside, rv.shape)
 
 
 class Component(Continuous):
@@ -142,7 +149,7 @@ class Component(Continuous):
 
 def component_distribution(family: Family, name: str) -> type[Component]:
     """Make a family's distribution."""
-    signature = ",".join(signature_of(core_dims(each)) for each in family.parameter_names)
+    signature = ",".join(signature_of(family.dims_of(each)[1:]) for each in family.parameter_names)
     variable = variable_class(name, ComponentRV, signature, family=family)
     doc = f"The family ``{family.name}``, whose parameters are ``({', '.join(family.parameter_names)})``."
     return distribution_class(name, Component, variable, __doc__=doc, __module__="bayesmix.distributions")

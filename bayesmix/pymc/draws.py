@@ -11,7 +11,7 @@ from bayesmix.families.mixing import Mixing
 from bayesmix.pymc import gig
 from bayesmix.pymc.ops import PYTENSOR
 
-LETTERS = {"component": "k", "feature": "p", "other_feature": "p", "factor": "r"}
+LETTERS = {"component": "k", "feature": "p", "other_feature": "p", "factor": "r", "direction": "q"}
 
 
 def signature_of(dims: tuple[str, ...]) -> str:

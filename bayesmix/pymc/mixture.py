@@ -29,7 +29,6 @@ from bayesmix.pymc.component import with_features, with_shapes_checked
 from bayesmix.pymc.draws import rows_of_components, signature_of
 from bayesmix.pymc.ops import Kernel
 from bayesmix.pymc.sweep import Arguments, SweptRV
-from bayesmix.schema.parameters import dims_of
 
 
 class MvMixtureRV(SweptRV):
@@ -86,8 +85,8 @@ def _support_point(op: MvMixtureRV, rv: Symbolic, _: Any, __: Any, *parameters: 
 @cache
 def _distribution(name: str, guard: float | None, has_gaps: bool) -> Any:
     kernel = Kernel(name)
-    signature = ",".join(signature_of(dims_of(each)) for each in kernel.parameter_names)
     family = FAMILIES[name].with_guard(guard)
+    signature = ",".join(signature_of(family.dims_of(each)) for each in kernel.parameter_names)
     variable = variable_class(
         "MvMixture", MvMixtureRV, signature, kernel=kernel, family=family, has_gaps=has_gaps
     )
@@ -103,8 +102,8 @@ def _by_component(family: Family, weight: Symbolic, given: dict[str, Any]) -> li
         raise InputError("The last axis of loc must be the columns. For one column, give loc[..., None].")
     params = [weight]
     for name, value in with_features(family, given).items():
-        rank = len(dims_of(name))
-        wanted = signature_of(dims_of(name)).upper().replace("P", "p").replace(",", ", ")
+        rank = len(family.dims_of(name))
+        wanted = signature_of(family.dims_of(name)).lower().replace("k", "K").replace(",", ", ")
         if value.ndim > rank + (name == "loc"):
             raise InputError(f"{name} must have the shape {wanted}. Only weight and loc may differ by row.")
         lengths = {weight.type.shape[-1], value.type.shape[-rank] if value.ndim >= rank else None}

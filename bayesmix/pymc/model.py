@@ -75,7 +75,7 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     for name, value in params.items():
         of_no_rank = name in LowRank._fields and "factor" not in space.prior_layout.sizes
         if name not in space.prior_layout.names and not of_no_rank:
-            params[name] = pm.Deterministic(name, value, dims=dims_of(name))
+            params[name] = pm.Deterministic(name, value, dims=problem.family.dims_of(name))
     return params
 
 

@@ -20,7 +20,7 @@ from bayesmix.model.effects import change
 from bayesmix.pymc.draws import rows_of_components, signature_of
 from bayesmix.pymc.ops import Kernel
 from bayesmix.pymc.sweep import Arguments, SweptRV
-from bayesmix.schema.parameters import dims_of, without_effects
+from bayesmix.schema.parameters import without_effects
 
 EXTRAS = {
     "row_weight": "a",
@@ -28,7 +28,7 @@ EXTRAS = {
     "offset": "b,f",
     "design": "i,j",
     "gate_design": "l,o",
-    "row_sample": "q",
+    "row_sample": "m",
     "items": "s,t",
     "item_slots": "u,v",
     "trait_nodes": "w,x",
@@ -101,7 +101,7 @@ def _mixture_support_point(op: MixtureRV, rv: Symbolic, _: Any, __: Any, *parame
 @cache
 def mixture_distribution(kernel: Kernel) -> Any:
     extras = [f"({dims})" for dims in EXTRAS.values()]
-    own = [signature_of(dims_of(name)) for name in kernel.parameter_names[1:]]
+    own = [signature_of(FAMILIES[kernel.family].dims_of(name)) for name in kernel.parameter_names[1:]]
     core = ",".join([*extras, "(g)", *own])
     variants = [name for name in ("censored", "low_rank") if getattr(kernel, name)]
     name = "_".join([*variants, *kernel.further, kernel.family, "mixture"])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix._utils.arrays import Array, Params, evenly, take
+from bayesmix.model.items import TINY
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import simulate
 
@@ -66,13 +67,12 @@ def dependence_table(problem: Problem, draws: Params, rng: np.random.Generator) 
 
     observed = statistics(two_way_tables(rows.cells))
     simulated = np.array(list(map(statistics, replicates)))
-    first, second = (
-        each[np.triu_indices(len(sizes), 1)[1] >= table.p] for each in np.triu_indices(len(sizes), 1)
-    )
+    is_discrete = np.arange(len(sizes)) >= table.p
+    first, second = np.nonzero(np.triu(np.ones(observed.shape), 1) * is_discrete)
     names = pd.Index([*table.columns, *table.schema.names], tupleize_cols=False)
     figures = {
         "statistic": observed,
-        "ratio": observed / (simulated.mean(axis=0) + 1e-300),
+        "ratio": observed / (simulated.mean(axis=0) + TINY),
         "p_value": (1 + (simulated >= observed).sum(axis=0)) / (1 + REPLICATES),
     }
     index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["column", "other"])

@@ -321,10 +321,12 @@ class Fit(Regression):
             *self._rival_notes,
             self._criteria_note,
         )
-        components = f"{problem.family} ({self.model.constraints})" if table.p else "latent classes"
+        classes = "latent classes" if problem.n_components > 1 else "latent class"
+        columns = f"{len(table.all_columns)} columns" if len(table.all_columns) > 1 else "1 column"
+        components = f"{problem.family} ({self.model.constraints})" if table.p else classes
         title = (
             f"Mixture of {problem.n_components} {components}, fitted by "
-            f"{self._fitted_by} to {(table.distributed or table).n} rows and {len(table.all_columns)} columns"
+            f"{self._fitted_by} to {(table.distributed or table).n} rows and {columns}"
         )
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         return display.Description(title, cells, list(notes), verdict)

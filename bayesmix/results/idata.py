@@ -9,7 +9,6 @@ from bayesmix import __version__
 from bayesmix._utils.arrays import Array
 from bayesmix.model.inputs import Coords, coords, model_inputs, prior_inputs
 from bayesmix.results.posterior import MixturePosterior, Posterior
-from bayesmix.schema.parameters import dims_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,7 +60,9 @@ def tree(
 def mixture_tree(posterior: MixturePosterior, log_likelihood: Labelled) -> "xr.DataTree":
     """Make the tree of one of the package's own models."""
     problem = posterior.problem
-    drawn: Labelled = {name: (dims_of(name), value.copy()) for name, value in posterior.params.items()}
+    drawn: Labelled = {
+        name: (problem.family.dims_of(name), value.copy()) for name, value in posterior.params.items()
+    }
     for name, dims, *_ in problem.coordinates.layout.variables:
         if posterior.values[name].size:
             drawn[name] = dims, posterior.values[name].copy()

@@ -13,32 +13,38 @@ from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import conditional_draws, draw_items
 
 LEVEL_DRAWS = 50  # that a level's probability is averaged over
+CELLS_AT_ONCE = 2**22
 
 
-def _figures(draws: Array, levels: list[float], method: Any = "linear") -> Array:
-    return np.array([*np.quantile(draws, levels, axis=0, method=method), draws.std(axis=0, ddof=1)])
+def _figures(draws: Array, quantiles: list[float], method: Any = "linear") -> Array:
+    return np.array([*np.quantile(draws, quantiles, axis=0, method=method), draws.std(axis=0, ddof=1)])
 
 
 def _of_values(
-    problem: Problem, params: Params, rows: Rows, table: Table, levels: list[float], rng: np.random.Generator
+    problem: Problem,
+    params: Params,
+    rows: Rows,
+    table: Table,
+    quantiles: list[float],
+    rng: np.random.Generator,
 ) -> Array:
     """Return the quantiles and the sd (4, n, p) of each continuous cell."""
     missing = np.isnan(rows.values)
     figures = np.array([table.given_values] * 3 + [np.zeros(missing.shape)])
     incomplete = np.flatnonzero(missing.any(axis=1))
-    step = max(2**22 // (len(params["weight"]) * max(rows.p, 1)), 1)
+    step = max(CELLS_AT_ONCE // (len(params["weight"]) * max(rows.p, 1)), 1)
     for start in range(0, len(incomplete), step):
         chosen = incomplete[start : start + step]
         draws = conditional_draws(problem, params, rows[chosen], rng, completed=True)["rows"]
         draws = table.in_given_units(np.clip(draws, *problem.table.ends))
-        figures[:, chosen] = np.where(missing[chosen], _figures(draws, levels), figures[:, chosen])
+        figures[:, chosen] = np.where(missing[chosen], _figures(draws, quantiles), figures[:, chosen])
     return figures
 
 
-def _level_probabilities(problem: Problem, params: Params, rows: Rows, j: int, count: int) -> Array:
-    """Return the probability (count, n) of each level of item j, from the densities with it filled in."""
+def _level_probabilities(problem: Problem, params: Params, rows: Rows, j: int, n_levels: int) -> Array:
+    """Return the probability (levels, n) of each level of item j, from the densities with it filled in."""
     densities = []
-    for level in range(count):
+    for level in range(n_levels):
         items = np.where(np.arange(rows.items.shape[1]) == j, level, rows.items)
         densities.append(
             problem.likelihood.averaged(replace(rows, items=items), at_most(params, LEVEL_DRAWS))[0]
@@ -47,15 +53,15 @@ def _level_probabilities(problem: Problem, params: Params, rows: Rows, j: int, c
 
 
 def _of_item(
-    problem: Problem, params: Params, rows: Rows, j: int, levels: list[float], rng: np.random.Generator
+    problem: Problem, params: Params, rows: Rows, j: int, quantiles: list[float], rng: np.random.Generator
 ) -> Array:
-    """Return the same (4, n) for one item. Levels have no sd, and those without an order no interval."""
+    """Return the quantiles and the sd (4, n) of an item. Levels have no sd; unordered ones, no interval."""
     assert problem.items
     item = problem.items.schema.items[j]
     figures = np.array([rows.items[:, j]] * 3 + [np.zeros(len(rows))])
     missing = np.flatnonzero(np.isnan(rows.items[:, j]))
-    count = len(params["weight"])
-    step = max(2**22 // (count * problem.items.work), 1)
+    n_draws = len(params["weight"])
+    step = max(CELLS_AT_ONCE // (n_draws * problem.items.work), 1)
     for start in range(0, len(missing), step):
         chosen = missing[start : start + step]
         own = rows[chosen]
@@ -63,14 +69,14 @@ def _of_item(
             group = draw_labels(problem.likelihood.by_row(own, params)[1], rng)
             draw, row = np.indices(group.shape).reshape(2, -1)
             cells = draw_items(problem, params, draw, group.ravel(), own.design[row], rng)
-            figures[:, chosen] = _figures(cells[:, j].reshape(group.shape), levels, "inverted_cdf")
+            figures[:, chosen] = _figures(cells[:, j].reshape(group.shape), quantiles, "inverted_cdf")
             continue
         probability = _level_probabilities(problem, params, own, j, len(item.levels))
         figures[:, chosen] = np.nan
         if item.kind == "categorical":
             figures[0, chosen] = probability.argmax(axis=0)
         else:
-            figures[:3, chosen] = [(probability.cumsum(axis=0)[:-1] < level).sum(axis=0) for level in levels]
+            figures[:3, chosen] = [(probability.cumsum(axis=0)[:-1] < each).sum(axis=0) for each in quantiles]
     return figures
 
 
@@ -87,11 +93,11 @@ class Imputation:
     def of(
         cls, problem: Problem, params: Params, rows: Rows, table: Table, prob: float, rng: np.random.Generator
     ) -> Imputation:
-        levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
-        measured = _of_values(problem, params, rows, table, levels, rng)
+        quantiles = [0.5, (1 - prob) / 2, (1 + prob) / 2]
+        measured = _of_values(problem, params, rows, table, quantiles, rng)
         items: list[list[Any]] = [[], [], [], []]
         for j, item in enumerate(table.schema.items if table.schema else ()):
-            *codes, sd = _of_item(problem, params, rows, j, levels, rng)
+            *codes, sd = _of_item(problem, params, rows, j, quantiles, rng)
             for own, column in zip(items, [*map(item.decoded, codes), sd]):
                 own.append(column)
         return cls(*(like_input(table, values, table.index, own) for values, own in zip(measured, items)))

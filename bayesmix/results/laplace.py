@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
+from bayesmix.data.rows import Rows
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.modes.from_em import nearest_peak
 from bayesmix.inference.modes.peaks import laplace_law
@@ -36,19 +37,16 @@ class Laplace:
         )
 
 
-def draws_about(problem: Problem, point: Params, count: int, is_peak: bool) -> Params:
+def draws_about(problem: Problem, point: Params, count: int, is_peak: bool, rows: Rows) -> Params:
     """Draw the model's variables by Laplace's approximation, at the posterior's peak that is next to a point.
 
-    The likelihood's own peak may be at infinity. That of a Dask collection is taken as it is, with the
-    curvature of the sample, since a saved fit holds no more.
+    `rows` are the fitted ones that count. The likelihood's own peak may be at infinity. That of a Dask
+    collection is taken as it is, with the curvature of the sample, since a saved fit holds no more.
     """
     params = problem.space.to_params(point)
     table = problem.table
-    rows = (
-        table.fitted.reweighted(np.array(table.size / table.fitted.frequency.sum()))
-        if table.distributed
-        else None
-    )
+    if table.distributed:
+        rows = rows.reweighted(np.array(table.size / rows.frequency.sum()))
     target = MixtureDensity(problem.centred_on(take(params, 0)), rows)
     (position,) = target.position(target.problem.coordinates.in_basis(point, problem.space))
     if not (is_peak or table.distributed):

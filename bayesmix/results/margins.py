@@ -29,7 +29,7 @@ def _dropped(params: Params, columns: list[int]) -> Params:
         else Dense(scale.scale[..., columns, :][..., columns])
     )
     return with_scale(params, kept) | {
-        name: params[name][..., columns] for name in ("loc", "skew") if name in params
+        name: params[name][:, :, columns] for name in ("loc", "skew") if name in params
     }
 
 

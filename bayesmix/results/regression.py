@@ -59,11 +59,13 @@ class Regression(Predictive):
     @interruptible
     def _variables(self) -> Params:
         """Draws of the model's variables, in its leading mode."""
-        return (
-            self.posterior.values
-            if self.posterior
-            else draws_about(self.problem, self._point, APPROXIMATE_DRAWS, self.method == "map")
-        )
+        if self.posterior:
+            return self.posterior.values
+        rows = self.table.fitted
+        if (least := self.maximum.least_density) > -np.inf:
+            (density,) = self.problem.likelihood.pointwise(rows, self._own_draws)
+            rows = rows[density + self.table.unseen_log_density(rows) >= least]
+        return draws_about(self.problem, self._point, APPROXIMATE_DRAWS, self.method == "map", rows)
 
     @cached_property
     def plausible(self) -> Params:

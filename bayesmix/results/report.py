@@ -1,6 +1,7 @@
 """A fit as a table of figures and as text."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
 from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.figures import in_given_order
-from bayesmix.schema.parameters import BY_FEATURE, OF_ITEMS, dims_of, without_effects
+from bayesmix.schema.parameters import BY_FEATURE, OF_ITEMS, without_effects
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
 MAX_PRINTED_COLUMNS = 8
@@ -28,7 +29,7 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
     named = coords(problem)
     derived = {"centre": family.centre(draws), "width": np.sqrt(family.spread(draws).diagonal)}
     for name, value in ({"weight": draws["weight"]} | derived | without_effects(draws)).items():
-        dims = dims_of(name)
+        dims = family.dims_of(name)
         if name in OF_ITEMS:
             labels = itertools.product(*(named[dim] for dim in dims[1:]))
             yield from (
@@ -43,7 +44,7 @@ def _entries(problem: Problem, draws: Params) -> Iterator[tuple[str, str, Array]
             yield name, "", value
         elif dims == BY_FEATURE:
             yield from ((name, column, value[..., j]) for j, column in enumerate(columns))
-        elif "factor" in dims:
+        elif dims[-1] in ("factor", "direction"):
             cells = np.ndindex(value.shape[2:])
             yield from ((name, f"{columns[i]}:{j}", value[..., i, j]) for i, j in cells)
         elif "uniqueness" not in draws:
@@ -151,10 +152,15 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
         notes.append(
             "Taken as " + "; ".join(f"{kind}: {quote(own, 30)}" for kind, own in kinds.items() if own) + "."
         )
-    if problem.items and (count := problem.items.n_traits):
-        notes.append(
-            f"The probabilities are those at the middle of {count} latent trait(s). summary() has the slopes."
-        )
+    if problem.items and problem.items.n_traits:
+        notes.append("The probabilities are those where the latent traits are 0. summary() has the slopes.")
+    if schema and not (table.p or table.coding or table.classes):
+        patterns = math.prod(item.size for item in schema.items)
+        if problem.n_parameters >= patterns:
+            notes.append(
+                f"NOT IDENTIFIED: {patterns} patterns cannot fix {problem.n_parameters} parameters, "
+                "so other classes fit as well. Use fewer classes or more columns."
+            )
     if coding := table.coding:
         stated = " and ".join(map(str, coding.formulas.values()))
         typical = f", in a typical one of {len(coding.samples)} samples" if coding.sample else ""

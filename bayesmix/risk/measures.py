@@ -54,11 +54,15 @@ class Risk:
 
 
 def _portfolio(table: Table, weights: Any) -> Array:
+    if not table.p:
+        raise InputError("A portfolio holds continuous columns, and this fit has none.")
     if weights is None:
         return np.full(table.p, 1 / table.p)
     if isinstance(weights, Mapping | pd.Series):
         if unknown := [name for name in weights.keys() if name not in table.columns]:  # noqa: SIM118
-            raise InputError(f"weights names the column {quote(unknown)}, which the fit lacks.")
+            raise InputError(
+                f"weights names the column {quote(unknown)}, which the fit lacks as a continuous one."
+            )
         weights = [weights.get(name, 0) for name in table.columns]
     try:
         found = np.atleast_1d(np.array(weights, dtype=float))
@@ -75,7 +79,9 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
     each = apart(draws)
     variance = (portfolio @ scale_of(each).times(portfolio[:, None]))[..., None]
     each = with_scale(each, Dense(variance)) | {
-        name: each[name] @ portfolio[:, None] for name in ("loc", "skew") if name in each
+        name: np.tensordot(each[name], portfolio, (2, 0))[:, :, None]
+        for name in ("loc", "skew")
+        if name in each
     }
     # The nodes crowd about `loc`, where any edge or peak is, unless the bulk is far from that.
     centre = family.centre(each)
@@ -83,7 +89,7 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
     middle = np.where(abs(centre - each["loc"]) < 5 * width, each["loc"], centre)
     unit = 0.02 * width
     standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
-    standard |= {"skew": each["skew"] / unit} if family.skewed else {}
+    standard |= {"skew": each["skew"] / family.shift.along_features(unit)} if family.shift else {}
     density = np.exp(Likelihood(family).pointwise(Rows(np.sinh(STEPS)[:, None]), standard))
     rest = point_masses.continuous_share(draws)[0]
     shares = point_masses.shares(draws)[0]
@@ -133,6 +139,8 @@ def _has_no_mean(fit: Fit, draws: Params, portfolio: Array) -> Array:
     """Tell whether each draw's losses have a tail that falls no faster than Cauchy's."""
     if not fit.problem.family.heavy_tailed:
         return np.zeros(len(draws["weight"]), dtype=bool)
+    if any(each.explodes(holding) for each, holding in zip(fit.table.column_transforms, portfolio)):
+        return np.ones(len(draws["weight"]), dtype=bool)
     if fit.problem.family.shift is BY_MIXING:
         return ((draws["df"] <= 2) & (draws["skew"] @ portfolio < 0)).any(axis=1)
     return (draws["df"] <= 1).any(axis=1)

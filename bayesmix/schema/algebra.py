@@ -68,3 +68,12 @@ def orthonormal(columns: Array) -> Array:
     for _ in range(2):  # the second pass removes the first's rounding error
         columns = columns @ inverse_root(columns.mT @ columns + empty)
     return columns
+
+
+def special(xp: Any) -> Any:
+    """Return the module that has `erfc` and its like."""
+    if xp is not np:
+        return xp
+    import scipy.special  # slow to import
+
+    return scipy.special

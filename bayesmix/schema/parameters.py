@@ -36,11 +36,6 @@ def dims_of(name: str) -> tuple[str, ...]:
     return DIMS.get(name, SHAPE_DIMS)
 
 
-def core_dims(name: str) -> tuple[str, ...]:
-    """Return a parameter's dims within one component."""
-    return dims_of(name)[1:]
-
-
 def by_component(params: Params) -> Params:
     """Pick the parameters that each component has."""
     return {name: value for name, value in params.items() if "component" in dims_of(name)}

@@ -45,6 +45,11 @@ def _item_codes(table: Table) -> Array:
     return np.array([pd.factorize(table.items[:, j])[0] for j in np.argsort(list(map(str, names)))])
 
 
+def _counts(table: Table) -> dict[Any, Array]:
+    items = table.schema.items if table.schema else ()
+    return {item.name: table.items[:, j] for j, item in enumerate(items) if not item.levels}
+
+
 def _difference(one: Table, two: Table) -> str | None:
     """Name what makes likelihoods of the two tables incomparable, if anything does."""
     if len(one.all_columns) == len(two.all_columns) and one.p != two.p:
@@ -55,9 +60,12 @@ def _difference(one: Table, two: Table) -> str | None:
     two = two.scored_part
     named = one.named and two.named and set(one.columns) == set(two.columns)
     order = two.columns.get_indexer(one.columns) if named else np.arange(two.p)
-    pairs = {
+    counts = _counts(one), _counts(two)
+    shared = counts[0].keys() & counts[1].keys()
+    pairs: dict[str, Any] = {
         "data": (one.given_values, two.given_values[:, order]),
         "discrete columns": (_item_codes(one), _item_codes(two)),
+        "counts": [[own[name] for name in shared] for own in counts],
         "limits": (one.given_limits, two.given_limits[:, order]),
         "weights": (one.frequency, two.frequency),
         "heaps": (one.rows.frequency, two.rows.frequency),

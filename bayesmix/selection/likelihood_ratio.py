@@ -89,6 +89,8 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         f"{large.family} does not contain {small.family}": not is_within(
             small.family.name, large.family.name
         ),
+        "the alternative's skew has fewer columns": large.family.has_skew_matrix
+        and small.family.most_shifts > large.family.most_shifts,
         "the alternative has fewer components": small.n_components > large.n_components,
         f"{alternative.model.covariance} does not contain {null.model.covariance}": parts is None,
         "the null's known classes have other components": bool(small.table.classes)
@@ -107,8 +109,9 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     }
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise InputError(f"The fits are not nested: {fault}. Use bayes_factor or compare.")
-    alike = (small.family.name, small.n_components, small.gate.n_outside) == (
+    alike = (small.family.name, small.family.most_shifts, small.n_components, small.gate.n_outside) == (
         large.family.name,
+        large.family.most_shifts,
         large.n_components,
         large.gate.n_outside,
     )

@@ -18,9 +18,7 @@ from bayesmix.selection.survey import LazyFits, by_em
 
 type Grid = dict[str, Mixture]
 
-SCREENED_COUNTS = (
-    4  # numbers of components, of the grid's last family, that are fitted roughly on both scales
-)
+SCREENED_COUNTS = 4  # numbers of components, of the grid's last family, that are tried on both scales
 HOPELESS = 20  # in log-likelihood, past which the evidence cannot favour the other scale
 
 

@@ -17,6 +17,7 @@ from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.data.table import Table
 from bayesmix.errors import ConvergenceWarning, FitError, InputError
+from bayesmix.families import find_family
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
@@ -101,6 +102,7 @@ def select(
     transform: Any = "auto",
     n_traits: int = 0,
     tied_traits: bool = False,
+    n_skews: int | None = None,
     covariates: Any = None,
     weights: Any = None,
     sampling_weights: bool | None = None,
@@ -137,7 +139,7 @@ def select(
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
-    weight_formula, loc_formula, responses, tied_residual, columns, n_traits, tied_traits
+    weight_formula, loc_formula, responses, tied_residual, columns, n_traits, tied_traits, n_skews
         As for `Mixture`.
     covariates, weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
@@ -185,9 +187,10 @@ def select(
         ),
         _listed("n_components", n_components),
     )
+    with_skews = [family for family in axes[0] if find_family(family).has_skew_matrix] or axes[0]
     grid = {
         f"{family} {f'{covariance} ' * (len(axes[1]) > 1)}K={k}": Mixture(
-            family, k, covariance=covariance, **stated
+            family, k, covariance=covariance, n_skews=n_skews if family in with_skews else None, **stated
         )
         for family, covariance, k in itertools.product(*axes)
     }

@@ -20,6 +20,7 @@ GENERATIONS = 8  # at most; two or three are usual
 BEST_PARENT = 0.6  # the chance that a variation is of the best fit; the next ones' chances fall geometrically
 WORTHWHILE = 10  # times the tolerance: a gain in log-likelihood that earns another generation
 EXACT_STARTS = 6  # in each round on a density so dear that the search has a stand-in
+NESTED_STARTS = 3  # of a stand-in that is a special case, which go on from where they ended
 ROUGH_EVALUATIONS = 30  # for the fit that draws the stand-in's cells
 RIVALS = 10  # other clusterings that are run to their end
 WITHIN_REACH = 12  # in log-likelihood: what a start that was cut short may yet gain
@@ -107,6 +108,9 @@ def explore_by_stand_in(
     objective = EMObjective(problem, problem.table.fitted, options.trim)
     objectives = _rounds(objective, few)
     pool = successive_halving(objectives, given, options.max_iter, -np.inf).merged()
+    if stand_in.is_special_case(problem):  # so that the wider family ends no lower
+        nested = stand_in.embedded(problem, take(found, slice(NESTED_STARTS)))
+        pool = pool.merged(successive_halving([objective] * 2, nested, options.max_iter, pool.to_beat))
     if hints:
         pool = pool.merged(successive_halving(objectives, hints, options.max_iter, pool.to_beat))
     if len(pool.position):  # the exact density has its own ways to lean

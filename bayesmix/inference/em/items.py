@@ -5,17 +5,15 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.inference.em.covariates import LEAST_INFORMATION, MAX_STEP
 from bayesmix.kernels.sweep.arguments import INFORMATION, SCORE, Sums
-from bayesmix.model.item_space import DISPERSION_BOUNDS, LEAST_RATE, ItemSpace
-from bayesmix.model.items import Items
+from bayesmix.model.item_space import DISPERSION, DISPERSION_BOUNDS, LEAST_RATE, ItemSpace
+from bayesmix.model.items import TINY, Items
 from bayesmix.model.space import Space
 
 LEAST_PROBABILITY = 1e-12  # that of a level which a component lacks
-RIDGE = (
-    0.25  # the precision of the penalty on a slope on a trait, without which the likelihood has no maximum
-)
+# The precision of the penalty on a slope on a trait, without which the likelihood has no maximum.
+RIDGE = 0.25
 PRIOR_ROWS = 2  # of the table's own law, that each part of a start is given
 FIRST_SLOPE = 1.0  # the sd of a start's slopes on the traits
-FIRST_DISPERSION = 0.3
 RELAXED = 0.01  # the share of even odds that a start is given, since EM leaves a probability of 0 slowly
 SPLIT = 0.5  # in logs: how far the halves of a split component move apart
 
@@ -40,15 +38,13 @@ def _levels_step(items: Items, values: Params, params: Params, score: Array, exp
     observed = np.maximum(score + expected, 0)
     new = {}
     if len(items.free):
-        odds = (
-            params["probability"][..., free] * (observed[..., free] + 1e-300) / (expected[..., free] + 1e-300)
-        )
+        odds = params["probability"][..., free] * (observed[..., free] + TINY) / (expected[..., free] + TINY)
         new["log_odds"] = np.log(np.maximum(items.free.normalised(odds), LEAST_PROBABILITY))
     if len(levels := items.ordinal):
         observed = observed[..., ordered]
         expected = expected[..., ordered]
         ratio = (observed.sum(axis=1, keepdims=True) + 1e-9) / (expected.sum(axis=1, keepdims=True) + 1e-9)
-        shares = levels.normalised(expected * ratio + 1e-300)
+        shares = levels.normalised(expected * ratio + TINY)
         gap = levels.place - levels.totals(shares * levels.place)[..., levels.owner]
         information = levels.totals(observed) * levels.totals(shares * gap**2)
         new["tendency"] = values["tendency"] + _newton(levels.totals(observed * gap), information, 1)
@@ -69,8 +65,7 @@ def items_step(space: Space, values: Params, params: Params, sums: Sums) -> Para
         step = predictor.terms.precision @ (
             score["item_slope"][:, :, 1:] - centre * score["item_slope"][:, :, :1]
         )
-        # A skewed count's rows spread further along the terms than their covariance says, so the step is
-        # halved.
+        # A skewed count's rows spread further than the terms' covariance says, so the step is halved.
         step /= 2 * total
         step /= np.maximum(
             np.linalg.norm(step * predictor.by_term(predictor.terms.unit), axis=2, keepdims=True), 1
@@ -79,7 +74,7 @@ def items_step(space: Space, values: Params, params: Params, sums: Sums) -> Para
     if "probability" in score:
         new |= _levels_step(items, values, params, score["probability"], information["probability"])
     if "rate" in score:
-        ratio = 1 + score["rate"] / (information["rate"] + 1e-300)
+        ratio = 1 + score["rate"] / (information["rate"] + TINY)
         new["rate"] = np.maximum(params["rate"] * ratio, LEAST_RATE)
     if "dispersion" in score:
         step = _newton(score["dispersion"], information["dispersion"] + np.abs(score["dispersion"]), 1)
@@ -121,13 +116,13 @@ def first_items(space: ItemSpace, codes: Array, member: Array, rng: np.random.Ge
         indicators = _indicators(items, codes)
         counts = member @ indicators + PRIOR_ROWS * levels.normalised(indicators.sum(axis=0) + 1)
         found["probability"] = levels.normalised(counts)
-    if count := len(items.columns["count"]):
-        own = codes[:, -count:]
-        found["rate"] = (member @ np.nan_to_num(own) + PRIOR_ROWS * space.means[-count:]) / (
+    if items.columns["count"]:
+        own = codes[:, items.counts]
+        found["rate"] = (member @ np.nan_to_num(own) + PRIOR_ROWS * space.means[items.counts]) / (
             member @ ~np.isnan(own) + PRIOR_ROWS
         )
     if count := len(items.columns["dispersed_count"]):
-        found["dispersion"] = np.full((*member.shape[:2], count), FIRST_DISPERSION)
+        found["dispersion"] = np.full((*member.shape[:2], count), DISPERSION.typical)
     if items.n_traits:
         slope = FIRST_SLOPE * rng.normal(size=(len(member), 1, *items.parts["trait_slope"][1]))
         found["trait_slope"] = slope.repeat(member.shape[1], axis=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
+from bayesmix.families.base import THRESHOLD
 from bayesmix.inference.em.covariates import gate_step, shift_step
 from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
 from bayesmix.kernels.sweep.arguments import Sums
@@ -60,6 +61,8 @@ def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> 
     for slot, shape in enumerate(family.shapes):
         free, bound, pullback = BIJECTIONS[shape.prior.support]
         score = pullback(params[shape.name], sums.grad_shape[..., slot])
+        if shape is THRESHOLD:  # `loc` moves with it, so that the edge of the cluster stays in place
+            score = score + np.vecdot(sums.grad_location[..., 0], params["skew"])
         information = count * shape.information(problem.table.p, **family.shape_values(params))
         if problem.tied_shape:
             score = score.sum(axis=1, keepdims=True)
@@ -85,8 +88,11 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
     if problem.family.construct and isinstance(scatter, Dense):  # with no true W, it may overshoot
         scatter = Dense(drawn_back(scatter.scale, scale.matrix))
     new = problem.gate.update(sums.counts) | {"loc": params["loc"] + step[..., 0]}
-    if problem.family.skewed:
-        new["skew"] = params["skew"] + step[..., regressors:].sum(axis=-1)
+    new |= _shape_steps(problem, params, sums, count)
+    if shift := problem.family.shift:
+        new["skew"] = params["skew"] + shift.pullback(step[..., regressors:])
+        raised = np.asarray(shift.threshold(new) - shift.threshold(params))
+        new["loc"] += raised[..., None] * shift.total(new["skew"])
     if regressors > 1:
         new["loc_slope"] = params["loc_slope"] + step[..., 1:regressors].mT
     for predictor in problem.space.predictors:
@@ -95,4 +101,4 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
         elif predictor.shift:
             new |= shift_step(predictor, params, new, sums, problem.structure.ties_loc)
     moments = Moments(scatter, count, new["loc"], sums.latent[..., 0, 0] / count)
-    return new | _shape_steps(problem, params, sums, count), moments
+    return new, moments

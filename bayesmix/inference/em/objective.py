@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, take
 from bayesmix.data.rows import Rows, RowSource
+from bayesmix.families.shifts import RESTRICTED
 from bayesmix.inference.em.covariates import with_ridge
 from bayesmix.inference.em.floor import floored, widened
 from bayesmix.inference.em.items import items_step, with_trait_ridge
@@ -194,7 +195,8 @@ class EMObjective:
 
     def optimiser(self, position: Array) -> LBFGS:
         unit = self.problem.table.unit
-        lengths = dict.fromkeys(("loc", "location", "skew", "loc_shift"), unit) | {
+        lengths = dict.fromkeys(("loc", "location", "loc_shift"), unit) | {
+            "skew": (self.problem.family.shift or RESTRICTED).along_features(unit),
             "axes": REACH_OF_AXES,
             "log_odds": REACH_OF_ODDS,
         }

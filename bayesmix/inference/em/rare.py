@@ -146,7 +146,9 @@ def rare_starts(problem: Problem, best: Params, searched: bool, rng: np.random.G
     for spare, large, rest in _spares(problem, best, searched, rng):
         if (clump := _unexplained_clump(problem, best, rest)) is None:
             continue
-        slant = 0.1 * rng.normal(size=clump["loc"].shape)  # at 0 the likelihood is stationary
+        slant = 0.1 * rng.normal(
+            size=best.get("skew", best["loc"])[:, :1].shape
+        )  # at 0 the likelihood is stationary
         values = {"weight": clump["weight"], "centre": clump["loc"], "slant": slant}
         values |= {shape.name: np.full((1, 1), shape.starts[-1]) for shape in problem.family.shapes}
         start = {name: value.copy() for name, value in dense(best).items()}

@@ -180,7 +180,8 @@ def _by_search(
     blunt = problem.family.with_guard(
         max(problem.family.guard or 0, problem.table.p * problem.n_components / sample.size)
     )
-    found, pool = (explore_by_stand_in if n_starts > 1 and stand_in.saves_time(searched) else explore)(
+    by_stand_in = n_starts > 1 and (stand_in.saves_time(searched) or stand_in.is_special_case(searched))
+    found, pool = (explore_by_stand_in if by_stand_in else explore)(
         replace(searched, family=blunt),
         rng,
         options,

@@ -41,6 +41,20 @@ def completed(problem: Problem, params: Params, rng: np.random.Generator) -> Pro
     return replace(problem, table=replace(table, values=values, limits=None))
 
 
+def is_special_case(problem: Problem) -> bool:
+    """Tell whether the restricted family's fits are fits of this one too."""
+    return problem.family.restricted in problem.family.contains
+
+
+def embedded(problem: Problem, found: Params) -> Params:
+    """Restate such fits in the wider family, whose further parameters are 0."""
+    family = problem.family
+    params = {shape.name: np.zeros(found["weight"].shape) for shape in family.shapes} | found
+    if family.has_skew_matrix:
+        params["skew"] = found["skew"][..., None] * (np.arange(family.most_shifts) == 0)
+    return params
+
+
 def as_starts(problem: Problem, stand_in: Problem, found: Params, rng: np.random.Generator) -> Params:
     """Turn the stand-in's fits into starts. Another family takes only their clusters."""
     if stand_in.family.name == problem.family.name:

@@ -70,16 +70,24 @@ def _moments(
     return count, covariance, cubes / count[..., None] / covariance.diagonal**1.5
 
 
-def _slant(family: Family, spread: Scale, direction: Array, strength: float) -> Array:
-    """Return a slant along `direction`, in the data's units. A long one takes this share of the width."""
-    if not family.shift:
+def _slant(
+    family: Family, spread: Scale, direction: Array, strength: float, rng: np.random.Generator
+) -> Array:
+    """Return a slant along `direction`, in the data's units. A long one takes this share of the width.
+
+    A skew matrix has further directions, which are left to chance.
+    """
+    if not (shift := family.shift):
         return direction
+    p = direction.shape[-1]
+    if family.has_skew_matrix:
+        direction = np.stack([direction, *(spread.noise(rng) for _ in range(shift.most - 1))], axis=-1)
     if isinstance(spread, LowRank):
-        slant = np.arcsinh(direction / np.sqrt(spread.diagonal))
+        slant = np.arcsinh(direction / shift.along_features(np.sqrt(spread.diagonal)))
     else:
-        _, slant = family.shift.slant_of(False, spread.matrix, direction, np.inf)
-    length = np.linalg.norm(slant, axis=-1, keepdims=True) / np.sqrt(min(family.most_shifts, slant.shape[-1]))
-    return slant * np.arctanh(strength) / np.hypot(LONG_SLANT, length)
+        _, slant = shift.slant_of(False, spread.matrix, direction, np.inf)
+    length = np.sqrt(shift.total(slant**2).sum(axis=-1, keepdims=True) / min(shift.most, p))
+    return slant * shift.along_features(np.arctanh(strength) / np.hypot(LONG_SLANT, length))
 
 
 def unweighted(rows: Rows, rng: np.random.Generator) -> Rows:
@@ -115,7 +123,7 @@ def of_partitions(
     if of_items := problem.space.of_items:
         start |= first_items(of_items, given.items, member, rng)
     start["slant"] = _slant(
-        family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH
+        family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH, rng
     )
     return assemble(family, True, start, spread)
 
@@ -165,7 +173,7 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     every = np.arange(count)
     kept = np.asarray(rng.integers(components, size=count))
     turned = _of_components(spread, (every, kept))
-    start["slant"][every, kept] = _slant(family, turned, 2 * turned.noise(rng), TURNED_STRENGTH)
+    start["slant"][every, kept] = _slant(family, turned, 2 * turned.noise(rng), TURNED_STRENGTH, rng)
 
     split = every[((rng.random(count) < SPLIT_SHARE) | (not family.skewed)) & (components > 1)]
     kept = kept[split]
@@ -182,7 +190,7 @@ def varied(problem: Problem, parents: Params, rng: np.random.Generator) -> Param
     if isinstance(spread, Dense):
         spread.scale[split, kept] -= outer(offset, offset)
     start["slant"][split, kept] = _slant(
-        family, _of_components(spread, (split, kept)), offset, SPLIT_STRENGTH
+        family, _of_components(spread, (split, kept)), offset, SPLIT_STRENGTH, rng
     )
     for value in (*by_component(start).values(), *spread):
         value[split, lost] = value[split, kept]

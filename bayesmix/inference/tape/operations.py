@@ -39,11 +39,13 @@ PRIMITIVES: dict[str, tuple[int, Callable[..., Any]]] = {
     "GammaLn": (tape.LOG_GAMMA, special.gammaln),
     "Sinh": (tape.SINH, np.sinh),
     "ArcSinh": (tape.ARCSINH, np.arcsinh),
+    "Erfc": (tape.ERFC, special.erfc),
 }
 # These are written with the others, which `f(name, *values)` applies.
 DERIVED: dict[str, Callable[..., Value]] = {
     "Cast": lambda f, x: x,
     "Neg": lambda f, x: f("Sub", ZERO, x),
+    "Sqr": lambda f, x: f("Mul", x, x),
     "Sqrt": lambda f, x: f("Pow", x, ONE / 2),
     "Abs": lambda f, x: f("Maximum", x, f("Neg", x)),
     "Minimum": lambda f, a, b: f("Neg", f("Maximum", f("Neg", a), f("Neg", b))),

@@ -12,6 +12,8 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import arrays, helper, reads, routine
 from bayesmix.kernels.linalg.loops import invert_factor, multiply
 
+JACOBI_SWEEPS = 10  # which converge quadratically; ten columns need about six
+
 
 class Map(NamedTuple):
     """``forward(*inputs)`` gives a tuple; ``pullback(*inputs, *cotangents)`` has one entry for each input.
@@ -153,5 +155,116 @@ def split_each_skew_pullback(
     return grad_matrix, grad_slant
 
 
+@routine(arrays(3)(reads(3)))
+def cholesky_factor(matrix: Array) -> tuple[Array]:
+    count, p, _ = matrix.shape
+    factor = np.empty((count, p, p))
+    work = np.empty((2, p, p))
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        for i in range(p):
+            for j in range(p):
+                factor[k, i, j] = work[0, i, j]
+    return (factor,)
+
+
+@routine(arrays(3)(reads(3), reads(3)))
+def cholesky_pullback(matrix: Array, grad_factor: Array) -> tuple[Array]:
+    count, p, _ = matrix.shape
+    grad_matrix = np.empty((count, p, p))
+    work = np.empty((4, p, p))
+    for k in range(count):
+        _factor_and_inverse(work, matrix[k])
+        for i in range(p):
+            for j in range(i + 1):
+                entry = 0.0
+                for m in range(i, p):
+                    entry += work[0, m, i] * grad_factor[k, m, j]
+                work[2, i, j] = work[2, j, i] = entry / 2
+        multiply(floats_in(work[3]), floats_in(work[2]), floats_in(work[1]), p, p, p)
+        multiply(floats_in(grad_matrix[k]), floats_in(work[1]), floats_in(work[3]), p, p, p)
+    keep_alive(work)
+    return (grad_matrix,)
+
+
+@helper
+def _singular_vectors(slant: Array, left: Array, right: Array) -> None:
+    """Write a matrix as ``left' right``, with orthogonal rows in both and unit ones in `right`.
+
+    This is the one-sided Jacobi method.
+    """
+    p, q = slant.shape
+    for a in range(q):
+        for i in range(p):
+            left[a, i] = slant[i, a]
+        for b in range(q):
+            right[a, b] = a == b
+    for _ in range(JACOBI_SWEEPS if q > 2 else 1):
+        for a in range(q):
+            for b in range(a):
+                crossed = excess = 0.0
+                for i in range(p):
+                    crossed += left[a, i] * left[b, i]
+                    excess += left[a, i] * left[a, i] - left[b, i] * left[b, i]
+                angle = math.atan(2 * crossed / (excess or 1e-300)) / 2
+                cosine = math.cos(angle)
+                sine = math.sin(angle)
+                for rows in (left, right):
+                    for i in range(rows.shape[1]):
+                        first = rows[a, i]
+                        rows[a, i] = cosine * first + sine * rows[b, i]
+                        rows[b, i] = cosine * rows[b, i] - sine * first
+
+
+@routine(arrays(3)(types.boolean, reads(3)))
+def stretch_columns(centred: bool, slant: Array) -> tuple[Array]:
+    """Replace each singular value r of a matrix (p, q) by tanh r if `centred`, and else by sinh r."""
+    count, p, q = slant.shape
+    stretched = np.zeros((count, p, q))
+    left = np.empty((q, p))
+    right = np.empty((q, q))
+    for k in range(count):
+        _singular_vectors(slant[k], left, right)
+        for a in range(q):
+            stretch, _ = _stretch(left[a], centred)
+            for i in range(p):
+                for j in range(q):
+                    stretched[k, i, j] += stretch * left[a, i] * right[a, j]
+    return (stretched,)
+
+
+@routine(arrays(3)(types.boolean, reads(3), reads(3)))
+def stretch_columns_pullback(centred: bool, slant: Array, grad_stretched: Array) -> tuple[Array]:
+    """The map is ``S f(S'S)``, and the derivative of f is made of its divided differences."""
+    count, p, q = slant.shape
+    grad_slant = np.zeros((count, p, q))
+    left = np.empty((q, p))
+    right = np.empty((q, q))
+    turned = np.empty((q, p))
+    for k in range(count):
+        _singular_vectors(slant[k], left, right)
+        for a in range(q):
+            for i in range(p):
+                turned[a, i] = 0.0
+                for j in range(q):
+                    turned[a, i] += grad_stretched[k, i, j] * right[a, j]
+        for a in range(q):
+            stretch, slope = _stretch(left[a], centred)
+            for b in range(q):
+                other, other_slope = _stretch(left[b], centred)
+                crossed = gap = 0.0
+                for i in range(p):
+                    crossed += left[a, i] * turned[b, i] + left[b, i] * turned[a, i]
+                    gap += left[a, i] * left[a, i] - left[b, i] * left[b, i]
+                difference = (stretch - other) / gap if abs(gap) > 1e-6 else (slope + other_slope) / 4
+                for i in range(p):
+                    entry = difference * crossed * left[b, i] + (stretch * turned[a, i] if a == b else 0.0)
+                    for j in range(q):
+                        grad_slant[k, i, j] += entry * right[a, j]
+    return (grad_slant,)
+
+
+CHOLESKY = Map(cholesky_factor, cholesky_pullback)
+STRETCH_COLUMNS = Map(stretch_columns, stretch_columns_pullback)
 SPLIT_SKEW = Map(split_skew, split_skew_pullback)
 SPLIT_EACH_SKEW = Map(split_each_skew, split_each_skew_pullback)
