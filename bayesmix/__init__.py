@@ -29,7 +29,7 @@ _MODULES = {
     "model.priors": ["Priors"],
     "structures.settings": ["Cholesky", "CommonFactor", "Factor", "Subspace"],
     "selection.likelihood_ratio": ["likelihood_ratio_test"],
-    "plots.clusters": ["plot_clusters"],
+    "plots.clusters": ["plot_clusters", "plot_directions"],
     "plots.densities": ["plot_density", "plot_predictive"],
     "plots.memberships": ["plot_coclustering", "plot_membership"],
     "plots.covariates": ["plot_regression", "plot_weights"],
@@ -40,6 +40,8 @@ _MODULES = {
     "results.fit": ["Fit"],
     "selection.compare": ["bayes_factor", "compare"],
     "selection.select": ["select"],
+    "selection.columns.select": ["select_columns"],
+    "selection.columns.result": ["ColumnSelection"],
     "selection.selection": ["Selection"],
 }
 _SUBMODULES = ["datasets", "distributions", "metrics", "risk", "sklearn"]

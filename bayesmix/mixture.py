@@ -71,6 +71,8 @@ class Mixture(Statement):
         whether the components share their slopes on them.
     n_skews
         For a fundamental family, the number of columns of `skew`. The default is 2.
+    sparse
+        Whether to shrink the differences between the centres, for a table with many columns of noise.
 
     Examples
     --------

@@ -9,6 +9,7 @@ from scipy import special, stats
 from support import BY_NAME
 
 import bayesmix as bm
+from bayesmix._utils.arrays import evenly
 from bayesmix.posterior.criteria import TermMoments, waic
 
 unconverged = pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
@@ -193,6 +194,9 @@ def test_a_mode_without_mass_is_dropped():
 def test_the_bankrupt_firms_have_a_rival_clustering(unshipped):
     firms = unshipped("bankruptcy")
     fit = bm.Mixture("t", 2).fit(firms.iloc[:, :2], seed=0)
-    wrong = [66 * bm.metrics.misclassification(firms["status"], mode.labels) for mode in fit.modes]
-    assert len(wrong) == 2
-    assert wrong[0] < 6 < 15 < wrong[1]
+    _, membership = fit.problem.likelihood.by_row(fit.table.rows, evenly(fit.draws, 1000))
+    wrong = np.array(
+        [66 * bm.metrics.misclassification(firms["status"], each) for each in membership.argmax(1)]
+    )
+    assert np.median(wrong) < 6
+    assert 0.05 < (wrong > 15).mean() < 0.4  # whether the sampler crosses to it, or takes it as another mode

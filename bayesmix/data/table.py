@@ -12,7 +12,7 @@ from bayesmix._utils.display import quote
 from bayesmix.data.coding import Coding
 from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.design import NO_DESIGN, Design
-from bayesmix.data.kinds import Schema, Words
+from bayesmix.data.kinds import CONTINUOUS, Schema, Words
 from bayesmix.data.robust import Column
 from bayesmix.data.rows import Rows, RowSource
 from bayesmix.data.transforms import IDENTITY, Transform, Transforms
@@ -77,6 +77,11 @@ class Table:
     def all_columns(self) -> pd.Index:
         """The columns as they were given, the discrete ones too."""
         return self.schema.columns if self.schema else self.columns
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        discrete = {item.name: item.kind for item in self.schema.items} if self.schema else {}
+        return {name: discrete.get(name, CONTINUOUS) for name in self.all_columns}
 
     @property
     def column_transforms(self) -> tuple[Transform, ...]:

@@ -15,6 +15,7 @@ from bayesmix.inference.advi import approximate_modes
 from bayesmix.inference.em.rivals import find_rival
 from bayesmix.inference.em.screening import screening_fit
 from bayesmix.inference.em.search import Maximum, maximise
+from bayesmix.inference.em.sparse import shrink
 from bayesmix.inference.em.starts import relaxed
 from bayesmix.inference.jump.draws import Jumps
 from bayesmix.inference.jump.fixed_count import has_dear_cells, may_have_spares, sample_by_jumps
@@ -88,6 +89,7 @@ def maximum_likelihood(
         model, hints = _with_dimensions(model, problem.table, options, runtime)
         problem = model.checked(problem.table)
     found = engine(problem, runtime.rng, options, hints)
+    found = shrink(problem, runtime.rng, options, found) if problem.sparse else found
     best = take(found.candidates, slice(1))
     diagnostics = OptimiserDiagnostics(found.converged, found.degenerate, found.iterations)
     maximum = MaximumLikelihood.at(problem, best, options.trim, found.degenerate)

@@ -11,7 +11,17 @@ from bayesmix._utils.arguments import MAX_COMPONENTS
 from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
 from bayesmix.model.space import Space
-from bayesmix.schema.laws import CountLaw, Gamma, Geometric, Law, LogNormal, Normal, PooledWishart
+from bayesmix.schema.laws import (
+    CountLaw,
+    Gamma,
+    Geometric,
+    InverseGamma,
+    Law,
+    LogNormal,
+    Normal,
+    PooledWishart,
+    StudentT,
+)
 
 # The shared matrix is typically worth a few rows more than the p + 1 that fix one. Two sigmas either way run
 # from one row, which leaves the components' shapes free, to hundreds, which ties them.
@@ -49,6 +59,17 @@ def hierarchy(space: Space, independent: dict[str, Law]) -> dict[str, Law]:
     if not space.tied_shape:
         laws |= {shape.name: _about_shared_level(independent[shape.name]) for shape in space.family.shapes}
     return laws
+
+
+def sparse_centres(space: Space) -> dict[str, Law]:
+    """Draw each column's centres together, to within about the standard error of its mean.
+
+    Their sd has a heavy upper tail, which spares true differences, and next to no mass near 0, where NUTS
+    would stall.
+    """
+    table = space.table
+    sd = InverseGamma(1, table.unit / math.sqrt(table.size))
+    return {"centre": Normal(StudentT(4, table.origin, table.unit), sd)}
 
 
 def count_prior(law: CountLaw, least: int, most: int = MAX_COMPONENTS) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params, Symbolic, batch_size
 from bayesmix.errors import InputError
 from bayesmix.model.effects import Predictor
-from bayesmix.model.hierarchy import hierarchy
+from bayesmix.model.hierarchy import hierarchy, sparse_centres
 from bayesmix.model.priors import Priors, default_laws, prior_name
 from bayesmix.model.space import Space
 from bayesmix.schema.laws import LKJ, Law, PooledWishart
@@ -114,6 +114,7 @@ def _of_deviations(variable: Variable, predictor: Predictor, layout: Layout) -> 
 class JointPrior:
     space: Space
     given: Priors
+    sparse: bool = False
 
     def _prior_name(self, variable: Variable) -> str:
         """Free matrices have one law together, unless the user gave one to a part of them."""
@@ -130,6 +131,7 @@ class JointPrior:
         for predictor in space.predictors:
             laws |= predictor.default_laws
         laws |= space.of_items.default_laws if space.of_items else {}
+        laws |= sparse_centres(space) if self.sparse else {}
         laws |= hierarchy(space, laws) | self.given.laws
         names = map(self._prior_name, space.prior_layout.variables)
         return Priors(**{name: laws[name] for name in names if name in laws})

@@ -31,6 +31,7 @@ class Problem:
     tied_shape: bool = False
     given_priors: Priors = field(default_factory=Priors)
     items: Items | None = None
+    sparse: bool = False  # whether the differences between the centres are shrunk
     latent: bool = False  # whether the sampler has W and U among its variables
     basis: Array | None = None  # of the structure's chart, if it is not the identity
     slants: Array | None = None  # whose order the columns of each component's skew matrix are put in
@@ -55,7 +56,7 @@ class Problem:
 
     @cached_property
     def prior(self) -> JointPrior:
-        return JointPrior(self.space, self.given_priors)
+        return JointPrior(self.space, self.given_priors, self.sparse)
 
     @cached_property
     def coordinates(self) -> Coordinates:

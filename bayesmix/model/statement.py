@@ -40,7 +40,7 @@ from bayesmix.structures.settings import Subspace
 MAX_MATRIX_ENTRIES = 5_000_000  # K p^2
 # It stands for an unknown K in the checks and in the guard, which must be the same for every K.
 TYPICAL_COUNT = 2
-FLAGS = "noise", "equal_weights", "tied_shape", "tied_residual", "tied_traits"
+FLAGS = "noise", "equal_weights", "tied_shape", "tied_residual", "tied_traits", "sparse"
 REGRESSIONS = "weight_formula", "loc_formula", "responses"
 
 
@@ -74,6 +74,7 @@ class Statement:
     n_traits: int = 0
     tied_traits: bool = False
     n_skews: int | None = None
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         find_family(self.family)
@@ -159,7 +160,7 @@ class Statement:
     def can_jump(self, table: Table) -> bool:
         """Tell whether reversible jumps can sample this model of a table."""
         lacking = "jumps" in find_family(self.family).lacks
-        return self.is_unconstrained and not (lacking or table.coding or table.schema)
+        return self.is_unconstrained and not (lacking or self.sparse or table.coding or table.schema)
 
     @property
     def _count(self) -> int:
@@ -270,6 +271,7 @@ class Statement:
             self.tied_shape,
             given_priors=self.priors.without("n_components") if self.is_auto else self.priors,
             items=self._items(table),
+            sparse=self.sparse,
         )
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
@@ -312,6 +314,8 @@ class Statement:
             )
         if slopes := problem.space.prior_layout.sizes.get("loc_term"):
             check_more_rows_than(table, slopes + 1, " Give loc_formula fewer terms.")
+        if self.sparse and (problem.structure.ties_loc or not table.p):
+            raise InputError("sparse=True needs continuous columns, and a structure that leaves loc free.")
         problem.structure.check(table.p, components)
         problem.family.check_features(table.p)
         problem.family.check_rows(table.rows)

@@ -47,11 +47,14 @@ def has_noise(fit: Clustering) -> bool:
     return len(fit.classes) > fit.n_clusters
 
 
-def chosen_columns(table: Table, columns: Any) -> list[int]:
+def chosen_columns(fit: Clustering, columns: Any) -> list[int]:
+    table = fit.table
     if not table.p:
         raise InputError("This plot shows continuous columns, and the fit has none. Use plot_probabilities.")
     if columns is None:
-        return list(range(min(table.p, MAX_COLUMNS)))
+        return (
+            fit.leading_columns(MAX_COLUMNS) if isinstance(fit, Fit) else list(range(table.p))[:MAX_COLUMNS]
+        )
     names = (
         [columns]
         if isinstance(columns, str) or not isinstance(columns, Iterable)

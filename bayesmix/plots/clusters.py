@@ -69,8 +69,7 @@ def _contours(ax: Axes, fit: Fit, k: int, pair: list[int]) -> None:
     ax.contour(*np.moveaxis(points, -1, 0), density.reshape(white.shape[:2]), levels, **style)
 
 
-def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size: float) -> None:
-    x, y = shown.rows.values[:, pair].T
+def _points(ax: Axes, shown: PlotSample, x: Array, y: Array, size: float) -> None:
     doubtful = shown.doubtful
     colours = np.array([colour(cluster) for cluster in shown.cluster])
     if len(x) > MAX_RINGED:  # rings would hide the rest
@@ -81,6 +80,24 @@ def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size
     else:
         ax.scatter(x, y, size, colours, alpha=0.7, linewidths=0)
         ax.scatter(x[doubtful], y[doubtful], 2 * size, facecolors="none", edgecolors=INK, linewidths=0.7)
+
+
+def _point_size(shown: PlotSample) -> float:
+    return float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))
+
+
+def _keys(fit: Clustering, shown: PlotSample, scattered: bool) -> list[tuple[Any, str]]:
+    """List the legend's entries: the clusters, and the mark of any doubtful rows."""
+    faded = scattered and len(shown.cluster) > MAX_RINGED
+    style: dict[str, Any] = {"color": FADED} if faded else {"color": INK, "fillstyle": "none"}
+    mark = Line2D([], [], marker="o" if scattered else "|", linestyle="", **style)
+    doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] if shown.doubtful.any() else []
+    return canvas.cluster_keys(fit, shown.cluster) + doubt
+
+
+def _scatter(ax: Axes, fit: Clustering, shown: PlotSample, pair: list[int], size: float) -> None:
+    x, y = shown.rows.values[:, pair].T
+    _points(ax, shown, x, y, size)
     if isinstance(fit, Fit):
         for k in range(fit.problem.n_components):
             _contours(ax, fit, k, pair)
@@ -104,17 +121,16 @@ def _pairs(axes: Array, fit: Clustering, shown: PlotSample, columns: list[int], 
 
 
 def plot_clusters(fit: Clustering, columns: Any = None, *, ax: Axes | None = None) -> Any:
-    """Draw a histogram of one column, a scatter of two, or a grid of pairs. By default, of the first six.
+    """Draw a histogram of one column, a scatter of two, or a grid of pairs. By default, of the best six.
 
     The contours hold 50% and 90% of each component's marginal law; a fit of a PyMC model has none. A row
     whose label is less than 90% sure has a ring, or in a large table is pale grey. At most 10,000 are drawn.
     """
-    table = canvas.checked(fit).table
-    chosen = canvas.chosen_columns(table, columns)
+    chosen = canvas.chosen_columns(canvas.checked(fit), columns)
     shown = fit.plot_sample(MAX_POINTS)
     if isinstance(fit, Fit):
         shown = shown._replace(rows=fit.adjusted(shown.rows))
-    size = float(np.clip(250 / np.sqrt(len(shown.cluster)), 2.5, 20))
+    size = _point_size(shown)
     if len(chosen) > 2:
         axes = canvas.panels(len(chosen), len(chosen), ax, (1.9 * len(chosen) + 1, 1.9 * len(chosen) + 1))
         _pairs(axes, fit, shown, chosen, 0.6 * size)
@@ -127,13 +143,23 @@ def plot_clusters(fit: Clustering, columns: Any = None, *, ax: Axes | None = Non
             _scatter(axes.item(), fit, shown, chosen, size)
         axes.item().set_xlabel(names[0], **canvas.AS_TEXT)
         axes.item().set_ylabel(names[1], **canvas.AS_TEXT)
-    style: dict[str, Any] = (
-        {"color": FADED}
-        if chosen[1:] and len(shown.cluster) > MAX_RINGED
-        else {"color": INK, "fillstyle": "none"}
-    )
-    mark = Line2D([], [], marker="o" if chosen[1:] else "|", linestyle="", **style)
-    doubt = [(mark, f"under {DOUBTFUL:.0%} sure")] * bool(shown.doubtful.any())
-    canvas.legend(axes, canvas.cluster_keys(fit, shown.cluster) + doubt, inside=ax is not None)
+    canvas.legend(axes, _keys(fit, shown, len(chosen) > 1), inside=ax is not None)
     canvas.name_mode(axes, fit.mode_note)
     return canvas.one_or_all(axes)
+
+
+def plot_directions(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """Draw the rows along the first two of `fit.directions()`, or by cluster along the only one."""
+    directions = canvas.with_densities(fit).directions()
+    shown = fit.plot_sample(MAX_POINTS)
+    x, *others = directions.scores(fit.adjusted(shown.rows).values).T
+    axes = canvas.panels(1, 1, ax)
+    panel: Axes = axes.item()
+    shares = directions.eigenvalues / directions.eigenvalues.sum()
+    names = [f"direction {number} ({share:.0%} of the separation)" for number, share in shares.items()]
+    y = others[0] if others else shown.cluster + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+    _points(panel, shown, x, y, _point_size(shown))
+    panel.set(xlabel=names[0], **{"ylabel": names[1]} if others else {"yticks": []})
+    canvas.legend(axes, _keys(fit, shown, scattered=True), inside=ax is not None)
+    canvas.name_mode(axes, fit.mode_note)
+    return panel

@@ -178,11 +178,11 @@ def plot_regression(
     """
     check_between("prob", prob, 0, 1)
     shown = canvas.with_densities(fit).plot_sample(MAX_ROWS)
-    canvas.chosen_columns(fit.table, columns)
+    canvas.chosen_columns(fit, columns)
     along, possible, lines, x, y = (_of_responses if fit.model.responses else _of_formula)(
         fit, covariate, shown
     )
-    chosen = possible[: canvas.MAX_COLUMNS] if columns is None else canvas.chosen_columns(fit.table, columns)
+    chosen = possible[: canvas.MAX_COLUMNS] if columns is None else canvas.chosen_columns(fit, columns)
     if not set(chosen) <= set(possible):
         raise InputError(f"Only the responses have lines: {quote(fit.table.columns[possible])}.")
     axes = canvas.panel_each(len(chosen), ax)

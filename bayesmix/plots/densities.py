@@ -44,7 +44,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
     check_between("prob", prob, 0, 1)
     table = canvas.with_densities(fit).problem.table
     family = fit.problem.family
-    chosen = canvas.chosen_columns(table, columns)
+    chosen = canvas.chosen_columns(fit, columns)
     count = DRAWS if has_formula(family, fit.draws, chosen[:1]) else INTEGRATED_DRAWS
     axes = canvas.panel_each(len(chosen), ax)
     draws = at_most(fit.draws, count)
@@ -91,7 +91,7 @@ def plot_predictive(
     check_between("prob", prob, 0, 1)
     table = canvas.with_densities(fit).problem.table
     rng = generator(seed)
-    chosen = canvas.chosen_columns(table, columns)
+    chosen = canvas.chosen_columns(fit, columns)
     rows = fit.plot_sample(MAX_ROWS).rows
     axes = canvas.panel_each(len(chosen), ax)
     draws = evenly(fit.draws, DRAWS)

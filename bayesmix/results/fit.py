@@ -15,7 +15,6 @@ from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, Seed, at_most, take
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.columns import wide_columns
-from bayesmix.data.kinds import CONTINUOUS
 from bayesmix.errors import InputError
 from bayesmix.inference.em.logs import gain_of_logs
 from bayesmix.inference.mixture_density import MixtureDensity
@@ -29,8 +28,10 @@ from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import pointwise, report
 from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.dependence import dependence_table
-from bayesmix.results.figures import figures_table
+from bayesmix.results.directions import Directions
+from bayesmix.results.figures import about_estimate, figures_table
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
+from bayesmix.results.importance import importances
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
 FAR_BETTER = 10  # in log-likelihood, which is very strong evidence
 FAR_BETTER_EACH = 0.02  # the same for each row, since the gain is estimated from a sample
 SURE_ROWS = 3  # that make a small component a cluster, where one or two are outliers
+IMPORTANCE_DRAWS = 400
+MAX_APPROXIMATED = 1500  # parameters, past which the curvature takes minutes
 MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are slow
 
 
@@ -89,8 +92,7 @@ class Fit(Regression):
     @property
     def kinds(self) -> dict[Any, str]:
         """What each column was taken for."""
-        discrete = {item.name: item.kind for item in self.table.schema.items} if self.table.schema else {}
-        return {name: discrete.get(name, CONTINUOUS) for name in self.table.all_columns}
+        return self.table.kinds
 
     @interruptible
     def dependence(self, seed: Seed = 0) -> pd.DataFrame:
@@ -107,6 +109,49 @@ class Fit(Regression):
                 "This model has no discrete columns, which are the ones that it takes as independent."
             )
         return dependence_table(self.problem, self.draws, generator(seed))
+
+    @interruptible
+    def importance(self, prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate how well each column alone separates the clusters, from 0 (not at all) to 1 (perfectly).
+
+        It is the mutual information of the column and the cluster, over the entropy of the cluster.
+
+        Returns
+        -------
+        DataFrame
+            By column, the most separating first: an `estimate`, its `sd`, and a `prob` interval's `lower` and
+            `upper`. EM and MAP give the estimate alone for a model of over 1,500 parameters.
+        """
+        check_between("prob", prob, 0, 1)
+        table = self._importance.to_frame("estimate")
+        if self.posterior or self.problem.n_parameters <= MAX_APPROXIMATED:
+            plausible = self._own_draws if self.posterior else self.plausible
+            drawn = pd.DataFrame(importances(self.problem, at_most(plausible, IMPORTANCE_DRAWS), self.owners))
+            estimate = drawn.median() if self.posterior else self._importance
+            table = about_estimate(table.index, estimate.to_numpy(), drawn.to_numpy(), prob)
+        return self._of_one_mode(table.sort_values("estimate", ascending=False, kind="stable"))
+
+    @cached_property
+    def _importance(self) -> pd.Series:
+        found = importances(self.problem, take(self.params, None), self.owners)
+        names = pd.Index(list(found), name="column", tupleize_cols=False)
+        return pd.Series(np.concatenate(list(found.values())), names)
+
+    def leading_columns(self, count: int) -> list[int]:
+        """List the places of the continuous columns; of the most separating ones if there are too many."""
+        if self.table.p <= count:
+            return list(range(self.table.p))
+        return np.argsort(-self._importance.to_numpy()[: self.table.p], kind="stable")[:count].tolist()
+
+    def directions(self) -> Directions:
+        """Find the combinations of the continuous columns along which the components differ most.
+
+        Returns
+        -------
+        Directions
+            Its `eigenvalues` and `basis`, and `project` for rows.
+        """
+        return Directions.of(self.problem, self.params)
 
     @cached_property
     def _scale_notes(self) -> list[str]:
@@ -148,7 +193,7 @@ class Fit(Regression):
 
     @property
     def n_parameters(self) -> int:
-        return self.problem.n_parameters
+        return self.problem.n_parameters - self.maximum.n_shrunk
 
     @property
     def aic(self) -> float:
@@ -299,6 +344,16 @@ class Fit(Regression):
         return "reversible jumps" if isinstance(self.diagnostics, JumpDiagnostics) else self.method.upper()
 
     @property
+    def _sparsity_notes(self) -> list[str]:
+        if not self.problem.sparse:
+            return []
+        count = (self.problem.n_components - 1) * self.table.p
+        return [
+            f"Sparse centres: the LASSO set {self.maximum.n_shrunk} of their {count} differences to 0. "
+            "The criteria are that fit's, and count only the rest."
+        ]
+
+    @property
     def _criteria_note(self) -> str:
         error = f" +- {self.maximum.error:.2f}" if self.maximum.error >= 0.005 else ""
         error += " (degenerate)" if self.maximum.degenerate else ""
@@ -313,12 +368,16 @@ class Fit(Regression):
         table = self.problem.table
         draws = self._own_draws
         names = self.cluster_of
-        cells, note = report.clusters(problem, draws, names, self._sizes, self.in_use, self._of_own_rows[1])
+        shown = self.leading_columns(report.MAX_PRINTED_COLUMNS)
+        cells, note = report.clusters(
+            problem, draws, names, self._sizes, self.in_use, self._of_own_rows[1], shown
+        )
         notes = (
             note,
             *report.data_notes(problem, draws, names, int((self._own_codes < 0).sum())).splitlines(),
             *self._scale_notes,
             *self._rival_notes,
+            *self._sparsity_notes,
             self._criteria_note,
         )
         classes = "latent classes" if problem.n_components > 1 else "latent class"

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.data.rows import Rows
+from bayesmix.inference.em.lasso import n_shrunk
 from bayesmix.inference.em.objective import kept_share
 from bayesmix.model import point_masses
 from bayesmix.model.likelihood import Likelihood
@@ -31,6 +32,7 @@ class MaximumLikelihood(NamedTuple):
     size: float  # the number of observations that it counts
     least_density: float  # in logs; rows below it were trimmed
     degenerate: bool
+    n_shrunk: int = 0  # differences between the centres that the LASSO set to 0
 
     @classmethod
     def at(cls, problem: Problem, best: Params, trim: float, degenerate: bool) -> MaximumLikelihood:
@@ -48,6 +50,6 @@ class MaximumLikelihood(NamedTuple):
         terms = rows.each(partial(_terms, likelihood=likelihood, best=best, owner=owners(problem, best)))
         total, gap, squares, doubt, size = np.sum(terms, axis=0).tolist()
         error = likelihood.integration_error(rows, gap, squares)
-        return cls(
-            total + jacobian + point_masses.log_likelihood(table), error, doubt, size, least, degenerate
-        )
+        total += jacobian + point_masses.log_likelihood(table)
+        shrunk = int(n_shrunk(problem, best)[0]) if problem.sparse else 0
+        return cls(total, error, doubt, size, least, degenerate, shrunk)

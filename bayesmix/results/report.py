@@ -83,18 +83,19 @@ def cell(draws: Array, precision: float) -> str:
 
 
 def clusters(
-    problem: Problem, draws: Params, names: Array, sizes: Array, used: Array, merged: Array
+    problem: Problem, draws: Params, names: Array, sizes: Array, used: Array, merged: Array, places: list[int]
 ) -> tuple[pd.DataFrame, str]:
     """Make a column for each component under its cluster's name, and a note.
 
     `sizes` count each component's rows, and `used` tells which are not nearly empty. `merged` has the rows'
-    memberships of the clusters.
+    memberships of the clusters. `places` are those of the continuous columns to show.
     """
     table = problem.table
     family = problem.family
-    shown = table.fitted_names[:MAX_PRINTED_COLUMNS]
+    shown = {table.fitted_names[j]: j for j in places}
     widths = np.median(np.sqrt(family.spread(draws).diagonal), axis=0).min(axis=0)
     rows = {"rows" if table.weight is None else "weighted rows": [f"{size:.0f}" for size in sizes]}
+    rows |= {"weight": []} | {f"{name} {feature}": [] for name in ("centre", "width") for feature in shown}
     slopes = items = 0
     implied = (
         {f"{item.name}[{item.levels[0]}]" for item in table.schema.items if len(item.levels) == 2}
@@ -108,7 +109,7 @@ def clusters(
                 for column in value.T
             ]
         elif name in ("centre", "width") and feature in shown:
-            rows[f"{name} {feature}"] = [cell(column, widths[shown.index(feature)]) for column in value.T]
+            rows[f"{name} {feature}"] = [cell(column, widths[shown[feature]]) for column in value.T]
         elif name in OF_ITEMS:
             if name != "trait_slope" and feature not in implied and (items := items + 1) <= MAX_PRINTED_ITEMS:
                 precision = 1 if name == "probability" else 10 * np.median(value) ** 0.5
@@ -125,7 +126,7 @@ def clusters(
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
-        notes.append(f"summary() has the other {table.p - len(shown)} columns.")
+        notes.append(f"These are the {len(shown)} most separating of {table.p} columns; summary() has all.")
     if items > MAX_PRINTED_ITEMS:
         notes.append("summary() has the rest of the discrete columns.")
     doubtful = (merged.max(axis=1) < DOUBTFUL).sum()

@@ -99,6 +99,7 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         "they differ in their transforms or in the kinds of their columns": null.kinds != alternative.kinds
         or null.model.transform != alternative.model.transform,
         "the alternative lacks the null's traits": null.model.n_traits > alternative.model.n_traits,
+        "the LASSO chose the parameters of one": small.sparse or large.sparse,
         "only the null has noise": small.gate.n_outside > large.gate.n_outside,
         "the alternative's equal weights cannot be the null's": large.gate.equal
         and not (small.gate.equal and large.n_components % small.n_components == 0),

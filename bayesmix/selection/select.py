@@ -41,6 +41,11 @@ def _listed(name: str, given: Any) -> list[Any]:
     return values
 
 
+def listed_covariances(given: Any) -> list[Covariance]:
+    """List some structures, with the members of any group in its place."""
+    return _listed("covariances", [each for one in _listed("covariances", given) for each in members(one)])
+
+
 def _result(search: Search, criterion: str) -> Selection:
     fits = {name: start.fit for name, start in search.starts.items()} | search.refined
     ranked = fits if search.method == "em" or criterion in FROM_EM else search.refined
@@ -103,6 +108,7 @@ def select(
     n_traits: int = 0,
     tied_traits: bool = False,
     n_skews: int | None = None,
+    sparse: bool = False,
     covariates: Any = None,
     weights: Any = None,
     sampling_weights: bool | None = None,
@@ -139,7 +145,7 @@ def select(
         A Dask client or a `concurrent.futures` executor, which fits each model on one core.
     equal_weights, tied_shape, n_subcomponents, limits, resolution, noise
         As for `Mixture`.
-    weight_formula, loc_formula, responses, tied_residual, columns, n_traits, tied_traits, n_skews
+    weight_formula, loc_formula, responses, tied_residual, columns, n_traits, tied_traits, n_skews, sparse
         As for `Mixture`.
     covariates, weights, sampling_weights, labels, label_weight, method, seed, progress, cores, **options
         As for `Mixture.fit`.
@@ -172,6 +178,7 @@ def select(
         "transform": None if transform == "auto" else transform,
         "n_traits": n_traits,
         "tied_traits": tied_traits,
+        "sparse": sparse,
     }
     check_suits(X, method, settings)
     if executor is not None and (is_dask(X) or isinstance(executor, type) or not hasattr(executor, "submit")):
@@ -182,9 +189,7 @@ def select(
         raise InputError(f"{criterion} needs draws, so use method='nuts' or 'advi'.")
     axes = (
         _listed("families", families),
-        _listed(
-            "covariances", [each for given in _listed("covariances", covariances) for each in members(given)]
-        ),
+        listed_covariances(covariances),
         _listed("n_components", n_components),
     )
     with_skews = [family for family in axes[0] if find_family(family).has_skew_matrix] or axes[0]

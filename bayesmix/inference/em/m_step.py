@@ -5,6 +5,7 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.families.base import THRESHOLD
 from bayesmix.inference.em.covariates import gate_step, shift_step
+from bayesmix.inference.em.lasso import Lasso
 from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
 from bayesmix.kernels.sweep.arguments import Sums
 from bayesmix.model.effects import n_regressors
@@ -72,7 +73,9 @@ def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> 
     return new
 
 
-def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tuple[Params, Moments]:
+def m_step(
+    problem: Problem, params: Params, sums: Sums, penalised: Sums, lasso: Lasso | None = None
+) -> tuple[Params, Moments]:
     """Maximise EM's bound in the weights and a free `loc` and `skew`; take one scoring step in the shapes.
 
     The moments are for the structure to fit. The locations follow `penalised`, which is `sums` unless there
@@ -82,6 +85,11 @@ def m_step(problem: Problem, params: Params, sums: Sums, penalised: Sums) -> tup
     scale = scale_of(params)
     regressors = n_regressors(params)
     step = _location_step(problem, scale, penalised, regressors)
+    if lasso:
+        moved = {"loc": params["loc"] + step[..., 0]}
+        if shift := problem.family.shift:
+            moved["skew"] = params["skew"] + shift.pullback(step[..., regressors:])
+        step[..., 0] += lasso.pull(params, problem.family.centre(params | moved), sums.latent[..., 0, 0])
     per_row = 1 / count[..., None, None]
     partner = step @ sums.latent / 2 - scale.times(sums.grad_location)
     scatter = scale.scatter(sums.grad_scale * per_row, step * per_row, partner)

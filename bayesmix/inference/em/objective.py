@@ -11,6 +11,7 @@ from bayesmix.families.shifts import RESTRICTED
 from bayesmix.inference.em.covariates import with_ridge
 from bayesmix.inference.em.floor import floored, widened
 from bayesmix.inference.em.items import items_step, with_trait_ridge
+from bayesmix.inference.em.lasso import Lasso
 from bayesmix.inference.em.m_step import m_step
 from bayesmix.inference.optimise.lbfgs import LBFGS, Point
 from bayesmix.inference.optimise.repulsion import Repulsion
@@ -68,6 +69,7 @@ class EMObjective:
     rows: RowSource
     trim: float = 0.0
     repulsion: Repulsion | None = None
+    lasso: Lasso | None = None  # which only the base step obeys
     apart: bool = False  # whether the components hardly overlap, so that each has its own curvature
 
     @cached_property
@@ -183,7 +185,7 @@ class EMObjective:
         sums = with_ridge(problem, params, _with_barrier(self._sums(params), problem, params))
         sums = with_trait_ridge(problem.items, params, sums)
         penalised = self._penalised(sums, params)
-        new, moments = m_step(problem, params, sums, penalised)
+        new, moments = m_step(problem, params, sums, penalised, self.lasso)
         new |= items_step(problem.space, values, params, sums) if problem.items else {}
         step = self._updated(values, new, moments) - position
         slope = self._gradient(values, params, problem.likelihood.gradient(params, penalised))

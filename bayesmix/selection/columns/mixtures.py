@@ -1,0 +1,130 @@
+"""Rough fits of a mixture to some of the columns, and their scores."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayesmix._utils.arrays import Array, Params, concatenate, take
+from bayesmix.data.table import Table
+from bayesmix.errors import FitError, InputError
+from bayesmix.inference import partitions
+from bayesmix.inference.em import starts
+from bayesmix.inference.em.screening import rough_starts, screening_fit
+from bayesmix.inference.em.search import maximise
+from bayesmix.inference.options import EMOptions
+from bayesmix.model.problem import Problem
+from bayesmix.model.statement import Statement
+from bayesmix.selection.columns.parts import Columns, Parts
+
+ROUGH = EMOptions(max_iter=60)  # what is left after so many steps is the crawl to a singular `scale`
+FIRST_COUNTS = 4  # the least numbers of components, from which the search for that number sets out
+SPARE_ROWS = 2.0 ** np.arange(13)  # that a shared matrix may be worth, from next to none to all
+
+
+class Scored(NamedTuple):
+    """The best model of some columns."""
+
+    columns: Columns
+    score: float  # an approximate log evidence
+    model: Statement | None = None
+    membership: Array = np.empty((0, 0))  # (K, n)
+
+
+def bic_score(problem: Problem, log_likelihood: float) -> float:
+    """Return minus half of BIC."""
+    return log_likelihood - problem.n_parameters * math.log(problem.table.size) / 2
+
+
+def gain_of_pooling(spreads: Array, counts: Array) -> float:
+    """Return what matrices (K, p, p) gain over their BIC if they are drawn about a shared one.
+
+    BIC charges each component for a whole matrix, and so drops useful columns. Here each has the conjugate
+    evidence of its `counts` rows under an inverse Wishart law, and only the shared matrix is charged for.
+    """
+    p = spreads.shape[-1]
+    entries = p * (p + 1) / 2
+    shared = np.tensordot(counts / counts.sum(), spreads, 1)
+    white = np.linalg.inv(np.linalg.cholesky(shared))
+    ratios = np.linalg.eigvalsh(white @ spreads @ white.T)
+    df = p + SPARE_ROWS[:, None]
+    evidence = special.multigammaln((df + counts) / 2, p) - special.multigammaln(df / 2, p)
+    evidence += p * df / 2 * np.log(df)
+    evidence -= (df + counts) / 2 * np.log(df[..., None] + counts[:, None] * ratios).sum(axis=-1)
+    maximum = -counts / 2 * np.log(2 * np.e * ratios).sum(axis=-1)
+    informed = (df * counts / (df + counts)).sum(axis=1)  # the rows' worth that fix the shared matrix
+    gains = (evidence - maximum).sum(axis=1) - entries / 2 * np.log(informed)
+    return float(
+        special.logsumexp(gains, b=1 / len(gains)) + len(counts) * entries / 2 * np.log(counts.sum())
+    )
+
+
+def _from_partition(problem: Problem, membership: Array, rng: np.random.Generator) -> Params:
+    rows = problem.table.fitted
+    member = membership.argmax(axis=0) == np.arange(len(membership))[:, None]
+    copies = np.repeat(1.0 * member[None], 2 if problem.family.skewed else 1, axis=0)
+    return starts.of_partitions(problem, partitions.standardised(problem.table, rows, rng), rows, copies, rng)
+
+
+@dataclass(eq=False)
+class Mixtures:
+    """It remembers the best fit that it has met for each set of columns."""
+
+    parts: Parts
+    models: list[Statement]  # of which each set of columns gets the best; the cheapest comes first
+    log_prior: dict[int, float]  # of each number of components
+    pooled: bool  # whether free matrices are scored with `gain_of_pooling`
+    rng: np.random.Generator
+    best: dict[Columns, Scored] = field(default_factory=dict)
+    tried: set[tuple[Columns, Columns | None]] = field(default_factory=set)
+
+    @np.errstate(all="ignore")
+    def _fitted(
+        self, model: Statement, table: Table, hints: list[Array], thorough: bool
+    ) -> tuple[float, Array]:
+        """Fit one model from some memberships, and from fresh starts unless there are several."""
+        problem = model.checked(table)
+        problem.degeneracy.check_enough_rows()
+        given = [_from_partition(problem, each, self.rng) for each in hints]
+        given += [rough_starts(problem, self.rng)] if len(given) < 2 else []
+        engine = maximise if thorough else screening_fit
+        found = engine(problem, self.rng, EMOptions() if thorough else ROUGH, concatenate(given))
+        if found.degenerate:
+            raise FitError("The fit is degenerate.")
+        params = take(found.candidates, slice(1))
+        (density,), (membership,) = problem.likelihood.by_row(table.fitted, params)
+        membership = membership[: problem.n_components]
+        score = bic_score(problem, density.sum())
+        if self.pooled and problem.structure.free:
+            score += gain_of_pooling(problem.family.spread(params).matrix[0], membership.sum(axis=1))
+        return score, membership
+
+    def _counts(self, near: Scored | None) -> list[int]:
+        """List the numbers of components to try, which are next to a neighbour's."""
+        if not (near and near.model):
+            return list(self.log_prior)[:FIRST_COUNTS]
+        return [count for count in self.log_prior if abs(count - int(near.model.n_components)) <= 1]
+
+    def of(self, columns: Columns, near: Scored | None = None, thorough: bool = False) -> Scored:
+        """Score some columns. The clusters of a `near` set are a start; `thorough` is EM's whole search."""
+        if not columns:
+            return Scored(columns, 0.0)
+        best = self.best.get(columns, Scored(columns, -math.inf))
+        if (attempt := (columns, near.columns if near and near.model else None)) in self.tried:
+            return best
+        self.tried.add(attempt)
+        table = self.parts.table(columns)
+        for count in self._counts(near):
+            hints = [near.membership] if near and near.model and near.model.n_components == count else []
+            for number, kind in enumerate(self.models if table.p else self.models[:1]):
+                model = replace(kind, n_components=count)
+                with suppress(FitError, InputError):  # too few rows or columns for this model
+                    score, membership = self._fitted(model, table, hints, thorough and not number)
+                    hints = [*hints[:1], membership]
+                    if score + self.log_prior[count] > best.score:
+                        best = Scored(columns, score + self.log_prior[count], model, membership)
+        self.best[columns] = best
+        return best
