@@ -22,7 +22,7 @@ def inverse_gamma(df):
 @dataclass(frozen=True)
 class Row:
     name: str
-    shift: str | None = None  # T is W ("mixing"), or sqrt(W) |U| for a "scalar" or a "vector" U
+    shift: str | None = None  # T is W ("mixing"), or sqrt(W) |U| for a "scalar", "vector" or "matrix" U
     mixing: Callable = no_mixing  # the law of W
     shapes: dict = field(default_factory=dict)  # values with a few moments
 
@@ -113,6 +113,54 @@ class PowerExponential(Row):
         ]
 
 
+class Fundamental(Row):
+    def component(self, p, rng):
+        component = super().component(p, rng)
+        others = rng.normal(size=(min(p, 2) - 1, p))
+        return component | {"skew": np.column_stack([component["skew"], *others])}
+
+    def simulate(self, component, n, rng):
+        (p, q), law = component["skew"].shape, self.law(component)
+        root_w = np.sqrt(law.rvs((n, 1), random_state=rng)) if law else 1.0
+        noise = rng.multivariate_normal(np.zeros(p), component["scale"], n)
+        return component["loc"] + root_w * (np.abs(rng.normal(size=(n, q))) @ component["skew"].T + noise)
+
+    def moments(self, component):
+        law, skew = self.law(component), component["skew"]
+        root_w, w = (law.expect(np.sqrt), law.mean()) if law else (1, 1)
+        mean = np.sqrt(2 / np.pi) * root_w * skew.sum(axis=1)
+        squared = skew @ (2 / np.pi + (1 - 2 / np.pi) * np.eye(skew.shape[1])) @ skew.T
+        return component["loc"] + mean, w * (component["scale"] + squared) - np.outer(mean, mean)
+
+
+class Extended(Row):
+    def law(self, component):
+        return inverse_gamma(component["df"]) if "df" in self.shapes else None
+
+    def latents(self, component, n, rng):
+        """W and T, by rejection."""
+        law = self.law(component)
+        w = law.rvs(20 * n + 200, random_state=rng) if law else np.ones(20 * n + 200)
+        shift = np.sqrt(w) * rng.normal(size=len(w))
+        return (each[shift > -component["threshold"]][:n, None] for each in (w, shift))
+
+    def simulate(self, component, n, rng):
+        w, shift = self.latents(component, n, rng)
+        noise = rng.multivariate_normal(np.zeros(len(component["loc"])), component["scale"], n)
+        return component["loc"] + component["skew"] * shift + np.sqrt(w) * noise
+
+    def moments(self, component):
+        df, skew = component.get("df"), component["skew"]
+        law = stats.t(df) if df else stats.norm()
+        mean, square = (
+            law.expect(lambda t, k=k: t**k, lb=-component["threshold"], conditional=True) for k in (1, 2)
+        )
+        w = (df + square) / (df - 1) if df else 1
+        return component["loc"] + mean * skew, w * component["scale"] + (square - mean**2) * np.outer(
+            skew, skew
+        )
+
+
 def two_points(contamination, inflation):
     return stats.rv_discrete(values=([1, 1 + inflation], [1 - contamination, contamination]))()
 
@@ -124,6 +172,10 @@ ROWS = [
     Row("skew_t", "scalar", inverse_gamma, {"df": 7}),
     Row("unrestricted_skew_normal", "vector"),
     Row("unrestricted_skew_t", "vector", inverse_gamma, {"df": 7}),
+    Fundamental("fundamental_skew_normal", "matrix"),
+    Fundamental("fundamental_skew_t", "matrix", inverse_gamma, {"df": 7}),
+    Extended("extended_skew_normal", "scalar", shapes={"threshold": 0.7}),
+    Extended("extended_skew_t", "scalar", inverse_gamma, {"df": 7, "threshold": -0.6}),
     Row("sal", "mixing", stats.expon),
     Row(
         "gh",

@@ -82,7 +82,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
     for _ in range(10):  # plain EM, with nothing to catch a fall
         before = objective(position)
         # Without a true W the step is not EM's, and promises only to set out uphill.
-        position = position + before.base_step * (1 if row in having("latent=True") else 0.25)
+        position = position + before.base_step * (1 if row in having("latent variables") else 0.25)
         assert (objective(position).value > before.value).all()
     optimiser, values = objective.optimiser(position), []
     with np.errstate(all="ignore"):
@@ -97,7 +97,7 @@ def test_the_reported_likelihood_is_that_of_the_params(row, faithful):
     fit = bm.Mixture(row.name, 2, covariance="EEE").fit(faithful, method="em", seed=0)
     assert fit.score_samples(faithful).sum() == pytest.approx(fit.log_likelihood, abs=1e-6)
     np.testing.assert_array_equal(*fit.params["scale"])
-    assert fit.n_parameters == 1 + 4 + 3 + 4 * bool(row.shift) + 2 * len(row.shapes)
+    assert fit.n_parameters == 1 + 4 + 3 + np.size(fit.params.get("skew", [])) + 2 * len(row.shapes)
 
 
 def test_the_default_tolerance_does_not_stop_early():

@@ -73,7 +73,8 @@ def test_gradient_against_finite_differences(row, p):
     }
     if row.shift:
         by_delta = sums.grad_location[0, ..., 1:]
-        gradients["skew"] = by_delta[..., 0] if by_delta.shape[-1] == 1 else np.diagonal(by_delta, 0, 1, 2)
+        forms = {"matrix": by_delta, "vector": np.diagonal(by_delta, 0, 1, 2)}
+        gradients["skew"] = forms.get(row.shift, by_delta[..., 0])
     gradients |= {name: sums.grad_shape[0, :, slot] for slot, name in enumerate(row.shapes)}
     assert set(gradients) == set(params)
     for name, gradient in gradients.items():

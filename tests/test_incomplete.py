@@ -46,7 +46,7 @@ def test_the_density_and_the_draws_against_integration(row, point):
     )
     terms = Likelihood(family).by_row(Rows(nodes), take(params, None))[0][0] + np.log(weights).sum(axis=1)
     rows = Rows(np.array([point], dtype=float), limits=LIMITS)
-    lattice = row.shift == "vector" and rows.side.any()
+    lattice = {"vector": 3, "matrix": 2}.get(row.shift, 1) + np.count_nonzero(rows.side) > 3
     assert Likelihood(family).by_row(rows, take(params, None))[0].item() == pytest.approx(
         special.logsumexp(terms), abs=1e-2 if lattice else 1e-4
     )

@@ -30,7 +30,7 @@ def grid(row):
     """Nodes and weights for W and U, at p = 2."""
     log_w = np.linspace(-7, 6, 48) if row.mixing(**row.shapes) else np.zeros(1)
     nodes, weights = np.polynomial.legendre.leggauss(18)
-    half_normals = {"scalar": 1, "vector": 2}.get(row.shift, 0)
+    half_normals = {"scalar": 1, "vector": 2, "matrix": 2}.get(row.shift, 0)
     axes = [(np.exp(log_w), np.exp(log_w) * (np.ptp(log_w) / 47 or 1))] + [
         (3 * nodes + 3, 3 * weights)
     ] * half_normals
@@ -69,7 +69,7 @@ def test_integrating_over_the_latents_gives_the_kernel(source, family):
         fixed = given | {model[latent]: pytensor.shared(nodes) for latent, nodes in latents.items()}
         return graph_replace(pm.logp(model[name], value), fixed, strict=False).eval(mode="FAST_COMPILE")
 
-    latents = {"W": np.column_stack([w, w]), "U": u if row.shift == "vector" else u.sum(axis=1)}
+    latents = {"W": np.column_stack([w, w]), "U": u.sum(axis=1) if row.shift == "scalar" else u}
     latents = {name: value for name, value in latents.items() if name in model.named_vars}
     of_w = log_density("W", latents["W"]) if "W" in latents else np.zeros((1, 2))
     of_u = log_density("U", latents["U"]).reshape(len(w), -1).sum(axis=1) if "U" in latents else 0
@@ -93,8 +93,13 @@ def test_conditional_draws_against_importance_sampling(row, point):
     component = row.component(3, rng)
     law = row.law(component)
     w = law.rvs((n, 1), random_state=rng) if law else np.ones((n, 1))
-    u = np.abs(rng.normal(size=(n, {"scalar": 1, "vector": 3}.get(row.shift, 0))))
-    shift = component["skew"] * (w if row.shift == "mixing" else np.sqrt(w) * u) if row.shift else 0
+    u = np.abs(rng.normal(size=(n, {"scalar": 1, "vector": 3, "matrix": 2}.get(row.shift, 0))))
+    if "threshold" in component:
+        w, latent = row.latents(component, n, rng)
+        u = latent / np.sqrt(w)
+    latent = w if row.shift == "mixing" else np.sqrt(w) * u
+    skew = component.get("skew")
+    shift = 0 if skew is None else latent @ skew.T if row.shift == "matrix" else latent * skew
     standardised = (point - component["loc"] - shift) / np.sqrt(w)
     weight = special.softmax(
         stats.multivariate_normal(cov=component["scale"]).logpdf(standardised) - 1.5 * np.log(w[:, 0])

@@ -1,10 +1,11 @@
 """Rough fits by EM, for screening many models."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Params
+from bayesmix._utils.arrays import Array, Params
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.halving import Optima
 from bayesmix.inference.em.objective import EMObjective
@@ -26,8 +27,17 @@ def rough_starts(problem: Problem, rng: np.random.Generator) -> Params:
 
 
 @np.errstate(all="ignore")
-def screening_fit(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
-    """Run one short successive halving of the `hints`, to a loose tolerance."""
+def screening_fit(
+    problem: Problem,
+    rng: np.random.Generator,
+    options: EMOptions,
+    hints: Params,
+    bonus: Callable[[Params], Array] | None = None,
+) -> Maximum:
+    """Run one short successive halving of the `hints`, to a loose tolerance.
+
+    They are ranked by their log-likelihoods, plus any `bonus` of their parameters.
+    """
     rows = problem.table.every_row
     objective = EMObjective(
         problem, subsample(problem.table.fitted, affordable(problem), problem, rng), options.trim
@@ -37,7 +47,12 @@ def screening_fit(problem: Problem, rng: np.random.Generator, options: EMOptions
     tolerance = SCREENING_TOLERANCE * problem.table.size
     for evaluations, kept in SCREENING_ROUNDS:
         optimiser.run(chosen, min(evaluations, options.max_iter), tolerance)
-        chosen = chosen[Optima.of(objective, optimiser, chosen).order[:kept]]
+        found = Optima.of(objective, optimiser, chosen)
+        if bonus:
+            found = found._replace(
+                log_likelihood=found.log_likelihood + bonus(objective.params(found.position))
+            )
+        chosen = chosen[found.order[:kept]]
     if objective.rows is not rows:
         objective = replace(objective, rows=rows)
         optimiser = objective.optimiser(optimiser.position[chosen])

@@ -3,21 +3,24 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bayesmix._utils.arrays import Array, Params, concatenate, take
+from bayesmix._utils.arrays import Array, Params, concatenate, log_sum_exp, take
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.inference import partitions
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.screening import rough_starts, screening_fit
-from bayesmix.inference.em.search import maximise
+from bayesmix.inference.em.search import FINALISTS, maximise
 from bayesmix.inference.options import EMOptions
+from bayesmix.kernels.linalg.dense import whitener
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
+from bayesmix.schema.algebra import eigen
 from bayesmix.selection.columns.parts import Columns, Parts
 
 ROUGH = EMOptions(max_iter=60)  # what is left after so many steps is the crawl to a singular `scale`
@@ -39,27 +42,27 @@ def bic_score(problem: Problem, log_likelihood: float) -> float:
     return log_likelihood - problem.n_parameters * math.log(problem.table.size) / 2
 
 
-def gain_of_pooling(spreads: Array, counts: Array) -> float:
-    """Return what matrices (K, p, p) gain over their BIC if they are drawn about a shared one.
+def gain_of_pooling(problem: Problem, params: Params) -> Array:
+    """Return what each set's free matrices gain over their BIC if they are drawn about a shared one.
 
     BIC charges each component for a whole matrix, and so drops useful columns. Here each has the conjugate
-    evidence of its `counts` rows under an inverse Wishart law, and only the shared matrix is charged for.
+    evidence of its rows under an inverse Wishart law, and only the shared matrix is charged for.
     """
-    p = spreads.shape[-1]
+    p = problem.table.p
     entries = p * (p + 1) / 2
-    shared = np.tensordot(counts / counts.sum(), spreads, 1)
-    white = np.linalg.inv(np.linalg.cholesky(shared))
-    ratios = np.linalg.eigvalsh(white @ spreads @ white.T)
-    df = p + SPARE_ROWS[:, None]
+    spreads = problem.family.spread(params).matrix
+    counts = np.nan_to_num(params["weight"]) * problem.table.size
+    white = whitener((params["weight"][..., None, None] * spreads).sum(axis=1, keepdims=True))
+    ratios = eigen(white @ spreads @ white.mT)[0]
+    df = p + SPARE_ROWS[:, None, None]
     evidence = special.multigammaln((df + counts) / 2, p) - special.multigammaln(df / 2, p)
     evidence += p * df / 2 * np.log(df)
-    evidence -= (df + counts) / 2 * np.log(df[..., None] + counts[:, None] * ratios).sum(axis=-1)
+    evidence -= (df + counts) / 2 * np.log(df[..., None] + counts[..., None] * ratios).sum(axis=-1)
     maximum = -counts / 2 * np.log(2 * np.e * ratios).sum(axis=-1)
-    informed = (df * counts / (df + counts)).sum(axis=1)  # the rows' worth that fix the shared matrix
-    gains = (evidence - maximum).sum(axis=1) - entries / 2 * np.log(informed)
-    return float(
-        special.logsumexp(gains, b=1 / len(gains)) + len(counts) * entries / 2 * np.log(counts.sum())
-    )
+    informed = (df * counts / (df + counts)).sum(axis=-1)  # the rows' worth that fix the shared matrix
+    gains = (evidence - maximum).sum(axis=-1) - entries / 2 * np.log(informed)
+    charged = problem.n_components * entries / 2 * math.log(problem.table.size)
+    return log_sum_exp(gains) - math.log(len(gains)) + charged
 
 
 def _from_partition(problem: Problem, membership: Array, rng: np.random.Generator) -> Params:
@@ -90,17 +93,17 @@ class Mixtures:
         problem.degeneracy.check_enough_rows()
         given = [_from_partition(problem, each, self.rng) for each in hints]
         given += [rough_starts(problem, self.rng)] if len(given) < 2 else []
-        engine = maximise if thorough else screening_fit
-        found = engine(problem, self.rng, EMOptions() if thorough else ROUGH, concatenate(given))
+        given += (
+            [take(maximise(problem, self.rng, EMOptions()).candidates, slice(FINALISTS))] if thorough else []
+        )
+        bonus = partial(gain_of_pooling, problem) if self.pooled and problem.structure.free else None
+        found = screening_fit(problem, self.rng, ROUGH, concatenate(given), bonus)
         if found.degenerate:
             raise FitError("The fit is degenerate.")
         params = take(found.candidates, slice(1))
         (density,), (membership,) = problem.likelihood.by_row(table.fitted, params)
-        membership = membership[: problem.n_components]
-        score = bic_score(problem, density.sum())
-        if self.pooled and problem.structure.free:
-            score += gain_of_pooling(problem.family.spread(params).matrix[0], membership.sum(axis=1))
-        return score, membership
+        score = bic_score(problem, density.sum()) + (bonus(params)[0] if bonus else 0)
+        return score, membership[: problem.n_components]
 
     def _counts(self, near: Scored | None) -> list[int]:
         """List the numbers of components to try, which are next to a neighbour's."""
