@@ -20,6 +20,7 @@ SCRIPTS = {
     "growth": [],
     "covariates": [],
     "columns": [],
+    "wide_tables": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],
 }
 

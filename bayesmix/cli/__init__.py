@@ -64,6 +64,8 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
     add("--transform", nargs="+", default=[], metavar="NAME=MAP", help="such as dose=log, or one map for all")
     add("--traits", type=int, default=0, metavar="D", help="latent traits of the binary and ordinal columns")
     add("--tied-traits", action="store_true", help="give all components the same slopes on the traits")
+    add("--skews", type=int, metavar="Q", help="the columns of a fundamental family's skew")
+    add("--sparse", action="store_true", help="shrink the differences between the centres")
     add("--relate", metavar="NAME", help="an outcome to estimate in each cluster, which is not fitted")
     add("--no-limits", action="store_true", help="do not treat pile-ups as censored")
     add("--plot", type=Path, metavar="FILE", help="draw the clusters here, as PNG, PDF or SVG")

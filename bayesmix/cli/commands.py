@@ -61,6 +61,8 @@ def _settings(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in (*FLAGS, *REGRESSIONS)} | {
         "n_subcomponents": options.subcomponents,
         "n_traits": options.traits,
+        "n_skews": options.skews,
+        "sparse": options.sparse,
         "columns": tables.by_column("--kinds", options.kinds) or "auto",
         **({"transform": tables.by_column("--transform", options.transform)} if options.transform else {}),
         "limits": False if options.no_limits else "auto",

@@ -90,7 +90,7 @@ def _sample(table: Table, rows: Rows, limits: Array | None, resolution: Array | 
 
 def in_units(params: Params, origin: Array, unit: Array) -> Params:
     moved = {"loc": origin + unit * params["loc"]} | scale_of(params).in_units(unit)._asdict()
-    lengths = {name: unit * params[name] for name in ("loc_slope", "loc_shift") if name in params}
+    lengths: Params = {name: unit * params[name] for name in ("loc_slope", "loc_shift") if name in params}
     if (skew := params.get("skew")) is not None:
         lengths["skew"] = skew * (unit[:, None] if skew.ndim > params["loc"].ndim else unit)
     return params | moved | lengths

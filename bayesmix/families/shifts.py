@@ -224,6 +224,7 @@ class ExtendedShift(Shift):
         from scipy import stats  # slow to import
 
         threshold = params["threshold"]
+        of_mixing: Array | float
         if law:
             df = params["df"]
             mass = stats.t.cdf(threshold, df)

@@ -159,7 +159,8 @@ def plot_directions(fit: Fit, *, ax: Axes | None = None) -> Axes:
     names = [f"direction {number} ({share:.0%} of the separation)" for number, share in shares.items()]
     y = others[0] if others else shown.cluster + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
     _points(panel, shown, x, y, _point_size(shown))
-    panel.set(xlabel=names[0], **{"ylabel": names[1]} if others else {"yticks": []})
+    panel.set(xlabel=names[0], ylabel=names[1] if others else "")
+    panel.yaxis.set_visible(bool(others))
     canvas.legend(axes, _keys(fit, shown, scattered=True), inside=ax is not None)
     canvas.name_mode(axes, fit.mode_note)
     return panel

@@ -60,12 +60,12 @@ def _difference(one: Table, two: Table) -> str | None:
     two = two.scored_part
     named = one.named and two.named and set(one.columns) == set(two.columns)
     order = two.columns.get_indexer(one.columns) if named else np.arange(two.p)
-    counts = _counts(one), _counts(two)
-    shared = counts[0].keys() & counts[1].keys()
-    pairs: dict[str, Any] = {
+    ours, theirs = map(_counts, (one, two))
+    shared = ours.keys() & theirs.keys()
+    pairs: dict[str, tuple[Any, Any]] = {
         "data": (one.given_values, two.given_values[:, order]),
         "discrete columns": (_item_codes(one), _item_codes(two)),
-        "counts": [[own[name] for name in shared] for own in counts],
+        "counts": ([ours[name] for name in shared], [theirs[name] for name in shared]),
         "limits": (one.given_limits, two.given_limits[:, order]),
         "weights": (one.frequency, two.frequency),
         "heaps": (one.rows.frequency, two.rows.frequency),

@@ -5,7 +5,9 @@ References
 Pan and Shen (2007), Penalized model-based clustering with application to variable selection, JMLR 8.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -46,6 +48,7 @@ class Lasso:
         family = self.problem.family
         spread = family.spread(params).scaled(1 / (precision * family.size_arrays(params)[2]))
         mean = np.vecmat(precision / precision.sum(axis=1, keepdims=True), free)[:, None]
+        solve: Callable[[Array], Array]
         if isinstance(spread, LowRank):
             curvature = 1 / spread.uniqueness
             steps = PROXIMAL_STEPS if spread.loadings.size else 1
@@ -55,7 +58,7 @@ class Lasso:
             inverse = spread.solve(np.eye(sd.shape[-1]))
             curvature = np.matvec(np.abs(inverse), sd) / sd
             steps = PROXIMAL_STEPS
-            solve = inverse.__matmul__
+            solve = partial(np.matmul, inverse)
         centre = family.centre(params)
         for _ in range(steps):
             gap = centre + solve((free - centre)[..., None])[..., 0] / curvature - mean

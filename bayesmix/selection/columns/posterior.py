@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 from scipy import special
 
 from bayesmix.selection.columns.candidates import Candidates
+from bayesmix.selection.columns.contrasts import Contrasts
 from bayesmix.selection.columns.mixtures import Scored
 from bayesmix.selection.columns.parts import Columns
-from bayesmix.selection.columns.regressions import gain_of_regression, residuals
 
 # A rival is fitted unless a regression on the memberships puts it this far behind, in log odds.
 HOPELESS = -3.0
@@ -29,9 +28,14 @@ class _Search:
         """Every number of relevant columns is as likely, so that many columns of noise are no temptation."""
         return -math.log(math.comb(len(self.candidates.every), len(columns)))
 
+    def _refund(self, one: Scored, other: Scored) -> float:
+        contrasts = Contrasts(self.candidates.regressions, one)
+        return sum(map(contrasts.refund, one.columns - other.columns)) if one.model else 0.0
+
     def log_odds(self, rival: Scored, current: Scored) -> float:
         prior = self.log_prior(rival.columns) - self.log_prior(current.columns)
-        return self.candidates.log_factor(rival, current) + prior
+        refunds = self._refund(rival, current) - self._refund(current, rival)
+        return self.candidates.log_factor(rival, current) + refunds + prior
 
     @cached_property
     def alone(self) -> dict[int, float]:
@@ -44,21 +48,15 @@ class _Search:
             j: self.candidates.log_factor(cheap.of(frozenset([j])), nothing) for j in self.candidates.every
         }
 
-    def rough_odds(self, current: Scored, j: int) -> float:
-        """Guess the log odds of toggling a column, from how its level and its spread follow the clusters."""
-        regressions = self.candidates.regressions
-        prior = self.log_prior(current.columns ^ {j}) - self.log_prior(current.columns)
-        if not current.model:
-            return prior + self.alone[j]
-        given = regressions.design(current.columns - {j})
-        shares = (current.membership - current.membership.mean(axis=1, keepdims=True))[1:].T
-        errors = residuals(regressions.design([j]), given)
-        charge = regressions.charge * shares.shape[1] * errors.shape[1]
-        gain = regressions.n * gain_of_regression(errors, residuals(shares, given)) - charge
-        if j not in regressions.parts.items:
-            sizes = np.abs(errors) - np.abs(errors).mean()
-            gain += max(regressions.n * gain_of_regression(sizes, shares) - charge, 0)
-        return prior + (-gain if j in current.columns else gain)
+    def rough_odds(self, current: Scored) -> dict[int, float]:
+        """Guess the log odds of toggling each column."""
+        contrasts = Contrasts(self.candidates.regressions, current)
+        odds = {}
+        for j in sorted(self.candidates.every):
+            factor = contrasts.rough_log_factor(j) if current.model else self.alone[j]
+            prior = self.log_prior(current.columns ^ {j}) - self.log_prior(current.columns)
+            odds[j] = prior + (-factor if j in current.columns else factor)
+        return odds
 
     def _swaps(self, current: Scored) -> Iterator[Columns]:
         """Yield the sets in which a column takes the place of one that it all but repeats."""
@@ -92,7 +90,7 @@ class _Search:
         odds: dict[Columns, float] = {}
         while current.columns not in visited:
             visited.add(current.columns)
-            rough = {j: self.rough_odds(current, j) for j in sorted(self.candidates.every)}
+            rough = self.rough_odds(current)
             odds = {current.columns ^ {j}: value for j, value in rough.items()}
             for sets in self._rivals(current, rough):
                 rivals = {columns: self.candidates.mixtures.of(columns, current) for columns in sets}

@@ -107,9 +107,9 @@ def _on_columns(model: Mixture, kinds: dict[Any, str]) -> Mixture:
         for name, given in settings.items()
         if isinstance(given, dict)
     }
-    return replace(
-        model, columns=kinds, **kept | ({} if CONTINUOUS in kinds.values() else {"transform": None})
-    )
+    if CONTINUOUS not in kinds.values():
+        kept["transform"] = None
+    return replace(model, columns=kinds, **kept)
 
 
 def select_columns(
