@@ -57,13 +57,14 @@ def test_every_role_on_nine_seeds_of_ten(awkward):
 
 
 @pytest.mark.slow
-def test_the_probabilities_are_calibrated():
-    """Beside two clear columns, each of twelve is relevant by chance, and then often weakly."""
+def test_the_probabilities_are_calibrated(monkeypatch):
+    """Beside two clear columns, each of twelve is relevant by chance, with means from the stated prior."""
+    monkeypatch.setattr(bm.Mixture, "fit", lambda *_, **__: None)  # the last fit plays no part, and is slow
     probability, truth = [], []
     for seed in range(40):
         rng = np.random.default_rng(seed)
         relevant = rng.random(12) < rng.random()
-        shift = np.concatenate([[3, 3], relevant * rng.normal(size=12)])
+        shift = np.concatenate([[3, 3], relevant * np.ptp(rng.normal(size=(2, 12)), axis=0)])
         X = rng.normal(size=(150, 14)) + np.outer(rng.integers(2, size=150), shift)
         model = bm.Mixture("normal", 2, covariance="EEE")
         probability.extend(bm.select_columns(X, model, seed=seed).table["probability"][2:])
@@ -124,6 +125,57 @@ def test_every_kind_of_column_with_gaps_and_k_unknown(method):
     found = bm.select_columns(X, model, method=method, seed=0)
     assert list(found.table["role"]) == ["relevant"] * 3 + ["redundant", "noise", "noise"]
     assert bm.metrics.adjusted_rand(label, found.best.labels) > 0.9
+
+
+def test_the_sum_over_sets_against_enumeration():
+    from bayesmix.selection.columns.posterior import inclusion_probabilities
+
+    log_factors = np.array([30, 2, 0, -1, -4.0])
+    sets = np.indices([2] * 5).reshape(5, -1).T
+    expected = special.softmax(sets @ log_factors - np.log(special.comb(5, sets.sum(axis=1)))) @ sets
+    np.testing.assert_allclose(inclusion_probabilities(log_factors), expected)
+
+
+def two_and_noise():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(200, 4)) + np.outer(np.arange(200) % 2, [4, 3, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("stated", "method"),
+    [
+        ({"covariance": "VVI"}, "vscc"),
+        ({"covariance": bm.Factor("UUU", 2)}, "bic"),
+        ({"family": "fundamental_skew_normal", "n_skews": 3}, "bic"),
+        pytest.param({"covariance": "VVI"}, "posterior", marks=pytest.mark.slow),
+    ],
+)
+def test_a_model_that_wants_more_columns_takes_no_noise(stated, method):
+    model = bm.Mixture(**{"family": "normal"} | stated)
+    columns = bm.select_columns(two_and_noise(), model, method=method, seed=0).columns
+    assert 0 in columns
+    assert method == "vscc" or columns == [0, 1]
+
+
+def test_outliers_make_no_column_relevant():
+    X = two_and_noise()
+    X[:2, 2] = 12, -9
+    assert bm.select_columns(X, bm.Mixture("normal", 2, noise=True), method="bic", seed=0).columns == [0, 1]
+
+
+def test_many_gaps_neither_hide_a_column_nor_make_one():
+    X = two_and_noise()
+    X[:110, 1:3] = np.nan
+    assert bm.select_columns(X, bm.Mixture("normal", 2), method="bic", seed=0).columns == [0, 1]
+
+
+def test_a_projection_takes_out_the_covariates():
+    x = np.random.default_rng(1).normal(size=200)
+    X = two_and_noise() + np.outer(x, [5, 0, 5, 0])
+    fit = bm.Mixture("normal", 2, loc_formula="x").fit(X, covariates={"x": x}, method="em", seed=0)
+    directions = fit.directions()
+    np.testing.assert_allclose(directions.project().std(), 1, atol=0.05)
+    np.testing.assert_allclose(directions.project(X[:5], covariates={"x": x[:5]}), directions.project()[:5])
 
 
 def test_noise_alone_has_no_columns():

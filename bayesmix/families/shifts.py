@@ -56,7 +56,7 @@ class Shift:
     def draw(
         self, law: Mixing | None, params: dict[str, Symbolic], source: Source
     ) -> tuple[Symbolic, Symbolic]:
-        """Draw W (..., 1) and |U| (..., q)."""
+        """Draw W (..., 1) and ``T / sqrt(W)`` (..., q)."""
         mixing = source.draw(law) if law else 1.0
         return mixing, abs(source.normal(params["skew"].shape[-1] if self.normal_dims else 1))
 
@@ -79,7 +79,7 @@ class Shift:
         return skew[..., None]
 
     def columns(self, p: int) -> Array:
-        """Return the column of Delta that each entry of `skew` stands in."""
+        """Return the column of Delta that each entry of `skew` stands in, with the features last."""
         return np.zeros(p, dtype=int)
 
     def pullback(self, grad_delta: Array) -> Array:

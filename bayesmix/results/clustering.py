@@ -165,14 +165,14 @@ class Clustering[R: Indexed](Modal, ABC):
     def _thinned(self) -> Params:
         return self._thinned_for(self._own_rows)
 
-    def _given(self, X: Any, covariates: Any) -> tuple[Table, R]:
+    def table_and_rows(self, X: Any, covariates: Any) -> tuple[Table, R]:
         """Return new rows, or else the fitted ones."""
         if X is None and covariates is not None:
             raise InputError("covariates= goes with new rows. Give X too, or use weights_at.")
         return (self.table.in_memory("This"), self._own_rows) if X is None else self._new_rows(X, covariates)
 
     def _rows(self, X: Any, covariates: Any) -> R:
-        return self._given(X, covariates)[1]
+        return self.table_and_rows(X, covariates)[1]
 
     def _codes(self, rows: R, density: Array, membership: Array) -> Array:
         """Return each row's column of `membership`, or -1 if it is in no cluster."""
@@ -222,7 +222,7 @@ class Clustering[R: Indexed](Modal, ABC):
     @lazy_for_dask
     def to_frame(self, X: Any = None, *, covariates: Any = None) -> pd.DataFrame:
         """Tabulate the labels and probabilities of new rows, or of the fitted ones, by the rows' names."""
-        table, rows = self._given(X, covariates)
+        table, rows = self.table_and_rows(X, covariates)
         density, membership = self._averaged(rows)
         frame = pd.DataFrame(
             membership, table.index, [f"probability_{name}" for name in self.classes], copy=True

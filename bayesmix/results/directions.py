@@ -14,12 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import Array, Params
-from bayesmix.data.convert import matching
-from bayesmix.data.table import Table
+from bayesmix._utils.arrays import Array
 from bayesmix.errors import InputError
-from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import overall_weights
+from bayesmix.results.predictive import Predictive
 from bayesmix.schema.algebra import eigen
 
 NEGLIGIBLE = 1e-8  # an eigenvalue below it is rounding error
@@ -34,17 +32,19 @@ class Directions:
     eigenvalues
         For each direction, from the largest: how much the components differ along it.
     basis
-        The coefficients (columns, directions), which give each direction a variance of 1.
+        The coefficients (columns, directions), which give the mixture a spread of 1 along each.
     """
 
     eigenvalues: pd.Series
     basis: pd.DataFrame
     mean: Array
     covariance: Array
-    table: Table
+    fit: Predictive
 
     @classmethod
-    def of(cls, problem: Problem, params: Params) -> Directions:
+    def of(cls, fit: Predictive) -> Directions:
+        problem = fit.problem
+        params = fit.params
         table = problem.table
         if not table.p:
             raise InputError("Directions combine continuous columns, and the fit has none. Use importance().")
@@ -66,7 +66,7 @@ class Directions:
         basis *= np.sign(standard[np.abs(standard).argmax(axis=0), np.arange(count)])
         names = pd.RangeIndex(1, count + 1, name="direction")
         eigenvalues = pd.Series(sizes[:count], names, name="eigenvalue")
-        return cls(eigenvalues, pd.DataFrame(basis, table.fitted_names, names), weight @ centre, total, table)
+        return cls(eigenvalues, pd.DataFrame(basis, table.fitted_names, names), weight @ centre, total, fit)
 
     def scores(self, values: Array) -> Array:
         """Project rows (n, p) on their fitted scales. A missing cell takes its regression on the others."""
@@ -81,10 +81,13 @@ class Directions:
             gaps[rows] = gaps[np.ix_(rows, seen)] @ slopes
         return gaps @ self.basis.to_numpy()
 
-    def project(self, X: Any = None) -> pd.DataFrame:
-        """Return the coordinates (rows, directions) of new rows, or by default of the fitted ones."""
-        table = self.table.in_memory("project()") if X is None else matching(self.table, X)
-        return pd.DataFrame(self.scores(table.values), table.index, self.basis.columns)
+    def project(self, X: Any = None, *, covariates: Any = None) -> pd.DataFrame:
+        """Return the coordinates (rows, directions) of new rows, or by default of the fitted ones.
+
+        What a `loc_formula` adds to a row is taken out first.
+        """
+        table, rows = self.fit.table_and_rows(X, covariates)
+        return pd.DataFrame(self.scores(self.fit.adjusted(rows).values), table.index, self.basis.columns)
 
     def __repr__(self) -> str:
         shown = pd.concat([self.eigenvalues.to_frame().T, self.basis]).iloc[:, :8]

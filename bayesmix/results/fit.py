@@ -151,7 +151,7 @@ class Fit(Regression):
         Directions
             Its `eigenvalues` and `basis`, and `project` for rows.
         """
-        return Directions.of(self.problem, self.params)
+        return Directions.of(self)
 
     @cached_property
     def _scale_notes(self) -> list[str]:

@@ -204,7 +204,7 @@ class Predictive(Clustering[Rows]):
         """
         check_integer("draws", draws, 2, MAX_IMPUTATIONS)
         check_between("prob", prob, 0, 1)
-        table, rows = self._given(X, covariates)
+        table, rows = self.table_and_rows(X, covariates)
         return Imputation.of(self.problem, evenly(self.draws, draws), rows, table, prob, generator(seed))
 
     def latents(self, draws: int = 200, seed: Seed = None) -> "xr.Dataset":

@@ -74,9 +74,10 @@ def explore(
         *([successive_halving([objective] * 2, hints, max_iter, first.to_beat)] if hints else [])
     ).required()
     # Where several fresh starts did not agree on the best fit, the search has more patience. Those that began
-    # on a sample often agree on a lesser one, if the clusters overlap.
+    # on a sample often agree on a lesser one, if the clusters overlap; but not latent classes, unless skewed.
     agreed = (first.log_likelihood > pool.to_beat - worthwhile).sum() >= AGREEING
-    trusted = few is rows or evident.stand_apart(problem, objective.params(pool.position[:1]))
+    are_classes = problem.items and not problem.family.skewed
+    trusted = few is rows or are_classes or evident.stand_apart(problem, objective.params(pool.position[:1]))
     patience = left = (1 if agreed else 2) if trusted else OVERLAP_PATIENCE
     for _ in range(GENERATIONS if n_starts > 1 else 0):
         best = pool.to_beat

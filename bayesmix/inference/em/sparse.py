@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ PATH_STEPS = 40  # at each level
 SCREENED = 2, 5, 15, 50  # numbers of columns that starts are made from
 STARTS_EACH = 4
 FINEST = 1e-3  # the least gain of a step that counts, since plain EM crawls towards a singular `scale`
+
+
+class _OnPath(NamedTuple):
+    sound: bool  # not degenerate
+    score: float  # minus half of BIC, up to a constant
+    objective: EMObjective
+    position: Array
 
 
 def _screened_starts(problem: Problem, rng: np.random.Generator) -> Params:
@@ -73,7 +81,7 @@ def shrink(problem: Problem, rng: np.random.Generator, options: EMOptions, plain
         order = found._replace(log_likelihood=found.log_likelihood - lasso.penalty(params)).order
         position = found.position[order[:kept]]
         scores = found.log_likelihood + n_shrunk(problem, params) * math.log(problem.table.size) / 2
-        path.append((not found.degenerate[order[0]], scores[order[0]], objective, position[:1]))
-    *_, objective, position = max(path, key=lambda entry: entry[:2])
-    final = _iterated(objective, position, options.max_iter, max(options.tol, FINEST)).required()
+        path.append(_OnPath(not found.degenerate[order[0]], scores[order[0]], objective, position[:1]))
+    best = max(path, key=lambda each: (each.sound, each.score))
+    final = _iterated(best.objective, best.position, options.max_iter, max(options.tol, FINEST)).required()
     return Maximum.of(problem, objective.params(final.position), final, final.behind, plain.iterations)

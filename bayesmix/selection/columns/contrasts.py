@@ -1,13 +1,14 @@
 """How far each column differs between a candidate's clusters, given its relevant columns."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesmix._utils.arrays import Array, log_sum_exp
+from bayesmix.model.items import TINY
 from bayesmix.selection.columns.mixtures import Scored
+from bayesmix.selection.columns.parts import Columns
 from bayesmix.selection.columns.regressions import Regressions, gain_of_regression, residuals
 
 
@@ -21,41 +22,46 @@ class Contrasts:
     @cached_property
     def _shares(self) -> Array:
         membership = self.scored.membership
-        return (membership - membership.mean(axis=1, keepdims=True))[1:].T
+        return (membership - membership.mean(axis=1, keepdims=True)).T
 
-    def _errors(self, j: int, values: Array) -> Array:
-        return residuals(values, self.regressions.design(self.scored.columns - {j}))
+    def _errors(self, j: int, parents: Columns) -> tuple[Array, Array]:
+        """Return a column and the memberships, less their regressions on its parents."""
+        design = self.regressions.design(parents)
+        return residuals(self.regressions.design([j]), design), residuals(self._shares, design)
 
-    def _of_level(self, j: int) -> tuple[float, int]:
-        """Return the log-likelihood that a column gains by a level for each cluster, and the parameters."""
-        errors = self._errors(j, self.regressions.design([j]))
-        gain = self.regressions.n * gain_of_regression(errors, self._errors(j, self._shares))
-        return gain, self._shares.shape[1] * errors.shape[1]
+    def _by_bic(self, response: Array, shares: Array) -> float:
+        """Return the log Bayes factor of a mean for each cluster, as BIC has it."""
+        count = (shares.shape[1] - 1) * response.shape[1]
+        return len(response) * gain_of_regression(response, shares) - self.regressions.penalty * count
 
-    @cached_property
-    def _of_relevant(self) -> dict[int, tuple[float, int]]:
-        return {j: self._of_level(j) for j in self.scored.columns}
+    def _conjugate(self, j: int, parents: Columns) -> float:
+        """Return that factor exactly, for means that are normal with the errors' sd."""
+        errors, shares = self._errors(j, parents)
+        precision = np.eye(shares.shape[1]) + shares.T @ shares
+        crossed = shares.T @ errors[:, 0]
+        explained = crossed @ np.linalg.solve(precision, crossed) / (np.sum(errors**2) + TINY)
+        return float(-len(errors) * np.log1p(-explained) - np.linalg.slogdet(precision)[1]) / 2
 
-    def refund(self, j: int) -> float:
-        """Return what BIC overcharges a column for its levels, in log evidence.
+    def correction(self, j: int) -> float:
+        """Return what BIC's log factor for a continuous column's means is out by.
 
-        BIC expects differences as large as the column's own spread. Given many others they are far smaller.
-        So this column's are expected to be like those of any other relevant column, or as BIC has them.
-        Each size is a g-prior, whose g is the variance of a difference over that of its estimate.
+        Where the other columns foretell the cluster, the rows say far less of this one's means than BIC takes
+        them to, and it drops useful columns. Nor need a column depend on all the others: both hypotheses are
+        averaged over its having no parents, a few, and all.
         """
-        n = self.regressions.n
-        gain, count = self._of_relevant.get(j) or self._of_level(j)
-        others = [2 * own / size - 1 for i, (own, size) in self._of_relevant.items() if i != j]
-        g = np.clip([*others, n], 1, n)
-        log_factors = -count / 2 * np.log1p(g) - gain / (1 + g)
-        return float(log_sum_exp(log_factors) - math.log(len(g)) - log_factors[-1])
+        regressions = self.regressions
+        if j in regressions.parts.items or not regressions.dense:
+            return 0.0
+        others = self.scored.columns - {j}
+        choices = list({frozenset(), regressions.parents(j, others), others})
+        alike = np.array([regressions.linear_gain(j, parents) for parents in choices])
+        apart = alike + [self._conjugate(j, parents) for parents in choices]
+        return float(log_sum_exp(apart) - log_sum_exp(alike)) - self._by_bic(*self._errors(j, others))
 
     def rough_log_factor(self, j: int) -> float:
-        """Guess the log Bayes factor of a column's relevance, from its level and its spread."""
-        regressions = self.regressions
-        gain, count = self._of_relevant.get(j) or self._of_level(j)
-        charge = regressions.charge * count
-        if j not in regressions.parts.items:
-            sizes = np.abs(self._errors(j, regressions.design([j])))
-            gain += max(regressions.n * gain_of_regression(sizes - sizes.mean(), self._shares) - charge, 0)
-        return gain - charge + self.refund(j)
+        """Guess the log Bayes factor of a column's relevance, from its means and its spread."""
+        errors, shares = self._errors(j, self.scored.columns - {j})
+        factor = self._by_bic(errors, shares) + self.correction(j)
+        if j in self.regressions.parts.items:
+            return factor
+        return factor + max(self._by_bic(np.abs(errors) - np.abs(errors).mean(), self._shares), 0)

@@ -21,7 +21,9 @@ from bayesmix.kernels.linalg.dense import whitener
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
 from bayesmix.schema.algebra import eigen
+from bayesmix.schema.scales import dense
 from bayesmix.selection.columns.parts import Columns, Parts
+from bayesmix.structures import find_structure
 
 ROUGH = EMOptions(max_iter=60)  # what is left after so many steps is the crawl to a singular `scale`
 FIRST_COUNTS = 4  # the least numbers of components, from which the search for that number sets out
@@ -65,6 +67,16 @@ def gain_of_pooling(problem: Problem, params: Params) -> Array:
     return log_sum_exp(gains) - math.log(len(gains)) + charged
 
 
+def _for_columns(model: Statement, p: int) -> Statement:
+    """Cut a model to so many continuous columns. Too few for its factors have a free matrix."""
+    model = replace(model, n_skews=model.n_skews and min(model.n_skews, max(p, 1)))
+    try:
+        find_structure(model.covariance).check(p, int(model.n_components))
+    except InputError:
+        return replace(model, covariance="VVV")
+    return model
+
+
 def _from_partition(problem: Problem, membership: Array, rng: np.random.Generator) -> Params:
     rows = problem.table.fitted
     member = membership.argmax(axis=0) == np.arange(len(membership))[:, None]
@@ -82,7 +94,7 @@ class Mixtures:
     pooled: bool  # whether free matrices are scored with `gain_of_pooling`
     rng: np.random.Generator
     best: dict[Columns, Scored] = field(default_factory=dict)
-    tried: set[tuple[Columns, Columns | None]] = field(default_factory=set)
+    tried: set[tuple[Columns, Columns | None, bool]] = field(default_factory=set)
 
     @np.errstate(all="ignore")
     def _fitted(
@@ -97,7 +109,7 @@ class Mixtures:
             [take(maximise(problem, self.rng, EMOptions()).candidates, slice(FINALISTS))] if thorough else []
         )
         bonus = partial(gain_of_pooling, problem) if self.pooled and problem.structure.free else None
-        found = screening_fit(problem, self.rng, ROUGH, concatenate(given), bonus)
+        found = screening_fit(problem, self.rng, ROUGH, concatenate(list(map(dense, given))), bonus)
         if found.degenerate:
             raise FitError("The fit is degenerate.")
         params = take(found.candidates, slice(1))
@@ -116,15 +128,15 @@ class Mixtures:
         if not columns:
             return Scored(columns, 0.0)
         best = self.best.get(columns, Scored(columns, -math.inf))
-        if (attempt := (columns, near.columns if near and near.model else None)) in self.tried:
+        if (attempt := (columns, near.columns if near and near.model else None, thorough)) in self.tried:
             return best
         self.tried.add(attempt)
         table = self.parts.table(columns)
         for count in self._counts(near):
             hints = [near.membership] if near and near.model and near.model.n_components == count else []
             for number, kind in enumerate(self.models if table.p else self.models[:1]):
-                model = replace(kind, n_components=count)
-                with suppress(FitError, InputError):  # too few rows or columns for this model
+                model = _for_columns(replace(kind, n_components=count), table.p)
+                with suppress(FitError, InputError):  # too few rows for this model
                     score, membership = self._fitted(model, table, hints, thorough and not number)
                     hints = [*hints[:1], membership]
                     if score + self.log_prior[count] > best.score:

@@ -40,10 +40,11 @@ def _completed(table: Table, rng: np.random.Generator) -> Table:
 @dataclass(frozen=True, eq=False)
 class Parts:
     whole: Table
+    given: Table  # the same rows, with their gaps
 
     @classmethod
     def of(cls, table: Table, rng: np.random.Generator) -> Parts:
-        return cls(_completed(table, rng))
+        return cls(_completed(table, rng), table.scored_part)
 
     def __len__(self) -> int:
         return len(self.whole.all_columns)
@@ -54,10 +55,24 @@ class Parts:
         schema = self.whole.schema
         return {schema.columns.get_loc(item.name): item for item in schema.items} if schema else {}
 
-    def cells(self, j: int) -> Array:
+    def _column(self, table: Table, j: int) -> Array:
         if j in self.items:
-            return self.whole.items[:, list(self.items).index(j)]
-        return self.whole.values[:, self.whole.columns.get_loc(self.whole.all_columns[j])]
+            return table.items[:, list(self.items).index(j)]
+        return table.values[:, table.columns.get_loc(table.all_columns[j])]
+
+    def cells(self, j: int) -> Array:
+        return self._column(self.whole, j)
+
+    def gaps(self, j: int) -> Array:
+        """Tell which of a column's cells were missing."""
+        return np.isnan(self._column(self.given, j))
+
+    def with_gaps_filled(self, drawn: dict[int, Array]) -> Parts:
+        """Return the same, with other cells in the gaps of some columns."""
+        whole = replace(self.whole, values=self.whole.values.copy(), items=self.whole.items.copy())
+        for j, cells in drawn.items():
+            self._column(whole, j)[self.gaps(j)] = cells
+        return replace(self, whole=whole)
 
     def table(self, columns: Collection[int]) -> Table:
         whole = self.whole

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from scipy import special
 
+from bayesmix._utils.arrays import Array
 from bayesmix.selection.columns.candidates import Candidates
 from bayesmix.selection.columns.contrasts import Contrasts
 from bayesmix.selection.columns.mixtures import Scored
@@ -17,6 +19,7 @@ HOPELESS = -3.0
 SHORTLIST = 3  # of the additions, and of the removals, that are fitted before the search takes a step
 LONE_STARTS = 2  # columns with clusters of their own that the search starts from, or tries to add
 MAX_STARTED = 30  # columns, up to which it also starts from all of them
+CERTAIN = 700  # a log Bayes factor that stands for any larger one
 STANDS_IN = 0.5  # the share of a column's variance that another must explain, to be tried in its place
 
 
@@ -28,14 +31,14 @@ class _Search:
         """Every number of relevant columns is as likely, so that many columns of noise are no temptation."""
         return -math.log(math.comb(len(self.candidates.every), len(columns)))
 
-    def _refund(self, one: Scored, other: Scored) -> float:
+    def _correction(self, one: Scored, other: Scored) -> float:
         contrasts = Contrasts(self.candidates.regressions, one)
-        return sum(map(contrasts.refund, one.columns - other.columns)) if one.model else 0.0
+        return sum(map(contrasts.correction, one.columns - other.columns)) if one.model else 0.0
 
     def log_odds(self, rival: Scored, current: Scored) -> float:
         prior = self.log_prior(rival.columns) - self.log_prior(current.columns)
-        refunds = self._refund(rival, current) - self._refund(current, rival)
-        return self.candidates.log_factor(rival, current) + refunds + prior
+        corrections = self._correction(rival, current) - self._correction(current, rival)
+        return self.candidates.log_factor(rival, current) + corrections + prior
 
     @cached_property
     def alone(self) -> dict[int, float]:
@@ -114,8 +117,19 @@ class _Search:
         yield mixtures.of(frozenset(closest))
 
 
+def inclusion_probabilities(log_factors: Array) -> Array:
+    """Sum over all sets of columns, as if their Bayes factors multiplied.
+
+    The prior is that of a uniform rate at which columns are relevant. Given that rate they are independent.
+    """
+    rate, weight = special.roots_sh_legendre(len(log_factors) // 2 + 1)
+    log_odds = special.logit(rate)[:, None] + np.clip(log_factors, -CERTAIN, CERTAIN)
+    log_mass = np.log(weight) + len(log_factors) * np.log1p(-rate) + np.logaddexp(0, log_odds).sum(axis=1)
+    return np.minimum(special.softmax(log_mass) @ special.expit(log_odds), 1)
+
+
 def most_probable(candidates: Candidates) -> tuple[Scored, dict[int, float]]:
-    """Return the most probable candidate that was found, and each column's probability of being relevant."""
+    """Return the columns that are more likely relevant than not, and each column's probability."""
     search = _Search(candidates)
     peaks: dict[Columns, tuple[Scored, dict[Columns, float]]] = {}
     for start in search.starts():
@@ -127,9 +141,13 @@ def most_probable(candidates: Candidates) -> tuple[Scored, dict[int, float]]:
         best = peak if search.log_odds(peak, best) > 0 else best
     best, odds = peaks.get(best.columns) or search.climb(best, [])
     odds |= {columns: search.log_odds(peak, best) for columns, (peak, _) in peaks.items()}
-    probabilities = {}
-    for j in candidates.every:
+    log_factors = []
+    for j in sorted(candidates.every):
         chosen = j in best.columns
         against = special.logsumexp([value for columns, value in odds.items() if (j in columns) != chosen])
-        probabilities[j] = float(special.expit(-against if chosen else against))
-    return best, probabilities
+        against -= search.log_prior(best.columns ^ {j}) - search.log_prior(best.columns)
+        log_factors.append(-against if chosen else against)
+    probabilities = dict(enumerate(inclusion_probabilities(np.array(log_factors)).tolist()))
+    likely = frozenset(j for j, probability in probabilities.items() if probability > 0.5)
+    median = best if likely == best.columns else candidates.mixtures.of(likely, best)
+    return median if math.isfinite(median.score) else best, probabilities

@@ -19,7 +19,7 @@ from bayesmix.model.statement import Statement
 from bayesmix.selection.columns.mixtures import ROUGH, bic_score
 from bayesmix.selection.columns.parts import Columns, Parts
 
-COUNT_BINS = 4  # a count is regressed through its quartiles
+QUARTERS = 4  # a count is regressed through its quartiles
 LEAST_VARIANCE = 1e-12  # of a residual, over the column's own
 
 
@@ -54,8 +54,8 @@ class Regressions:
         return self.parts.whole.n
 
     @property
-    def charge(self) -> float:
-        """BIC's charge for one parameter."""
+    def penalty(self) -> float:
+        """BIC's penalty for one parameter."""
         return math.log(self.n) / 2
 
     @cached_property
@@ -75,11 +75,11 @@ class Regressions:
         regressors = _joined(self._reduced, parents)
         return (
             self.n * gain_of_regression(response, regressors)
-            - self.charge * regressors.shape[1] * response.shape[1]
+            - self.penalty * regressors.shape[1] * response.shape[1]
         )
 
     def parents(self, j: int, among: Columns, forced: Columns = frozenset(), hurdle: float = 0.0) -> Columns:
-        """Choose a column's regressors stepwise. Each must gain `hurdle` beyond BIC's charge."""
+        """Choose a column's regressors stepwise. Each must gain `hurdle` beyond BIC's penalty."""
 
         def score(parents: Columns) -> float:
             return self.linear_gain(j, parents) - hurdle * len(parents)
@@ -90,7 +90,7 @@ class Regressions:
         return chosen
 
     @np.errstate(all="ignore")
-    def _alone(self, table: Table, family: str) -> float:
+    def _of_one_component(self, table: Table, family: str) -> float:
         """Score one component of a family."""
         problem = Statement(family, 1).problem(table)
         with suppress(FitError):
@@ -100,14 +100,14 @@ class Regressions:
         return -math.inf
 
     def _normal(self, values: Array) -> float:
-        return float(-self.n / 2 * np.log(2 * np.pi * np.e * values.var()) - 2 * self.charge)
+        return float(-self.n / 2 * np.log(2 * np.pi * np.e * values.var()) - 2 * self.penalty)
 
     def _margin(self, j: int) -> float:
         """Score a column by itself, as normal if it is continuous."""
         if j not in self._margins:
             discrete = j in self.parts.items
             self._margins[j] = (
-                self._alone(self.parts.table([j]), "normal")
+                self._of_one_component(self.parts.table([j]), "normal")
                 if discrete
                 else self._normal(self.parts.cells(j))
             )
@@ -120,7 +120,9 @@ class Regressions:
         if not self.laws or errors.var() < LEAST_VARIANCE * cells.var():
             return 0.0
         table = replace(self.parts.table([j]), values=errors[:, None])
-        return max(max(self._alone(table, family) for family in self.laws) - self._normal(errors), 0.0)
+        return max(
+            max(self._of_one_component(table, family) for family in self.laws) - self._normal(errors), 0.0
+        )
 
     def _gain_of_logits(self, j: int, parents: Columns) -> float:
         """Return what a discrete column gains in score by a multinomial logistic regression."""
@@ -128,14 +130,14 @@ class Regressions:
 
         cells = self.parts.cells(j)
         if not self.parts.items[j].levels:
-            cells = np.searchsorted(np.quantile(cells, np.arange(1, COUNT_BINS) / COUNT_BINS), cells)
+            cells = np.searchsorted(np.quantile(cells, np.arange(1, QUARTERS) / QUARTERS), cells)
         levels = pd.factorize(cells)[0]
         if not (parents and levels.max()):
             return 0.0
         design = self.design(parents)
         fitted = LogisticRegression(max_iter=1000).fit(design, levels).predict_proba(design)
         gain = np.log(fitted[np.arange(self.n), levels] * self.n / np.bincount(levels)[levels]).sum()
-        return max(float(gain - self.charge * design.shape[1] * levels.max()), 0.0)
+        return max(float(gain - self.penalty * design.shape[1] * levels.max()), 0.0)
 
     def score(self, j: int, given: Columns) -> float:
         """Return the approximate log evidence of a column, given others."""

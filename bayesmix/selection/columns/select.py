@@ -21,6 +21,7 @@ from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
 from bayesmix.model.statement import Statement
 from bayesmix.selection.columns.candidates import Candidates
+from bayesmix.selection.columns.gaps import redrawn
 from bayesmix.selection.columns.mixtures import Mixtures, Scored
 from bayesmix.selection.columns.parts import Parts
 from bayesmix.selection.columns.posterior import most_probable
@@ -29,7 +30,7 @@ from bayesmix.selection.columns.result import ColumnSelection
 from bayesmix.selection.columns.stepwise import stepwise
 from bayesmix.selection.columns.vscc import vscc
 from bayesmix.selection.select import listed_covariances
-from bayesmix.structures import Covariance
+from bayesmix.structures import Covariance, find_structure
 
 # Each method's search, and the name of the figure that it gives each column.
 METHODS = {
@@ -73,18 +74,25 @@ def _candidates(
 ) -> Candidates:
     # The normal family stands for the others' priors, under which a needless skew or tail costs little.
     families = dict.fromkeys(["normal", model.family] if by_posterior else [model.family])
-    plain = replace(model.given(2), priors=Priors())
+    # A background would reward any column that has outliers, so heavy tails on both sides take its place.
+    robust = ["t"] if model.noise else []
+    families |= dict.fromkeys(robust)
+    plain = replace(model.given(2), priors=Priors(), noise=False)
     models: list[Statement] = [
         replace(
-            plain, family=family, covariance=covariance, n_skews=None if family == "normal" else model.n_skews
+            plain,
+            family=family,
+            covariance=covariance,
+            n_skews=model.n_skews if family == model.family else None,
         )
         for family in families
         for covariance in covariances
     ]
     # The power exponential law takes in flat columns, which a mixture would cut into pieces.
-    laws = {model.family, *(["power_exponential"] if by_posterior else [])} - {"normal"}
+    laws = {model.family, *robust, *(["power_exponential"] if by_posterior else [])} - {"normal"}
+    dense = by_posterior and not any(find_structure(each).low_rank for each in covariances)
     mixtures = Mixtures(parts, models, _count_prior(model, by_posterior), by_posterior, rng)
-    return Candidates(mixtures, Regressions(parts, tuple(sorted(laws)), by_posterior, rng))
+    return Candidates(mixtures, Regressions(parts, tuple(sorted(laws)), dense, rng))
 
 
 def _roles(regressions: Regressions, chosen: Scored, names: pd.Index, figures: pd.Series) -> pd.DataFrame:
@@ -170,7 +178,12 @@ def select_columns(
                 model, Parts.of(table, runtime.rng), structures, by_posterior, runtime.rng
             )
             chosen, figures = search(candidates)
-            return chosen, _roles(candidates.regressions, chosen, names, pd.Series(figures, name=figure))
+            if parts := redrawn(candidates.regressions, chosen, runtime.rng):
+                candidates = _candidates(model, parts, structures, by_posterior, runtime.rng)
+                chosen, figures = search(candidates)
+            return chosen, _roles(
+                candidates.regressions, chosen, names, pd.Series(figures, name=figure).where(np.isfinite)
+            )
 
     chosen, roles = work()
     kept = names[sorted(chosen.columns)] if chosen.model else names
@@ -178,6 +191,9 @@ def select_columns(
         model = replace(model.given(1), covariance="VVV" if table.n > 2 * table.p else "VVI")
     elif not (by_posterior and model.is_auto and chosen.model.is_unconstrained):
         model = replace(model.given(int(chosen.model.n_components)), covariance=chosen.model.covariance)
+    model = replace(
+        model, n_skews=model.n_skews and min(model.n_skews, max(table.columns.isin(kept).sum(), 1))
+    )
     model = _on_columns(model, {name: table.kinds[name] for name in kept})
     fitted_by = "nuts" if by_posterior and chosen.model else "em"
     best = model.fit(as_frame(X)[0][kept], method=fitted_by, seed=runtime.rng, progress=progress, cores=cores)
