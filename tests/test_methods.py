@@ -40,7 +40,10 @@ def test_known_parameters_are_recovered(row):
             draws = fits["nuts"].posterior.params[name]
             # The other methods' points lie within an sd or so of the posterior's median.
             limit = 4 if method == "nuts" else 5
-            assert (np.abs(fit.params[name] - value) < limit * draws.std(axis=0)).all(), (method, name)
+            found = fit.params[name]
+            if name == "skew" and row.shift == "matrix":  # whose columns have no order
+                value, found, draws = (np.sort(each, axis=-1) for each in (value, found, draws))
+            assert (np.abs(found - value) < limit * draws.std(axis=0)).all(), (method, name)
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 2000}])
