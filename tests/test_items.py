@@ -392,6 +392,12 @@ def test_a_file_of_words_alone(tmp_path, capsys):
     words.to_csv(tmp_path / "in.csv", index=False)
     assert main(f"fit {tmp_path}/in.csv --kinds binary --method em".split()) == 0
     assert "200 rows and 8 columns" in capsys.readouterr().out
+    words.loc[:2, "q0"] = ["YES", "oui\u00e9", "ouie\u0301"]
+    words.to_csv(tmp_path / "in.csv", index=False)
+    assert main(f"fit {tmp_path}/in.csv --kinds categorical --method em".split()) == 0
+    printed = capsys.readouterr()
+    assert "has both 'YES' and 'yes'" in printed.err
+    assert printed.out.count("q0[oui") == 1
 
 
 def test_an_ordinal_column_may_be_reversed():

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -52,7 +53,18 @@ def _without(cells: Cells, names: list[str]) -> Cells:
 
 def _text(cells: Cells, name: str) -> pd.Series:
     given = cells.given[name]
-    return given if given.dtype == "category" else given.astype(object)
+    if given.dtype == "category":
+        return given
+    levels = {level: normalize("NFC", level) for level in given.unique() if isinstance(level, str)}
+    spellings: dict[str, str] = {}
+    for level in dict.fromkeys(levels.values()):
+        first = spellings.setdefault(normalize("NFKC", level).casefold().rstrip("."), level)
+        if first != level:
+            print(
+                f"Column {name!r} has both {first!r} and {level!r}, which are taken to differ.",
+                file=sys.stderr,
+            )
+    return given.astype(object).replace({old: new for old, new in levels.items() if old != new})
 
 
 def _mark(cells: Cells, name: str) -> pd.Series:
