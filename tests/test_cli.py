@@ -113,7 +113,9 @@ def test_covariates_and_an_outcome_come_from_the_file(cohort, tmp_path, capsys):
     command = f"fit {tmp_path}/in.csv --family normal --method em --relate pain --save {tmp_path}/fit.nc"
     assert main([*command.split(), *options]) == 0
     printed = capsys.readouterr().out
-    assert all(word in printed for word in ("1 columns", "drug[none]", "sd(site)", "proportion 0       none"))
+    assert all(
+        word in printed for word in ("1 column\n", "drug[none]", "sd(site)", "proportion 0       none")
+    )
     assert main(f"predict {tmp_path}/fit.nc {tmp_path}/in.csv --labels {tmp_path}/out.csv".split()) == 0
     fit = bm.Mixture("normal", 2, **formulas).fit(cohort[["y"]], covariates=cohort, method="em", seed=1)
     labels = pd.read_csv(tmp_path / "out.csv", index_col="id")

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmix._backend.lanes import WIDTH
 from bayesmix._utils.arrays import Array, Params, log_sum_exp, take
+from bayesmix._utils.interrupts import interruptible
 from bayesmix._utils.parallel import in_threads, shares
 from bayesmix.data.rows import Rows, RowSource
 from bayesmix.families.base import Family
@@ -80,6 +81,7 @@ class Likelihood:
             **of_items,
         )
 
+    @interruptible  # Numba calls Python to box the result, and crashes if Ctrl-C is raised there
     def _sweep(self, rows: Rows, data: Data, params: Params, by_row: ByRow) -> tuple[Array, ...]:
         params = params if rows.design else without_effects(params)
         if not data.item_slots.size:

@@ -40,6 +40,8 @@ PATHS_WORK = 3e10
 MAX_LEAP = 10.0
 MIN_INSIDE = 50  # importance draws inside the region, below which their mean is a guess
 IMPORTANCE_DRAWS = 4000  # for an error of a few hundredths
+FINE = 0.05  # a larger error comes of a few heavy draws, and is worth this many if they are cheap
+FURTHER_DRAWS = 40_000
 # Proposals are independent, so up to three times as many as draws are made if an evaluation is cheap.
 CHEAP_WORK = 300_000
 MAX_PROPOSALS_EACH = 3
@@ -192,7 +194,10 @@ def of_lone_mode(target: LogDensity, positions: Array, by_chains: bool) -> LogIn
     rng = np.random.default_rng(np.ascontiguousarray(positions[-1, -1]).view(np.uint64))
     if by_chains:
         return bridge(target, Region(), positions, rng)
-    return importance(target, Region(), positions[0], IMPORTANCE_DRAWS, rng)
+    found = importance(target, Region(), positions[0], IMPORTANCE_DRAWS, rng)
+    if found.error > FINE and target.work < CHEAP_WORK:
+        return importance(target, Region(), positions[0], FURTHER_DRAWS, rng)
+    return found
 
 
 def laplace(target: LogDensity, law: Gaussian) -> LogIntegral:
