@@ -11,8 +11,10 @@ from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
+from bayesmix.fitting.initial import initial_starts
 from bayesmix.fitting.methods import check_suits, maximum_likelihood, method_options, refine
 from bayesmix.fitting.unknown_count import check_suits_auto, fit_unknown_count
+from bayesmix.inference.em.search import climb
 from bayesmix.inference.runtime import Runtime
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
@@ -73,6 +75,9 @@ class Mixture(Statement):
         For a fundamental family, the number of columns of `skew`. The default is 2.
     sparse
         Whether to shrink the differences between the centres, for a table with many columns of noise.
+    fixed
+        Parameters to hold at known values: in every component, as in ``{"df": 4}``, or in one, as in
+        ``{0: {"loc": 0, "scale": 1}}``.
 
     Examples
     --------
@@ -92,6 +97,7 @@ class Mixture(Statement):
         sampling_weights: bool | None = None,
         labels: Any = None,
         label_weight: float | None = None,
+        init: Any = None,
         seed: Seed = None,
         progress: bool | None = None,
         cores: int | None = None,
@@ -118,6 +124,8 @@ class Mixture(Statement):
             Each row's known class, with None, NaN or -1 where it is unknown.
         label_weight
             The labelled rows' share of the emphasis, from 0 to 1. The default is as 0.5: all rows alike.
+        init
+            An earlier fit, or a label for each row, to start from in place of a search.
         seed
             The same seed gives the same fit, whatever `cores` is.
         progress
@@ -147,6 +155,8 @@ class Mixture(Statement):
         check_suits(X, method, settings)
         if self.is_auto:
             check_suits_auto(method, settings)
+        if init is not None and (self.is_auto or "n_starts" in options):
+            raise InputError("init is the one start, so it needs a number as n_components, and no n_starts.")
 
         @interruptible
         @shown("Fitting", runtime.progress)
@@ -159,10 +169,15 @@ class Mixture(Statement):
             with parallel.using(runtime.cores):
                 if self.is_auto:
                     return fit_unknown_count(self, problem, settings, runtime)
-                start = maximum_likelihood(self, problem, settings, runtime)
+                if init is None:
+                    start = maximum_likelihood(self, problem, settings, runtime)
+                else:
+                    given = initial_starts(init, self, problem, X, covariates, runtime.rng)
+                    start = maximum_likelihood(self, problem, settings, runtime, given, climb)
                 return refine(start, method, settings, runtime, fallback)
 
         fit = work()
+        fit = replace(fit, origin=fit.origin.of_call(seed, init))
         if fit.fallback:
             warnings.warn(fit.fallback, FallbackWarning, stacklevel=2)
         if not fit.diagnostics.ok:

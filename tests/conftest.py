@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,14 @@ import bayesmix as bm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        quick = item.get_closest_marker("slow_but")
+        if quick and not re.search(quick.args[0], item.callspec.id):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

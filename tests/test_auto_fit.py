@@ -80,6 +80,7 @@ def test_it_saves_and_loads(auto, faithful, tmp_path):
     assert bm.load(tmp_path / "two.nc").summary().equals(auto.given(2).summary())
 
 
+@pytest.mark.slow
 def test_neither_the_cores_nor_the_units_matter():
     X, _ = blobs([40, 30])
     model = bm.Mixture("skew_t", "auto")
@@ -90,6 +91,7 @@ def test_neither_the_cores_nor_the_units_matter():
     np.testing.assert_array_equal(scaled.labels, one.labels)
 
 
+@pytest.mark.slow
 def test_a_small_remote_cluster_is_found():
     X, labels = blobs([1500, 1500, 12])
     X[3000:] += 200
@@ -162,6 +164,7 @@ def test_mistakes_are_named(call, message, faithful):
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_the_edge_of_the_prior_is_noted():
     """Two components can cover three clusters in two ways, and chains may rightly say that they disagree."""
     priors = bm.Priors(n_components=bm.DiscreteUniform(1, 2))
@@ -187,6 +190,7 @@ def test_the_command_line(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("family", "components"), [("normal", 3), ("normal", 7), ("skew_t", 4)])
+@pytest.mark.slow_but("normal-3")
 def test_spare_components_are_routine(family, components):
     X, labels = blobs([150, 100])
     fit = bm.Mixture(family, components).fit(X, seed=0)
@@ -197,6 +201,7 @@ def test_spare_components_are_routine(family, components):
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_enough_draws_are_kept_of_a_number_that_is_seldom_visited(faithful):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 4)) + np.repeat([[0], [8]], 30, axis=0)

@@ -37,6 +37,7 @@ def long(faithful):
 
 
 @everything
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_one_wild_row(family, method, faithful, long):
     X = faithful.astype(float)
     X.loc[7] = 1e8
@@ -51,6 +52,7 @@ def test_one_wild_row(family, method, faithful, long):
 
 @everything
 @pytest.mark.parametrize("copied", [0, 1])
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_a_row_repeated_a_hundred_times(family, method, copied, faithful, long):
     fit = fitted(family, method, pd.concat([faithful, faithful.iloc[[copied] * 100]]))
     assert errors(fit.labels[:272], long) <= 8
@@ -60,6 +62,7 @@ def test_a_row_repeated_a_hundred_times(family, method, copied, faithful, long):
 
 @everything
 @pytest.mark.parametrize("end", [0.05, 0.95])
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_a_pile_up(family, method, end, faithful, long):
     limit = faithful["eruptions"].quantile(end)
     X = faithful.assign(
@@ -82,6 +85,7 @@ def test_clean_data_have_no_limits(faithful):
 
 
 @everything
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_a_few_levels(family, method):
     rng = np.random.default_rng(0)
     truth = np.arange(400) < 200
@@ -105,6 +109,7 @@ def test_no_component_is_narrower_than_the_resolution(family, method):
 
 
 @everything
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_a_correlation_of_0_999(family, method):
     rng = np.random.default_rng(0)
     truth = np.arange(300) < 120
@@ -128,6 +133,7 @@ def test_a_correlation_of_0_999(family, method):
         pytest.param("normal", "nuts", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow_but("normal")
 def test_twelve_components_for_two_clusters(family, method, faithful):
     fit = fitted(
         family,
@@ -202,12 +208,14 @@ def test_a_chain_in_a_worse_mode_is_dealt_with(monkeypatch):
     assert fit.draws["loc"][:, 1, 0].min() > 6.5
 
 
+@pytest.mark.slow
 def test_ten_seeds_agree(faithful):
     for seed in range(10):
         best = bm.select(faithful, ["t"], range(1, 5), method="em", criterion="bic", seed=seed).best
         np.testing.assert_array_equal(best.labels, fitted("t", "em", faithful).labels)
 
 
+@pytest.mark.slow
 def test_whole_weights_are_repeated_rows(faithful):
     weights = np.random.default_rng(0).integers(0, 4, 272)
     weighted, repeated = (
@@ -224,6 +232,7 @@ def test_whole_weights_are_repeated_rows(faithful):
 
 
 @given(st.sampled_from(ROWS), st.integers(0, 10**6))
+@pytest.mark.slow
 def test_the_order_of_rows_and_columns_does_not_matter(row, seed):
     rng = np.random.default_rng(seed)
     params = row.mixture(2, 2, rng)

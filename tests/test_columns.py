@@ -225,7 +225,7 @@ def test_the_lasso_finds_clusters_that_noise_hides(tmp_path):
     assert sparse.n_parameters == 2 + 400 + sum(
         len(np.unique(each.round(6))) for each in sparse.params["loc"].T
     )
-    assert min(sparse.leading_columns(8)) > 390
+    assert min(sparse.leading_columns(8, sparse.table.columns)) > 390
     assert "centre 39" in str(sparse)
     sparse.save(tmp_path / "fit.nc")
     assert bm.load(tmp_path / "fit.nc").bic == sparse.bic
@@ -292,7 +292,7 @@ def test_importance_against_integration(ais):
 @pytest.mark.parametrize("family", BY_NAME)
 def test_every_family_has_directions_and_importances(family, faithful):
     fit = bm.Mixture(family, 2).fit(faithful, method="em", n_starts=2, seed=0)
-    assert fit.leading_columns(1) == [0]
+    assert fit.leading_columns(1, fit.table.columns) == [0]
     first = fit.directions().project()[1]
     assert abs(np.corrcoef(first, fit.labels)[0, 1]) > 0.9
 

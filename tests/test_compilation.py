@@ -57,6 +57,7 @@ def python(program, **environment):
         ("results/report.py", [False, False]),
     ],
 )
+@pytest.mark.slow_but("mixing")
 def test_an_edit_outdates_the_code_that_it_reaches(edited, changed, tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "bayesmix", ignore=shutil.ignore_patterns("__pycache__", "*.csv"))
     before = python(KEYS, PYTHONPATH=str(tmp_path))

@@ -189,6 +189,7 @@ def peer_fit(name, seed, read=None):
 
 
 @pytest.mark.parametrize("name", PEERS)
+@pytest.mark.slow_but("gate|tone")
 def test_every_seed_reaches_the_peers(name, unshipped):
     *_, log_likelihood, n_parameters = PEERS[name]
     for seed in range(10):

@@ -136,6 +136,7 @@ def test_the_stated_error_is_the_spread_over_seeds(ais):
     assert 0.6 < values.std(ddof=1) / errors.mean() < 1.5
 
 
+@pytest.mark.slow
 def test_the_evidence_is_in_the_units_of_the_data(posterior, ais):
     scaled = bm.Mixture().fit(ais * [1000, 1, 1], seed=2).log_evidence()
     own = posterior.log_evidence()
@@ -191,6 +192,7 @@ def test_a_mode_without_mass_is_dropped():
     assert len(bm.Mixture("normal", 2).fit(x, seed=0).modes) == 1
 
 
+@pytest.mark.slow
 def test_the_bankrupt_firms_have_a_rival_clustering(unshipped):
     firms = unshipped("bankruptcy")
     fit = bm.Mixture("t", 2).fit(firms.iloc[:, :2], seed=0)

@@ -42,6 +42,7 @@ every_family = pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
 @pytest.mark.parametrize(
     ("family", "name", "target"), [(family, *pair) for family in PEERS for pair in zip(DATA, PEERS[family])]
 )
+@pytest.mark.slow_but("^(normal|t|skew_t)-(ais|faithful)")
 def test_reaches_the_best_peer(family, name, target, seeds, ais, unshipped):
     X = (
         ais
@@ -93,6 +94,7 @@ def test_the_likelihood_never_falls(row, covariance, ais):
 
 
 @every_family
+@pytest.mark.slow_but("^(normal|skew_t|sal|gh)$")
 def test_the_reported_likelihood_is_that_of_the_params(row, faithful):
     fit = bm.Mixture(row.name, 2, covariance="EEE").fit(faithful, method="em", seed=0)
     assert fit.score_samples(faithful).sum() == pytest.approx(fit.log_likelihood, abs=1e-6)
@@ -109,6 +111,7 @@ def test_the_default_tolerance_does_not_stop_early():
 
 @every_family
 @pytest.mark.parametrize(("factor", "shift"), [([1e6, 1e-6, 1], 0), (1, 1e9)])
+@pytest.mark.slow_but("(^|-)(normal|skew_t|gh)(-em)?$")
 def test_units_change_only_the_units(row, factor, shift, ais):
     model = bm.Mixture(row.name, 2)
     fit, moved = (model.fit(X, method="em", seed=0, n_starts=16) for X in (ais, ais * factor + shift))
@@ -118,6 +121,7 @@ def test_units_change_only_the_units(row, factor, shift, ais):
 
 
 @given(st.sampled_from(ROWS), st.integers(1, 3), st.integers(1, 3), st.integers(0, 10**6))
+@pytest.mark.slow
 def test_any_clear_mixture_is_found(row, components, p, seed):
     rng = np.random.default_rng(seed)
     params = row.mixture(components, p, rng) | {"weight": np.full(components, 1 / components)}
@@ -169,6 +173,7 @@ def test_the_bankrupt_firms(seed, unshipped):
 
 @pytest.mark.parametrize("method", ["em", "map"])
 @pytest.mark.parametrize("case", ["athletes", "wide", "ties"])
+@pytest.mark.slow_but("(ties|athletes)-em")
 def test_a_sal_location_stays_off_the_rows(case, method, ais):
     X = {"athletes": ais.to_numpy(), "wide": load_wine().data, "ties": np.vstack([ais, *[ais[5:6]] * 8])}[
         case

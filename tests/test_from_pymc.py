@@ -104,6 +104,7 @@ def assert_agree(theirs, ours):
     assert abs(factor.value) < 4 * factor.error + 0.02
 
 
+@pytest.mark.slow
 def test_our_own_model_comes_back_as_it_was(ais):
     """At the default number of draws, Monte Carlo error alone moves a membership by 0.05."""
     posterior = bm.Mixture("skew_t", 2).fit(ais, seed=1, draws=6000)
@@ -163,6 +164,7 @@ def exact_evidence(prior_means):
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 @pytest.mark.parametrize("prior_means", [(0.0, 0.0), (-2.0, 2.0), (-0.2, 0.2)])
+@pytest.mark.slow_but("0")
 def test_the_evidence_counts_only_the_copies_that_there_are(prior_means):
     fit = bm.from_pymc(two_normals(prior_means), seed=0)
     assert fit.exchangeable == (prior_means[0] == prior_means[1])

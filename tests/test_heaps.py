@@ -24,6 +24,7 @@ def fit(request, returns):
     return bm.Mixture("t", 1).fit(returns, method=request.param, seed=0, fallback=False)
 
 
+@pytest.mark.slow_but("em|map")
 def test_a_heap_has_its_share_everywhere(fit, returns, tmp_path):
     zero, portfolio = (returns == 0).all(axis=1), returns.mean(axis=1)
     assert fit.params["heap"] == pytest.approx([zero.mean()])

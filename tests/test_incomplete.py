@@ -37,6 +37,7 @@ def cell_nodes(value, j):
 @pytest.mark.parametrize(
     "point", [[0.3, np.nan, 1], [np.nan, np.nan, -1], [-1, 0.2, 1], [-0.5, 1, 0.4], [np.nan, 3, 0]], ids=str
 )
+@pytest.mark.slow_but("-(normal|skew_t|gh|unrestricted_skew_t)$")
 def test_the_density_and_the_draws_against_integration(row, point):
     rng, family = np.random.default_rng(0), FAMILIES[row.name].for_rows(1e6)
     params = row.mixture(1, 3, rng)
@@ -176,6 +177,7 @@ def test_a_table_with_no_complete_row():
 
 
 @pytest.mark.parametrize("family", ["t", "skew_t", "sal", "gh"])
+@pytest.mark.slow_but("^t$")
 def test_the_stated_error_of_censored_rows_holds(family):
     X = BY_NAME[family].simulate(BY_NAME[family].component(2, rng := np.random.default_rng(0)), 100, rng)
     limit = np.quantile(X[:, 0], 0.3)

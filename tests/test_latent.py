@@ -88,6 +88,7 @@ def test_integrating_over_the_latents_gives_the_kernel(source, family):
 
 @pytest.mark.parametrize("point", [[0.5, -1, 2], [-4, 3, -3]])
 @pytest.mark.parametrize("row", having("latent variables")[1:], ids=lambda row: row.name)
+@pytest.mark.slow_but("^(?!extended)")
 def test_conditional_draws_against_importance_sampling(row, point):
     rng, n, family = np.random.default_rng(0), 400_000, FAMILIES[row.name]
     component = row.component(3, rng)

@@ -47,6 +47,7 @@ def test_known_parameters_are_recovered(row):
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 2000}])
+@pytest.mark.slow
 def test_advi_agrees_with_nuts(options, large):
     X, exact = large
     fit = bm.Mixture("skew_t", 2).fit(X, method="advi", seed=0, **options)
@@ -57,6 +58,7 @@ def test_advi_agrees_with_nuts(options, large):
     assert set(fit.idata["posterior"]) == set(exact.idata["posterior"])
 
 
+@pytest.mark.slow
 def test_mean_field_has_the_centre_but_is_flagged(large):
     X, exact = large
     with pytest.warns(bm.ConvergenceWarning, match="Pareto k is above") as flagged:

@@ -57,6 +57,7 @@ def test_cores_do_not_change_the_draws(posterior, ais):
     np.testing.assert_array_equal(again.idata["posterior"]["loc"], posterior.idata["posterior"]["loc"])
 
 
+@pytest.mark.slow
 def test_units_change_only_the_units(posterior, ais):
     factor = np.array([1e6, 1e-6, 1])
     scaled = bm.Mixture("skew_t", 2).fit(ais * factor, seed=1)
@@ -76,6 +77,7 @@ def test_relabelling_undoes_random_switches(posterior):
 
 
 @pytest.mark.parametrize("n_components", [2, "auto"])
+@pytest.mark.slow
 def test_the_priors_do_not_blur_a_tight_cluster(n_components):
     rng = np.random.default_rng(0)
     tight = rng.normal(4, 0.02, (60, 2))
@@ -85,6 +87,7 @@ def test_the_priors_do_not_blur_a_tight_cluster(n_components):
 
 
 @pytest.mark.parametrize(("p", "others", "n_components"), [(2, 2, 3), (8, 2, 3), (5, 3, "auto")])
+@pytest.mark.slow_but("2-2-3")
 def test_a_cluster_a_hundred_times_tighter_stays_sharp(p, others, n_components):
     rng = np.random.default_rng(0)
     tight = rng.normal(0, 0.01, (50, p))
@@ -94,12 +97,14 @@ def test_a_cluster_a_hundred_times_tighter_stays_sharp(p, others, n_components):
     assert np.mean(sd / tight.std(axis=0, ddof=1)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 def test_rows_that_were_entered_twice_are_no_clusters():
     X = np.random.default_rng(0).normal(size=(150, 8))
     fit = bm.Mixture("normal", "auto").fit(np.vstack([X, X[:3], X[:1]]), seed=0)
     assert fit.n_components_posterior[1] > 0.9
 
 
+@pytest.mark.slow
 def test_given_priors_are_used_and_compile_nothing(faithful):
     program = (
         "import sys, bayesmix as bm\n"
@@ -121,6 +126,7 @@ def test_too_few_draws_are_returned_with_a_warning(ais):
     assert "NOT CONVERGED" in str(fit)
 
 
+@pytest.mark.slow
 def test_divergences_are_answered_with_a_smaller_step(ais, monkeypatch):
     monkeypatch.setattr("bayesmix.inference.mcmc.nuts.ACCEPTANCE", (0.3, 0.95, 0.99))
     diagnostics = bm.Mixture("skew_t", 2).fit(ais, seed=0).diagnostics

@@ -44,6 +44,7 @@ def test_sure_labels_give_jeffreys_interval(crisp):
 
 
 @pytest.mark.parametrize("method", ["em", "advi"])
+@pytest.mark.slow_but("em")
 def test_misclassification_is_corrected(method):
     X, label, rng = two_clusters(20_000, 1.5)
     outcome = label + rng.exponential(size=len(label))

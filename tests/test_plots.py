@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
 from scipy import stats
@@ -15,7 +17,9 @@ from support import BY_NAME, ROWS, component_of
 import bayesmix as bm
 from bayesmix._utils.arrays import take
 from bayesmix.cli import main
+from bayesmix.data.transforms import find_transform
 from bayesmix.families import FAMILIES
+from bayesmix.plots import ticks
 from bayesmix.results.margins import marginal_densities
 from bayesmix.results.palette import colour
 
@@ -194,3 +198,96 @@ def test_shares_by_covariate_and_by_sample(lines):
 def test_every_plot_takes_a_fit_with_covariates(lines, plot):
     ax = plot(lines[0])
     assert ("adjusted" in ax.get_xlabel()) == (plot in (bm.plot_clusters, bm.plot_density))
+
+
+def assert_no_labels_touch(figure):
+    figure.canvas.draw()
+    boxes = []
+    for ax in filter(matplotlib.axes.Axes.get_visible, figure.axes):
+        for axis in ax.xaxis, ax.yaxis:
+            low, high = sorted(axis.get_view_interval())
+            shown = [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+            boxes += [
+                label.get_window_extent() for label in shown if label.get_visible() and label.get_text()
+            ]
+    assert len(boxes) > 3
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.parametrize("transform", [None, "log", "logit", bm.Arcsinh(150)], ids=str)
+@given(st.floats(-6, 6), st.floats(0.01, 3), st.floats(1.5, 6))
+@settings(max_examples=8)
+def test_tick_labels_never_touch_and_tell_the_truth(transform, middle, spread, inches):
+    each = find_transform(transform)
+    figure, ax = plt.subplots(figsize=(inches, inches), layout="constrained")
+    ends = np.array([middle - spread, middle + spread]) * (1 if transform else 12_345)
+    ax.set(xlim=ends, ylim=ends)
+    for axis in ax.xaxis, ax.yaxis:
+        ticks.space(axis, each)
+    figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert boxes
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    if transform:
+        values = np.array(
+            [float(label.get_text().replace("\N{MINUS SIGN}", "-")) for label in ax.get_yticklabels()]
+        )
+        np.testing.assert_allclose(each.forward(values), ax.get_yticks(), atol=1e-6)
+    plt.close(figure)
+
+
+@pytest.fixture(scope="module")
+def twelve():
+    rng = np.random.default_rng(0)
+    label = np.arange(2400) % 12
+    X = pd.DataFrame(
+        150 * np.sinh(rng.normal(rng.uniform(-1, 7, (12, 3))[label], 0.2)), columns=["a", "b", "c"]
+    )
+    return bm.Mixture("normal", 12, transform=bm.Arcsinh(150)).fit(X, method="em", init=label, seed=0)
+
+
+def test_twelve_clusters_have_tags_that_stand_apart(twelve):
+    axes = bm.plot_clusters(twelve.rename([f"population {k}" for k in "abcdefghijkl"]))
+    assert_no_labels_touch(figure := drawn(axes))
+    assert figure.legends[0].get_texts()[1].get_text() == "1: population b"
+    for ax in axes[np.tril_indices(3, -1)]:
+        assert [tag.get_text() for tag in ax.texts] == list(map(str, range(12)))
+        boxes = [tag.get_bbox_patch().get_window_extent() for tag in ax.texts]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_histogram_and_its_curve_have_one_area(ais):
+    fit = bm.Mixture("normal", 3).fit(ais, method="em", seed=0).merge(2)
+    ax = bm.plot_clusters(fit, "BMI")
+    for k, (bars, curve) in enumerate(zip(ax.patches, ax.lines)):
+        heights, edges, baseline = bars.get_data()
+        share = fit.membership[:, k].mean()
+        assert baseline == 0
+        assert heights @ np.diff(edges) == pytest.approx(share)
+        assert np.trapezoid(np.nan_to_num(curve.get_ydata()), curve.get_xdata()) == pytest.approx(
+            share, abs=0.01
+        )
+
+
+def test_profiles_are_the_tables(posterior, twelve, odd):
+    ax = bm.plot_profiles(posterior, standardise=False)
+    table = posterior.profile()[1:]
+    for k in range(2):
+        np.testing.assert_allclose(ax.lines[k].get_ydata(), table[k].astype(float))
+        ends = [[cell.lower, cell.upper] for cell in table[k]]
+        np.testing.assert_allclose(np.array(ax.collections[k].get_segments())[..., 1], ends)
+    ax = bm.plot_profiles(twelve)
+    assert_no_labels_touch(ax.figure)
+    medians = twelve.params["loc"]
+    np.testing.assert_allclose(
+        ax.images[0].get_array(), (medians - twelve.table.origin) / twelve.table.unit, atol=1e-3
+    )
+    np.testing.assert_allclose(
+        [float(text.get_text()) for text in ax.texts], 150 * np.sinh(medians.T.ravel()), atol=1
+    )
+    for kind in "lines", "heatmap":
+        ax = bm.plot_profiles(odd, kind=kind)
+        drawn(ax)
+        assert [label.get_text() for label in ax.get_xticklabels()] == ODD
+    with pytest.raises(bm.InputError, match="kind must be"):
+        bm.plot_profiles(odd, kind="bars")

@@ -74,6 +74,7 @@ def test_reaches_mclust(covariance, faithful, ais):
 
 
 @pytest.mark.parametrize("system", range(3))
+@pytest.mark.slow_but("0")
 def test_table_2(system, faithful):
     X = in_units(faithful, system)
     table = bm.select(X, "normal", 2, covariances="mixtrv", method="em", criterion="bic", seed=0).table

@@ -20,6 +20,7 @@ def with_a_rare_cluster(seed, n=300_000, rare=40):
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))]
 )
+@pytest.mark.slow_but("0-9000")
 def test_a_rare_cluster_is_found(family, n, rare, seed):
     fit = bm.Mixture(family, 3).fit(with_a_rare_cluster(seed, n, rare), method="em", seed=seed)
     np.testing.assert_array_equal(np.flatnonzero(fit.labels == fit.labels[-1]), np.arange(n, n + rare))
@@ -33,6 +34,7 @@ def test_it_is_found_in_dask_and_by_the_other_methods():
         assert (labels == labels[-1]).sum() == 25
 
 
+@pytest.mark.slow
 def test_t_does_not_end_below_normal():
     X = with_a_rare_cluster(0)
     normal, t = (bm.Mixture(family, 3).fit(X, method="em", seed=0) for family in ("normal", "t"))
@@ -40,6 +42,7 @@ def test_t_does_not_end_below_normal():
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow_but("1")
 def test_two_rare_clusters(seed):
     X = with_a_rare_cluster(seed, 60_000, 40)
     X[-20:] *= -1

@@ -63,6 +63,7 @@ def test_the_risk_of_a_t_law(df, alpha, ais):
 
 
 @pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
+@pytest.mark.slow_but("^(normal|t|skew_t|sal|gh|unrestricted_skew_t)$")
 def test_risk_against_simulation(row, ais):
     rng = np.random.default_rng(0)
     params = row.mixture(2, 3, rng)

@@ -56,6 +56,7 @@ def test_the_sweep_is_vector_code():
 
 
 @pytest.mark.parametrize("method", ["em", "advi"])
+@pytest.mark.slow_but("em")
 def test_the_threads_do_not_change_the_result(method):
     X = simulated(300_000)[0]
     one, three = (bm.Mixture().fit(X, method=method, seed=0, cores=cores) for cores in (1, 3))
@@ -74,6 +75,7 @@ def test_user_threads_and_a_fork(faithful):
         np.testing.assert_equal(fit.params, expected)
 
 
+@pytest.mark.slow
 def test_the_memory_of_a_large_fit():
     X = np.tile(simulated(1_000_000)[0], 2) + np.random.default_rng(0).normal(size=(1_000_000, 4))
     by_em(X[:20_000])
@@ -85,6 +87,7 @@ def test_the_memory_of_a_large_fit():
 
 
 @pytest.mark.parametrize("method", ["em", "map", "advi"])
+@pytest.mark.slow_but("em")
 def test_a_dask_array_gives_the_fit_in_memory(method, client, tmp_path):
     X = simulated(40_000)[0]
     expected = bm.Mixture().fit(X, method=method, seed=0)

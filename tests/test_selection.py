@@ -21,6 +21,7 @@ def normal(ais):
     return bm.Mixture("normal", 2).fit(ais, seed=1)
 
 
+@pytest.mark.slow
 def test_bayes_factors(posterior, normal, ais):
     factor = bm.bayes_factor(posterior, normal)
     assert factor.value == posterior.log_evidence().value - normal.log_evidence().value
@@ -130,6 +131,7 @@ def test_fewer_components_than_classes_is_a_failure(faithful):
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_family_that_fails_leaves_the_others(faithful):
     X = faithful.assign(waiting=faithful["waiting"].where(faithful.index > 0, 1e9))
     found = bm.select(X, ["normal", "t"], [2, 3], transform=None, seed=0)
@@ -210,6 +212,7 @@ def test_normal_clusters_are_normal():
     assert chosen.count(bm.Mixture("normal", 2)) >= 7
 
 
+@pytest.mark.slow
 def test_a_large_grid_of_structures_is_screened_roughly(faithful):
     options = {"covariances": "eigen", "method": "em", "criterion": "bic", "seed": 0}
     table = bm.select(faithful, "normal", range(1, 5), **options).table

@@ -82,6 +82,7 @@ def test_the_nearest_groups_are_not_joined_where_the_likelihood_would_do_otherwi
 
 
 @pytest.mark.parametrize(("family", "covariance"), [("normal", "VVI"), ("skew_t", bm.Factor("UUU", 2))])
+@pytest.mark.slow_but("VVI")
 def test_the_search_of_a_wide_table_writes_out_no_matrix_for_each_start(family, covariance):
     rng = np.random.default_rng(0)
     labels = np.arange(300) % 3

@@ -75,6 +75,20 @@ def test_a_saved_fit_reloads_equal(faithful, tmp_path_factory, method, index, ma
     assert_alike(loaded, fit, X)
 
 
+@pytest.mark.parametrize("path", sorted(DATA.parent.glob("format_[2-9]/*.nc")), ids=lambda path: path.stem)
+def test_a_fit_of_a_later_format_predicts_what_it_did(path, tmp_path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    rows = pd.DataFrame(expected["rows"])
+    bm.load(path).save(tmp_path / "again.nc")
+    for fit in bm.load(path), bm.load(tmp_path / "again.nc"):
+        assert fit.predict(rows).tolist() == expected["labels"]
+        np.testing.assert_allclose(fit.predict_proba(rows), expected["membership"], rtol=1e-7, atol=1e-9)
+        np.testing.assert_allclose(fit.score_samples(rows), expected["density"], rtol=1e-7)
+        np.testing.assert_allclose([fit.bic, fit.waic().elpd], [expected["bic"], expected["waic"]], rtol=1e-7)
+        assert "We used bayesmix 0.1.0" in fit.describe()
+        assert ("PyMC" in fit.describe()) == (path.parent.name != "format_2")
+
+
 def test_format_1_still_opens():
     fit = bm.load(DATA / "skew_t.nc")
     expected = pd.read_csv(DATA / "skew_t.csv", index_col=0)

@@ -146,6 +146,7 @@ def test_the_low_rank_sweep_is_the_dense_one(row, rank):
 
 @given(st.sampled_from(ROWS), st.sampled_from(EVERY), st.booleans(), st.booleans())
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_any_family_goes_with_any_structure(row, covariance, equal_weights, tied_shape):
     X = bm.datasets.load("ais")[["BMI", "LBM", "Bfat"]]
     model = bm.Mixture(row.name, 3, covariance=covariance, equal_weights=equal_weights, tied_shape=tied_shape)
@@ -163,6 +164,7 @@ def test_any_family_goes_with_any_structure(row, covariance, equal_weights, tied
     "covariance",
     [each if each.startswith("factor") else pytest.param(each, marks=pytest.mark.slow) for each in SOME],
 )
+@pytest.mark.slow
 def test_nuts_converges_with_a_skewed_family(covariance, ais, tmp_path):
     fit = bm.Mixture("skew_t", 2, covariance=covariance).fit(ais, seed=1, fallback=False)
     print(covariance, fit.diagnostics, fit.log_evidence(), len(fit.modes))

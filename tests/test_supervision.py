@@ -22,6 +22,7 @@ def test_all_rows_labelled_is_discriminant_analysis(ais, sex):
 
 
 @pytest.mark.parametrize("method", ["em", "nuts"])
+@pytest.mark.slow_but("em")
 def test_a_few_labels_name_the_clusters(method, ais, sex):
     known = sex.map({"female": "z", "male": "a"}).where(sex.index % 10 == 0)
     fit = bm.Mixture("skew_t", 2).fit(ais, labels=known, method=method, seed=0)

@@ -46,6 +46,7 @@ def agrees(fit, log_evidences, errors):
 
 
 @pytest.mark.parametrize("family", ["normal", pytest.param("skew_normal", marks=slow)])
+@pytest.mark.slow
 def test_against_the_sum_over_all_labellings(family):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 0.5, 8), 2 + 0.6 * rng.exponential(size=7)])
@@ -85,6 +86,7 @@ QUICK = "normal", "skew_t", "two columns", "frequencies", "labels"
 
 
 @pytest.mark.parametrize("case", [pytest.param(name, marks=[] if name in QUICK else slow) for name in CASES])
+@pytest.mark.slow
 def test_against_averaging_over_the_prior(case):
     family, X, settings, marks = CASES[case]
     model = bm.Mixture(

@@ -14,6 +14,7 @@ def two_clusters(n, rng):
 
 
 @pytest.mark.parametrize("population", [1, 3000])
+@pytest.mark.slow
 def test_sampling_weights_do_not_invent_clusters(population):
     chosen = []
     for rng in map(np.random.default_rng, range(10)):
@@ -38,6 +39,7 @@ def test_sampling_weights_count_as_their_effective_number():
     assert rows(weights / 7, sampling_weights=False) == pytest.approx(weights.sum() / 7)
 
 
+@pytest.mark.slow
 def test_arviz_gives_the_right_loo_or_none(faithful):
     weights = np.random.default_rng(0).integers(0, 4, 272)
     fit = bm.Mixture("normal", 2).fit(faithful, weights=weights, seed=0)
@@ -67,6 +69,7 @@ REORDERINGS = {
 
 
 @pytest.mark.parametrize("how", REORDERINGS)
+@pytest.mark.slow_but("sort_values")
 def test_marks_stay_with_their_rows_in_a_reordered_dask_table(how, frame):
     moved = REORDERINGS[how](dd.from_pandas(frame, npartitions=4))
     fit, expected = (

@@ -15,6 +15,8 @@ type Symbolic = Any
 
 type Seed = int | np.random.Generator | None
 
+TINY = 1e-300  # added to what may be 0, before a logarithm or a division
+
 
 def take(params: Params, index: Any) -> Params:
     """Index the first axis of every parameter; ``None`` adds a batch axis of one."""
@@ -46,7 +48,7 @@ def median_shares(draws: Array) -> Array:
 
     The medians of their free coordinates would let one share that is next to 0 upset all the others.
     """
-    shares = np.median(draws, axis=0) + 1e-300
+    shares = np.median(draws, axis=0) + TINY
     return shares / shares.sum(axis=-1, keepdims=True)
 
 

@@ -156,7 +156,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="the structures to try, or groups such as eigen or factor:2 (default: VVV)",
     )
-    add("--criterion", default="evidence", help="evidence (the default), waic, loo, bic, icl or aic")
+    add(
+        "--criterion",
+        default="evidence",
+        help="evidence (the default), waic, loo, bic, sabic, icl, aic or caic",
+    )
     for command in fit, select:
         _add_run_arguments(command)
 

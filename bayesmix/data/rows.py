@@ -140,5 +140,10 @@ class Rows:
         while True:
             yield self[np.sort(rng.integers(len(self), size=size))]
 
+    @property
+    def copies(self) -> Rows:
+        """Each row as often as its frequency says."""
+        return self[np.repeat(np.arange(len(self)), np.round(self.frequency).astype(int))]
+
     def reweighted(self, factor: Array) -> Rows:
         return replace(self, weight=self.frequency * factor)

@@ -35,11 +35,17 @@ def with_supervision(table: Table, weights: Any, labels: Any) -> Table:
         table = replace(table, weight=weight)
     if labels is None:
         return table
-    known = one_a_row(table, labels, "labels")
+    codes, classes = coded_labels(table, labels, "labels")
+    return replace(table, label=codes if classes else None, classes=classes)
+
+
+def coded_labels(table: Table, labels: Any, name: str) -> tuple[Array, tuple[Any, ...]]:
+    """Return each row's place among the sorted classes, or -1 if it has none; and those classes."""
+    known = one_a_row(table, labels, name)
     codes, classes = pd.factorize(known.mask(known.isin([-1, "-1", "", "nan"])), sort=True)
-    if classes.dtype.kind in "fO" and all(is_number(name) and name == int(name) for name in classes):
+    if classes.dtype.kind in "fO" and all(is_number(each) and each == int(each) for each in classes):
         classes = classes.astype(int)
-    return replace(table, label=codes if len(classes) else None, classes=tuple(classes.tolist()))
+    return codes, tuple(classes.tolist())
 
 
 def weight_totals(table: Table) -> Array:

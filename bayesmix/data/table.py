@@ -1,5 +1,6 @@
 """A checked table of numbers, with the names that results hand back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -21,6 +22,15 @@ from bayesmix.errors import InputError
 
 def no_such_column(unknown: Any, columns: Any) -> InputError:
     return InputError(f"There is no column {quote(unknown)}. The columns are {quote(columns, 30)}.")
+
+
+def named_columns(given: Any, columns: pd.Index) -> list[Any]:
+    """List the columns that a user names, by one name or by several."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    names = list(dict.fromkeys(given)) if several else [given]
+    if (unknown := [name for name in names if name not in columns]) or not names:
+        raise no_such_column(unknown, columns)
+    return names
 
 
 def is_copy(values: Array, row: Any) -> Array:
@@ -102,6 +112,10 @@ class Table:
 
     def in_given_units(self, values: Array) -> Array:
         return self.transforms.inverse(values) if self.transforms else values
+
+    def recorded(self, j: int, values: Array) -> Array:
+        """Take values of column j to the user's units, in which they stop at any limits."""
+        return np.clip(self.column_transforms[j].inverse(values), *self.given_limits[:, j])
 
     def log_jacobian(self, rows: Rows) -> Array:
         """Return what puts each row's log density in the user's units. A probability needs nothing."""

@@ -35,7 +35,6 @@ INSTEAD = {
     "missing cells": "Leave those rows out, or use a family such as t or skew_t.",
     "censored cells": "Use a family such as t or skew_t; limits=False takes a pile-up at face value.",
     "latent=True": "Without it the posterior is the same.",
-    "jumps": "Each number of components is fitted by itself.",
     "latent variables": "It is not a normal law given W and U.",
 }
 
@@ -105,7 +104,7 @@ class Family:
     construct, own_moments
         Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
     lacks
-        What the family cannot do exactly, as the keys of `INSTEAD`.
+        What the family cannot do exactly, as the keys of `INSTEAD`; and ``"jumps"``.
     rule
         Where the density is a numerical integral, 0 for the usual rule and 1 for a slower, finer one.
     """

@@ -48,7 +48,13 @@ class AutoFit(Fit):
 
     @classmethod
     def of(cls, fit: Fit, jumps: Jumps | Ladder) -> AutoFit:
-        return cls(**_fields_of(fit), jumps=jumps)
+        by = "reversible jumps" if isinstance(jumps, Jumps) else "the evidence of each number in turn"
+        count = fit.problem.n_components
+        choice = (
+            f"The number of components was unknown, and its posterior was found by {by}. The likeliest was "
+            f"{count}, with probability {jumps.frequencies['probability'][count]:.2f}."
+        )
+        return cls(**_fields_of(fit, origin=fit.origin._replace(choice=choice)), jumps=jumps)
 
     @classmethod
     def restored(cls, fit: Fit, saved: Params) -> AutoFit:
@@ -111,6 +117,10 @@ class AutoFit(Fit):
                 return fit
         return refine(maximum_likelihood(model, problem, options, runtime), "nuts", options, runtime, True)
 
+    def merge(self, clusters: Any) -> Fit:  # type: ignore[override]
+        """Merge the components of the likeliest number, whose fit the result is."""
+        return self.given(self.problem.n_components).merge(clusters)
+
     # What is averaged over it
 
     @cached_property
@@ -128,7 +138,7 @@ class AutoFit(Fit):
             parts.append(values | {"weight": np.where(each < count, values["weight"], 0.0)})
         values = concatenate(parts) | point_masses.draw_shares(self.table, sum(sizes.values()), generator(0))
         estimate = replace(self.estimates[0], posterior=MixturePosterior(values, {}, problem=problem))
-        return Fit(**_fields_of(self, problem=problem, estimates=(estimate,)))
+        return Fit(**_fields_of(self, problem=problem, estimates=(estimate,), names=()))
 
     def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
         return self.averaged.score_samples(X, covariates=covariates)

@@ -15,6 +15,7 @@ from bayesmix.inference.jump.rounds import FINE, PRECISE, Goal, add_round, settl
 from bayesmix.inference.jump.sampler import Sampler
 from bayesmix.inference.options import NUTSOptions
 from bayesmix.inference.runtime import Runtime
+from bayesmix.model.fixed import least_count
 from bayesmix.model.hierarchy import DEFAULT_COUNT, count_prior
 from bayesmix.model.problem import Problem
 from bayesmix.model.statement import Statement
@@ -54,7 +55,8 @@ def finished(
 
 
 def fit_unknown_count(model: Statement, problem: Problem, options: NUTSOptions, runtime: Runtime) -> AutoFit:
-    log_mass = count_prior(model.priors.n_components or DEFAULT_COUNT, problem.n_known)
+    least = max(problem.n_known, least_count(model.fixed))
+    log_mass = count_prior(model.priors.n_components or DEFAULT_COUNT, least)
     if not model.can_jump(problem.table):
         return fit_by_ladder(model, problem, log_mass, options, runtime)
     sampler = sampler_of(problem, log_mass, options, runtime.rng)

@@ -27,7 +27,9 @@ from bayesmix.results.estimate import Estimate
 from bayesmix.results.fit import Fit
 from bayesmix.results.laplace import Laplace
 from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.origin import Origin
 from bayesmix.results.posterior import MixturePosterior
+from bayesmix.results.replicates import Replicates
 from bayesmix.results.writing import FORMAT, GROUP, TABLE_ARRAYS, digest
 from bayesmix.schema.laws import Law
 
@@ -82,11 +84,17 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {"guard": 0.05, "rival": None, "table": saved["table"] | {"heaps": heaps}}
 
 
-MIGRATIONS = [_from_format_1]  # each takes the description of one format to that of the next
+def _from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its clusters had no names and were not merged. Of the software, it kept only the package's version."""
+    origin = Origin({"bayesmix": saved["written_by"]})
+    return saved | {"names": (), "grouping": (), "origin": origin, "replicates": None}
 
 
-def _restored(arrays: Params, version: int) -> Fit:
-    saved = json.loads(arrays["description"].tobytes())
+MIGRATIONS = [_from_format_1, _from_format_2]  # each takes the description of one format to that of the next
+
+
+def _restored(arrays: Params, version: int, written_by: str) -> Fit:
+    saved = json.loads(arrays["description"].tobytes()) | {"written_by": written_by}
     for migrate in MIGRATIONS[version - 1 :]:
         saved = migrate(saved)
     stated: dict[str, Any] = {
@@ -152,6 +160,10 @@ def _restored(arrays: Params, version: int) -> Fit:
         problem=problem,
         maximum=MaximumLikelihood(**saved["maximum"]),
         rival=Rival(*saved["rival"]) if saved["rival"] else None,
+        names=tuple(saved["names"]),
+        grouping=tuple(saved["grouping"]),
+        origin=Origin(*saved["origin"]),
+        replicates=Replicates(*saved["replicates"]) if saved["replicates"] else None,
     )
     return AutoFit.restored(fit, arrays) if model.is_auto else fit
 
@@ -163,6 +175,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         try:
             with xr.open_dataset(source, engine="h5netcdf") as root:
                 version = root.attrs.get("bayesmix_format")
+                written_by = str(root.attrs.get("bayesmix_version"))
             if version is None:
                 raise InputError(f"{path} is a netCDF file, but not a fit that bayesmix saved.")
             if version > FORMAT:
@@ -179,4 +192,4 @@ def load(path: str | os.PathLike[str]) -> Fit:
             raise InputError(f"{path} is damaged, or is not a saved fit.") from error
     if digest(arrays) != stated:
         raise InputError(f"{path} is damaged: its contents do not match their checksum.")
-    return _restored(arrays, int(version))
+    return _restored(arrays, int(version), written_by)

@@ -26,7 +26,7 @@ class Degeneracy:
         floor = self.space.table.floor
         if not floor.any():
             return np.zeros(params["weight"].shape, dtype=bool)
-        return ~self.space.family.spread(params).exceeds(floors * floor)
+        return ~(self.space.family.spread(params).exceeds(floors * floor) | self.space.fixed.holds("scale"))
 
     def on_ties(self, params: Params) -> Array:
         """Tell which components (S, K) rest on a repeated row or a column's level, held up by the floor."""
@@ -60,6 +60,11 @@ class Degeneracy:
         rank = self.space.prior_layout.sizes.get("factor", 0)
         least = ((rank + 1) * self.space.table.p - rows * rank) / np.maximum(rows - rank - 1, 1e-9)
         return np.clip(least, 1e-9, MAX_MIN_DF)
+
+    def too_few(self, rows: Array, params: Params) -> Array:
+        """Tell which components (S, K) estimate a matrix from too few of these many rows."""
+        few = (rows < self.rows_each - 0.5) | (params.get("df", np.inf) < self.least_df(rows))
+        return few & ~self.space.fixed.holds("scale")
 
     def bounds(self, layout: Layout) -> tuple[Array, Array]:
         """Return the lowest and the highest free coordinates that an optimiser may try."""

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix._utils.arrays import TINY, Array, Params, Symbolic
 from bayesmix.data.rows import Rows
-from bayesmix.model.items import TINY, Items, times
+from bayesmix.model.items import Items, times
 from bayesmix.schema.algebra import Algebra, eigen
 from bayesmix.schema.laws import Dirichlet, Law, LogNormal, Normal
 from bayesmix.schema.parameters import dims_of

@@ -17,14 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, Symbolic
+from bayesmix._utils.arrays import TINY, Array, Params, Symbolic
 from bayesmix.data.kinds import COUNTS, ORDERED, Item, Schema
 from bayesmix.kernels.sweep.arguments import SCORE
 from bayesmix.kernels.sweep.items import NONE, Slots
 from bayesmix.schema.algebra import Algebra
 
 MAX_TRAITS = 3
-TINY = 1e-300  # so that a level that a component lacks has a logarithm
 # The traits are integrated on a grid, whose error falls exponentially once its step is below the sd of a
 # row's trait. That is about `SHARPNESS` over the root of the number of items, if their slopes are steep.
 STEPS = 0.2, 0.4, 0.65  # for one, two and three traits

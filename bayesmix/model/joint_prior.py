@@ -117,9 +117,10 @@ class JointPrior:
     sparse: bool = False
 
     def _prior_name(self, variable: Variable) -> str:
-        """Free matrices have one law together, unless the user gave one to a part of them."""
+        """Free matrices have one law together, unless the user gave one to a part of them, or fixed one."""
         name = prior_name(variable)
         pooled = self.space.structure.free and not any(part in self.given.laws for part in OF_SPREAD)
+        pooled &= "scale" not in self.space.fixed.values
         return SPREAD.name if pooled and name in OF_SPREAD else name
 
     @cached_property
@@ -163,6 +164,16 @@ class JointPrior:
     def shared(self) -> dict[Variable, Law]:
         """The hyperpriors of all that the components share."""
         return {variable: law for variable, law in self.hyperpriors.items() if variable != VOLUME}
+
+    @property
+    def top_level(self) -> dict[str, str]:
+        """The variables whose laws depend on no unknown, each with the name of its prior."""
+        found = {}
+        for variable, law in (self.hyperpriors | self._laws).items():
+            linked = any(isinstance(given, Law) for given in law.parameters.values())
+            if not (linked or variable.name in self.space.fixed.idle):
+                found[variable.name] = self._prior_name(variable)
+        return found
 
     @cached_property
     def declarations(self) -> dict[str, Declaration]:

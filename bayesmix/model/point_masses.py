@@ -60,6 +60,11 @@ def draw_shares(table: Table, count: int, rng: np.random.Generator) -> Params:
     return {"heap": rng.dirichlet(posterior_counts(table), count)[:, :-1]} if table.point_masses else {}
 
 
+def prior_shares(table: Table, count: int, rng: np.random.Generator) -> Params:
+    """Do as `draw_shares` does, from the prior."""
+    return _as_params(rng.dirichlet(np.ones(len(table.point_masses) + 1), count))
+
+
 def share_root(table: Table) -> Array:
     """Return R (H + 1, H) such that ``R'R`` is the covariance of `best_shares`."""
     counts = _counts(table)

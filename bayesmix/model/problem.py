@@ -11,6 +11,7 @@ from bayesmix.data.table import Table
 from bayesmix.families.base import Family
 from bayesmix.model.coordinates import Coordinates
 from bayesmix.model.degeneracy import Degeneracy
+from bayesmix.model.fixed import Stated
 from bayesmix.model.gate import Gate
 from bayesmix.model.items import Items
 from bayesmix.model.joint_prior import JointPrior
@@ -32,6 +33,7 @@ class Problem:
     given_priors: Priors = field(default_factory=Priors)
     items: Items | None = None
     sparse: bool = False  # whether the differences between the centres are shrunk
+    given_values: Stated = field(default_factory=dict)  # of the parameters that are held fixed
     latent: bool = False  # whether the sampler has W and U among its variables
     basis: Array | None = None  # of the structure's chart, if it is not the identity
     slants: Array | None = None  # whose order the columns of each component's skew matrix are put in
@@ -52,6 +54,7 @@ class Problem:
             self.basis,
             self.items,
             self.slants,
+            self.given_values,
         )
 
     @cached_property
@@ -68,13 +71,23 @@ class Problem:
 
     @cached_property
     def symmetry(self) -> Symmetry:
-        """Components are exchangeable if they have one known class or none, and one structure."""
+        """Components are exchangeable if they agree in known class, structure and fixed values."""
         count = self.n_components
-        known = np.minimum(self.gate.clusters(count)[:count], len(self.table.classes))
-        symmetry = Symmetry.of_kinds(known + count * self.structure.kinds(count))
+        kinds = self.known_class + count * (self.space.fixed.kinds + count * self.structure.kinds(count))
+        symmetry = Symmetry.of_kinds(kinds)
         distinct = any("component" in variable.dims for variable in self.space.prior_layout.variables)
         of_labels = symmetry.log_copies if distinct else 0.0
         return replace(symmetry, log_copies=of_labels + self.space.log_reorderings)
+
+    @property
+    def known_class(self) -> Array:
+        """Each component's place (K,) among the known classes; one past them if it has none."""
+        return np.minimum(self.gate.clusters(self.n_components)[: self.n_components], len(self.table.classes))
+
+    @property
+    def invariant(self) -> bool:
+        """Whether the model is the same in any units and from any origin."""
+        return self.structure.invariant and not self.given_values
 
     @property
     def n_clusters(self) -> int:
@@ -89,6 +102,10 @@ class Problem:
     def n_parameters(self) -> int:
         by_convention = self.structure.uncounted(self.space.extent)[1]
         return self.space.dimension + by_convention + len(self.table.point_masses)
+
+    def bic_score(self, log_likelihood: float) -> float:
+        """Return minus half of BIC, which is a rough log evidence."""
+        return float(log_likelihood - self.n_parameters * np.log(self.table.size) / 2)
 
     def stable_order(self, params: Params) -> Array:
         """Return the order in which components are reported: by their centres in the first column."""

@@ -127,10 +127,12 @@ def simulate(
     rng: np.random.Generator,
     label: Array | None = None,
     design: Design = NO_DESIGN,
+    which: Array | None = None,
 ) -> Rows:
     """Draw rows that each come from one of the draws, and from their known class if they have one.
 
-    They stop at the limits. Without a `design`, any covariates are drawn from the fitted rows'.
+    They stop at the limits. Without a `design`, any covariates are drawn from the fitted rows'. `which` (n,)
+    are the rows' draws, which are otherwise random.
     """
     gate = problem.gate
     weight = gate.weights(draws)
@@ -150,7 +152,8 @@ def simulate(
         + 1
     )
     for start in range(0, n, step):
-        draw = rng.integers(len(weight), size=min(step, n - start))
+        count = min(step, n - start)
+        draw = rng.integers(len(weight), size=count) if which is None else which[start : start + step]
         own_design = design[start : start + step]
         odds = group_weights(problem, draws, draw, own_design)
         if label is not None:
@@ -164,6 +167,14 @@ def simulate(
         pieces.append(rows)
         items.append(draw_items(problem, draws, draw, group, own_design, rng))
     return replace(table.as_rows(np.concatenate(pieces), design=design), items=np.concatenate(items))
+
+
+def replicate(problem: Problem, draws: Params, rows: Rows, rng: np.random.Generator) -> Array:
+    """Draw a table's cells (S, n, columns) under each draw, with these rows' gaps, labels and covariates."""
+    which, row = np.divmod(np.arange(batch_size(draws) * len(rows)), len(rows))
+    label = rows.label[row] if len(rows.label) else None
+    cells = simulate(problem, draws, len(row), rng, label, rows.design[row], which).cells
+    return np.where(np.isnan(rows.cells), np.nan, cells.reshape(-1, *rows.cells.shape))
 
 
 def overall_weights(problem: Problem, params: Params) -> Array:

@@ -1,7 +1,7 @@
 """A model's variables, for EM and for the sampler, and the way between them and the parameters."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.matrices import PRECISIONS
 from bayesmix.model.centred import LONGEST_SLANT, assemble, centred_form
 from bayesmix.model.effects import Predictor
+from bayesmix.model.fixed import Fixed, Stated
 from bayesmix.model.gate import Gate
 from bayesmix.model.item_space import ItemSpace
 from bayesmix.model.items import Items
@@ -53,6 +54,11 @@ class Space:
     basis: Array | None = None  # of the structure's chart, if it is not the identity
     items: Items | None = None
     slants: Array | None = None  # whose order the columns of each component's skew matrix are put in
+    given_values: Stated = field(default_factory=dict)
+
+    @cached_property
+    def fixed(self) -> Fixed:
+        return Fixed.of(self.given_values, self.family, self.n_components, self.table.p)
 
     @cached_property
     def of_items(self) -> ItemSpace | None:
@@ -74,6 +80,8 @@ class Space:
             *(Variable.each(shape.name, (), shape.prior.support, self.tied_shape) for shape in shapes),
             *others,
         )
+        removed = [position if name == "loc" else name for name in self.fixed.removed]
+        variables = tuple(each for each in variables if each.name not in removed)
         n = self.table.n
         p = self.table.p
         sizes = {"observation": n, "component": self.n_components, "feature": p, "pair": p * (p - 1) // 2}
@@ -139,6 +147,7 @@ class Space:
         sampled = sum(math.prod(layout.shape(each)) for each in self.effect_variables)
         counted = sum(predictor.n_parameters(self.n_components) for predictor in self.predictors)
         counted -= self.of_items.uncounted if self.of_items else 0
+        counted -= self.fixed.n_ignored
         return layout.size - sampled + counted - self.structure.uncounted(self.extent)[0]
 
     @cached_property
@@ -153,13 +162,20 @@ class Space:
             size = len(constants["unit"])
             identity = np.broadcast_to(np.eye(size), (self.n_components, size, size))
             constants["basis"] = identity if self.basis is None else self.basis
-        return constants | {"equal_weight": np.full(self.n_components, 1 / self.n_components)}
+        constants["equal_weight"] = np.full(self.n_components, 1 / self.n_components)
+        return constants | self.fixed.constants
+
+    @cached_property
+    def known(self) -> dict[str, str]:
+        """The parameters that have no variable, each with the name of its value among the `constants`."""
+        equal = {"weight": "equal_weight"} if self.gate.equal else {}
+        return equal | {name: f"fixed_{name}" for name in self.fixed.removed}
 
     def expanded(self, layout: Layout, values: Params) -> Params:
         """Return a batch of variables as a structure takes them."""
         count = len(values[layout.names[0]])
-        weight = {"weight": np.tile(self.constants["equal_weight"], (count, 1))} if self.gate.equal else {}
-        return self.constants | layout.expanded(values) | weight
+        known = {name: self.constants[source][None].repeat(count, 0) for name, source in self.known.items()}
+        return self.constants | self.fixed.applied(layout.expanded(values)) | known
 
     def parameters(self, values: dict[str, Symbolic], algebra: Algebra) -> dict[str, Symbolic]:
         """Compose the parameters from the sampler's variables, expanded.
@@ -183,7 +199,7 @@ class Space:
         params = assemble(self.family, structure.free, values | composed, scale, algebra)
         if structure.free:
             params["scale"] = params["scale"] + floor * xp.eye(floor.shape[0]) / size[..., None, None]
-        return params
+        return self.fixed.applied(params, values, xp)
 
     def to_params(self, values: Params) -> Params:
         return self.parameters(self.expanded(self.prior_layout, values), NUMPY)
@@ -239,6 +255,12 @@ class Space:
             values |= predictor.variables_near(params)
         values |= self.of_items.variables_near(params) if self.of_items else {}
         return self.prior_layout.reduced(values | self.structure.encode(values))
+
+    def as_used(self, values: Params, params: Params) -> Params:
+        """Return a batch of variables, with what the parameters hold in the entries that they ignore."""
+        ignored = self.fixed.touched.intersection(self.prior_layout.names)
+        near = self.from_params(params, math.inf) if ignored else {}
+        return values | {name: near[name] for name in ignored}
 
     def slants_at(self, params: Params) -> Array | None:
         """Return one fit's slants, if they are matrices."""

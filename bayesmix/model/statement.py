@@ -27,6 +27,7 @@ from bayesmix.families import find_family
 from bayesmix.families.base import Family
 from bayesmix.families.shifts import MAX_SHIFTS, USUAL_SKEWS
 from bayesmix.kernels.sweep.mixture import MAX_CENSORED
+from bayesmix.model.fixed import fixed_names, least_count, plain_fixed
 from bayesmix.model.gate import Gate, GateWithNoise
 from bayesmix.model.items import MAX_TRAITS, Items
 from bayesmix.model.priors import Priors
@@ -75,6 +76,7 @@ class Statement:
     tied_traits: bool = False
     n_skews: int | None = None
     sparse: bool = False
+    fixed: Any = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         find_family(self.family)
@@ -106,10 +108,12 @@ class Statement:
             "columns": plain_kinds,
             "transform": plain_transform,
             "n_traits": int,
+            "fixed": plain_fixed,
         }
         for name, convert in plain.items():
             object.__setattr__(self, name, convert(getattr(self, name)))
         self._check_covariates()
+        self._check_fixed()
         if self.tied_traits and not self.n_traits:
             raise InputError("tied_traits needs n_traits.")
         if self.is_auto and not self.is_unconstrained:
@@ -134,6 +138,37 @@ class Statement:
             )
         if self.responses and isinstance(self.covariance, Subspace):
             raise InputError("With responses, the covariance cannot be a Subspace. Use a Factor.")
+
+    def _check_fixed(self) -> None:
+        names = fixed_names(self.fixed)
+        if not names:
+            return
+        structure = find_structure(self.covariance)
+        of_single = fixed_names({key: own for key, own in self.fixed.items() if isinstance(key, int)})
+        conflicts: dict[str, dict[str, Any]] = {
+            "weight": {
+                "n_components='auto'": self.is_auto,
+                "equal weights": self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
+                "a weight_formula": self.weight_formula,
+            },
+            "loc": {
+                "a loc_formula": self.loc_formula,
+                "sparse=True": self.sparse,
+                f"covariance={self.covariance!r}": structure.ties_loc,
+            },
+            "scale": {
+                f"covariance={self.covariance!r}": not structure.free,
+                "tied_residual": self.tied_residual,
+            },
+        }
+        for shape in find_family(self.family).shapes:
+            conflicts[shape.name] = {"tied_shape": self.tied_shape and shape.name in of_single}
+        for name in sorted(names & conflicts.keys()):
+            for setting, is_set in conflicts[name].items():
+                if is_set:
+                    raise InputError(
+                        f"This {name} cannot be held fixed with {setting}. Leave one of them out."
+                    )
 
     @property
     def formulas(self) -> dict[Target, Formula]:
@@ -160,12 +195,16 @@ class Statement:
     def can_jump(self, table: Table) -> bool:
         """Tell whether reversible jumps can sample this model of a table."""
         lacking = "jumps" in find_family(self.family).lacks
-        return self.is_unconstrained and not (lacking or self.sparse or table.coding or table.schema)
+        return self.is_unconstrained and not (
+            lacking or self.sparse or self.fixed or table.coding or table.schema
+        )
 
     @property
     def _count(self) -> int:
         """The number of components in all."""
-        return TYPICAL_COUNT if self.is_auto else int(self.n_components) * self.n_subcomponents
+        if self.is_auto:
+            return max(TYPICAL_COUNT, least_count(plain_fixed(self.fixed)))
+        return int(self.n_components) * self.n_subcomponents
 
     def given(self, n_components: int) -> Self:
         """Return the same model with a known number of components."""
@@ -189,7 +228,7 @@ class Statement:
         }
         settings |= {
             name: getattr(self, name)
-            for name in (*REGRESSIONS, "transform", "n_traits", "n_skews")
+            for name in (*REGRESSIONS, "transform", "n_traits", "n_skews", "fixed")
             if getattr(self, name)
         }
         priors = {f"prior of {name}": law for name, law in self.priors.laws.items()}
@@ -272,6 +311,7 @@ class Statement:
             given_priors=self.priors.without("n_components") if self.is_auto else self.priors,
             items=self._items(table),
             sparse=self.sparse,
+            given_values=self.fixed,
         )
 
     def table(self, X: Any, marks: Supervision = UNSUPERVISED) -> Table:
@@ -314,6 +354,8 @@ class Statement:
             )
         if slopes := problem.space.prior_layout.sizes.get("loc_term"):
             check_more_rows_than(table, slopes + 1, " Give loc_formula fewer terms.")
+        if fixed_names(self.fixed) - {"weight"} and not table.p:
+            raise InputError("These columns are all discrete, so only their weight can be held fixed.")
         if self.sparse and (problem.structure.ties_loc or not table.p):
             raise InputError("sparse=True needs continuous columns, and a structure that leaves loc free.")
         problem.structure.check(table.p, components)

@@ -1,6 +1,5 @@
 """What the plots share: panels, names that stay text, legends and ranges."""
 
-from collections.abc import Iterable
 from typing import Any, cast
 
 import matplotlib.pyplot as plt
@@ -11,17 +10,17 @@ from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from bayesmix._utils.arrays import Array
-from bayesmix.data.table import Table, no_such_column
-from bayesmix.data.transforms import IDENTITY
+from bayesmix.data.table import Table, named_columns
 from bayesmix.errors import InputError
+from bayesmix.plots import ticks
 from bayesmix.results.clustering import Clustering
 from bayesmix.results.fit import Fit
 from bayesmix.results.palette import colour
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 MAX_COLUMNS = 6  # that are shown unasked
+SIZE = 5.6, 4.0  # inches
 VIEWED_ROWS = 5000
-TICKS = 4  # on a transformed axis
 REACH = 12  # a component's widths
 
 
@@ -51,18 +50,11 @@ def chosen_columns(fit: Clustering, columns: Any) -> list[int]:
     table = fit.table
     if not table.p:
         raise InputError("This plot shows continuous columns, and the fit has none. Use plot_probabilities.")
-    if columns is None:
-        return (
-            fit.leading_columns(MAX_COLUMNS) if isinstance(fit, Fit) else list(range(table.p))[:MAX_COLUMNS]
-        )
-    names = (
-        [columns]
-        if isinstance(columns, str) or not isinstance(columns, Iterable)
-        else list(dict.fromkeys(columns))
-    )
-    if (unknown := [name for name in names if name not in table.columns]) or not names:
-        raise no_such_column(unknown, table.columns)
-    return table.columns.get_indexer(pd.Index(names)).tolist()
+    if columns is not None:
+        return table.columns.get_indexer(pd.Index(named_columns(columns, table.columns))).tolist()
+    if isinstance(fit, Fit):
+        return fit.leading_columns(MAX_COLUMNS, table.columns)
+    return list(range(table.p))[:MAX_COLUMNS]
 
 
 def column_name(table: Table, j: int) -> str:
@@ -76,22 +68,11 @@ def adjusted_name(fit: Clustering, j: int) -> str:
 
 
 def in_given_units(axis: Axis, table: Table, j: int) -> None:
-    """Put round values of a transformed column on its axis, whose limits are set."""
-    if (transform := table.column_transforms[j]) == IDENTITY:
-        return
-    low, high = axis.get_view_interval()
-    values = transform.inverse(np.linspace(low, high, TICKS + 2)[1:-1])
-    near_one = (values > 0.5) & (transform.domain[1] == 1)
-    for digits in range(1, 16):
-        rounded = np.array([float(f"{each:.{digits}g}") for each in np.where(near_one, 1 - values, values)])
-        ticks = np.unique(np.where(near_one, 1 - rounded, rounded))
-        places = transform.forward(ticks)
-        if len(ticks) == TICKS and low < places[0] and places[-1] < high:
-            break
-    axis.set_ticks(places, [f"{tick:.10g}" for tick in ticks])
+    """Put round values of a column on its axis."""
+    ticks.space(axis, table.column_transforms[j])
 
 
-def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = (5.6, 4.0)) -> Array:
+def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] = SIZE) -> Array:
     """Return a grid (rows, columns) of axes."""
     if not isinstance(ax, Axes | None):
         raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
@@ -102,6 +83,8 @@ def panels(rows: int, columns: int, ax: Axes | None, size: tuple[float, float] =
     axes = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
     for each in axes.flat:
         each.spines[["top", "right"]].set_visible(False)
+        ticks.space(each.xaxis)
+        ticks.space(each.yaxis)
     return axes
 
 
@@ -109,7 +92,7 @@ def panel_each(count: int, ax: Axes | None) -> Array:
     """Return so many panels, up to three abreast."""
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    axes = panels(rows, columns, ax, (5.6, 4.0) if count == 1 else (3.4 * columns, 2.7 * rows + 0.4)).ravel()
+    axes = panels(rows, columns, ax, SIZE if count == 1 else (3.4 * columns, 2.7 * rows + 0.4)).ravel()
     for spare in axes[count:]:
         spare.remove()
     return axes[:count]
@@ -131,6 +114,12 @@ def view(fit: Clustering, j: int, adjusted: bool = True) -> tuple[float, float]:
             low, high = np.nanquantile(values[:, j], [0, 1])
         low, high = np.clip([low, high], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)
+
+
+def bin_heights(column: Array, edges: Array, frequency: Array, share: Array | float = 1.0) -> Array:
+    """Return the histogram of a share of each row, on the footing of the whole column's density."""
+    counts = np.histogram(column, edges, weights=frequency * share)[0]
+    return counts / np.diff(edges) / (frequency @ ~np.isnan(column))
 
 
 def bin_edges(fit: Clustering, j: int, adjusted: bool = True) -> Array:
@@ -159,8 +148,7 @@ def height_limit(table: Table, j: int, edges: Array, *heights: Array) -> float:
 def cluster_name(fit: Clustering, cluster: int) -> str:
     if cluster < 0:
         return "noise" if has_noise(fit) else "trimmed"
-    name = fit.classes[cluster]
-    return str(name) if cluster < len(fit.table.classes) else f"cluster {name}"
+    return fit.titles[cluster]
 
 
 def cluster_keys(fit: Clustering, shown: Array) -> list[tuple[Any, str]]:

@@ -19,12 +19,6 @@ INTEGRATED_DRAWS = 40
 MAX_ROWS = 10_000  # in each replicate, and of the data that it is compared with
 
 
-def _heights(column: Array, edges: Array, frequency: Array) -> Array:
-    return (
-        np.histogram(column, edges, weights=frequency)[0] / np.diff(edges) / (frequency @ ~np.isnan(column))
-    )
-
-
 def _finished(
     axes: Array, fit: Fit, columns: list[int], keys: list[tuple[Any, str]], inside: bool, adjusted: bool
 ) -> Any:
@@ -59,7 +53,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
         outside = np.array([law.marginal_densities[j] for law in fit.problem.gate.outside(table.box)])
         total = parts.sum(axis=1) + (weights[:, fit.problem.n_components :] @ outside)[:, None]
         lower, median, upper = np.quantile(total, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
-        heights = _heights(values[:, j], edges, table.frequency)
+        heights = canvas.bin_heights(values[:, j], edges, table.frequency)
         panel.set_ylim(0, canvas.height_limit(table, j, edges, heights, upper))
         data = panel.stairs(heights, edges, fill=True, color="#E3E3E3")
         keys: list[tuple[Any, str]] = [
@@ -73,7 +67,7 @@ def plot_density(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: Axes |
                     f"{prob:.0%} band",
                 )
             )
-        for cluster in range(fit.problem.n_clusters):
+        for cluster in range(fit.n_clusters):
             own = np.median(parts[:, fit.owners[: parts.shape[1]] == cluster].sum(axis=1), axis=0)
             keys.append(
                 (
@@ -100,11 +94,13 @@ def plot_predictive(
     n = int(np.clip(rows.frequency.sum(), 1, MAX_ROWS))
     for draw in range(DRAWS):
         replicate = simulate(fit.problem, take(draws, [draw]), n, rng).values
-        heights.append([_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)])
+        heights.append(
+            [canvas.bin_heights(replicate[:, j], own, np.ones(n)) for j, own in zip(chosen, edges)]
+        )
     for panel, j, own, simulated in zip(axes, chosen, edges, zip(*heights)):
         lower, upper = np.quantile(simulated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         band = panel.stairs(upper, own, baseline=lower, fill=True, color="#BBBBBB", linewidth=0)
-        observed = _heights(np.clip(rows.values[:, j], *table.ends[:, j]), own, rows.frequency)
+        observed = canvas.bin_heights(np.clip(rows.values[:, j], *table.ends[:, j]), own, rows.frequency)
         panel.set_ylim(0, canvas.height_limit(table, j, own, observed, upper))
         data = panel.stairs(observed, own, color="#222222", linewidth=1.3)
     return _finished(

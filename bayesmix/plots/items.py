@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, at_most
-from bayesmix.data.table import no_such_column
+from bayesmix.data.table import named_columns
 from bayesmix.errors import InputError
 from bayesmix.plots import canvas
 from bayesmix.results.fit import Fit
@@ -45,10 +45,8 @@ def plot_probabilities(fit: Fit, columns: Any = None, *, prob: float = 0.9, ax: 
     if not items:
         raise InputError("This plot shows discrete columns, and the fit has none. Use plot_clusters.")
     schema = items.schema
-    wanted = [name for name in schema.columns if name in schema.names] if columns is None else columns
-    wanted = [wanted] if isinstance(wanted, str | int) else list(wanted)
-    if (unknown := [name for name in wanted if name not in schema.names]) or not wanted:
-        raise no_such_column(unknown, schema.names)
+    discrete = schema.columns[schema.columns.isin(schema.names)]
+    wanted = named_columns(discrete if columns is None else columns, discrete)
     draws = at_most(fit.estimates[0].draws, DRAWS)
     levels = [(item, level) for item in schema.items for level in item.levels]
     rows = [

@@ -114,3 +114,14 @@ def flat_pullback(problem: Problem) -> Flat:
         )
         (value,), _ = _standardised(model, problem, [(pm.Data("gradient", np.zeros(0)) * flat).sum()])
     return _flat(model, value, ["gradient", *fixed_inputs(problem)])
+
+
+@in_double_precision
+def flat_log_prior(problem: Problem) -> Flat:
+    """Return the sum of the variables' log priors, with no Jacobian. Its first datum weighs each of them."""
+    with pm.Model() as model:
+        declare_parameters(problem)
+        terms, _ = _standardised(model, problem, model.logp(jacobian=False, sum=False))
+        chosen = pm.Data("chosen", np.zeros(0))
+        value = sum(chosen[number] * term.sum() for number, term in enumerate(terms))
+    return _flat(model, value, ["chosen", *fixed_inputs(problem)])

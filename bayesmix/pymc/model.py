@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayesmix._utils.arrays import Symbolic
+from bayesmix._utils.arrays import Params, Symbolic
 from bayesmix.model import point_masses
 from bayesmix.model.inputs import coords, model_inputs, prior_inputs
 from bayesmix.model.joint_prior import VOLUME, Declaration
@@ -67,9 +67,9 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
     values |= {
         name: pm.Data(name, value, dims=dims or None) for name, (dims, value) in prior_inputs(problem).items()
     }
-    values["weight"] = values["equal_weight"]
     for declaration in problem.prior.declarations.values():
         values |= _declare(problem, declaration, values)
+    values = space.fixed.applied(values, values, pt) | {name: values[at] for name, at in space.known.items()}
     params = space.parameters(values, PYTENSOR)
     params["scale"] = dense_scale(params)
     for name, value in params.items():
@@ -77,6 +77,18 @@ def declare_parameters(problem: Problem) -> dict[str, Symbolic]:
         if name not in space.prior_layout.names and not of_no_rank:
             params[name] = pm.Deterministic(name, value, dims=problem.family.dims_of(name))
     return params
+
+
+@in_double_precision
+def draw_prior(problem: Problem, count: int, rng: np.random.Generator) -> Params:
+    """Draw the free variables from their prior. So few draws would not repay compiling."""
+    with pm.Model() as model:
+        declare_parameters(problem)
+    drawn = pm.draw(model.free_RVs, count, random_seed=rng, mode="FAST_COMPILE")
+    layout = problem.coordinates.layout
+    return {
+        each.name: value.reshape(count, *layout.shape(each)) for each, value in zip(layout.variables, drawn)
+    }
 
 
 def _declare_heaps(problem: Problem) -> Symbolic:

@@ -19,6 +19,8 @@ from bayesmix.errors import InputError
 from bayesmix.inference.runtime import generator
 from bayesmix.posterior import criteria
 from bayesmix.posterior.partition import CredibleBall, Partition
+from bayesmix.results.classification import Classification, entropies
+from bayesmix.results.clusters import renamed
 from bayesmix.results.estimate import describe_mode
 from bayesmix.results.idata import MAX_POINTWISE
 from bayesmix.results.modal import Modal
@@ -83,6 +85,7 @@ class Clustering[R: Indexed](Modal, ABC):
     """The part of a result that does not depend on the model. A subclass says how to evaluate its rows, R."""
 
     holds_log_likelihood: bool = False
+    names: tuple[Any, ...] = ()  # of the clusters, if they were given any
 
     @property
     @abstractmethod
@@ -185,12 +188,42 @@ class Clustering[R: Indexed](Modal, ABC):
 
     @property
     def classes(self) -> Array:
-        """The label of each column of `membership`: the known classes, then numbers for the rest."""
-        known = list(self.table.classes)
+        """The label of each column of `membership`: any names or known classes, then numbers for the rest."""
+        known = list(self.names or self.table.classes)
         numeric = all(type(name) is int for name in known)
         first = max(known) + 1 if known and numeric else len(known)
         others = [*range(first, first + self.n_clusters - len(known)), *[-1] * self._n_outside]
         return np.array(known + others, dtype=None if numeric else object)
+
+    @property
+    def titles(self) -> list[str]:
+        """Each cluster as a heading or a legend shows it."""
+        return [
+            f"cluster {name}" if type(name) is int and name not in self.table.classes else str(name)
+            for name in self.classes[: self.n_clusters].tolist()
+        ]
+
+    @property
+    def component_names(self) -> list[Any]:
+        """What tables call each component."""
+        return list(self.names or range(self.n_clusters))
+
+    def _finished(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Give a table by component the components' names, and the note of its mode."""
+        at = table.index.names.index("component")
+        names = dict(enumerate(self.component_names))
+        levels = table.index.levels[at].map(lambda each: names.get(each, each))
+        return self._of_one_mode(table.set_axis(table.index.set_levels(levels, level=at)))
+
+    def rename(self, names: Any) -> Self:
+        """Return the same fit with other labels, which its tables, plots and predictions then use.
+
+        Parameters
+        ----------
+        names
+            A name for each cluster in order, or a dict from old labels to new ones.
+        """
+        return replace(self, names=renamed(self.classes[: self.n_clusters].tolist(), names))
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])
@@ -252,8 +285,27 @@ class Clustering[R: Indexed](Modal, ABC):
     @lazy_for_dask
     def entropy(self, X: Any = None, *, covariates: Any = None) -> Array:
         """Return the entropy (rows,) of each row's membership, in nats: 0 for a sure label, at most log K."""
-        membership = self.predict_proba(X, covariates=covariates)
-        return np.maximum(-np.vecdot(membership, np.log(membership + 1e-300)), 0)
+        return entropies(self.predict_proba(X, covariates=covariates))
+
+    def classification(self, X: Any = None, *, covariates: Any = None) -> Classification:
+        """Say how sure the labels of the fitted rows are, or those of new rows.
+
+        Returns
+        -------
+        Classification
+            Its `table` has the average membership by assigned cluster, beside `sizes` and `relative_entropy`.
+
+        References
+        ----------
+        Ramaswamy, DeSarbo, Reibstein and Robinson (1993), Marketing Science 12, 103-124.
+        """
+        table, rows = self.table_and_rows(X, covariates)
+        density, membership = self._averaged(rows)
+        trimmed = (self._codes(rows, density, membership) < 0) & (membership.argmax(axis=1) < self.n_clusters)
+        counted = table.frequency * ~(trimmed | table.is_blank)
+        if not counted.any():
+            raise InputError("No row has a value to classify it by.")
+        return Classification.of(membership, counted, self.classes)
 
     def coclustering(self, rows: Any = None) -> Array:
         """Return the probability (m, m) that two fitted rows share a cluster.

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import Array, Params, evenly, take
-from bayesmix.model.items import TINY
+from bayesmix._utils.arrays import TINY, Array, Params, evenly, take
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import simulate
 

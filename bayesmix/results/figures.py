@@ -1,5 +1,8 @@
 """Draws as a table of estimates and intervals."""
 
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,36 @@ import pandas as pd
 
 from bayesmix._utils.arrays import Array, Params
 from bayesmix.posterior.diagnostics import convergence
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An `estimate`, and the ends `lower` and `upper` of its interval if it has one.
+
+    It prints as all three, and ``float`` gives the estimate.
+    """
+
+    estimate: float
+    lower: float | None = None
+    upper: float | None = None
+    form: str = field(default=".4g", kw_only=True, repr=False, compare=False)
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __format__(self, form: str) -> str:
+        form = form or self.form
+        ends = "" if self.lower is None else f" [{self.lower:{form}}, {self.upper:{form}}]"
+        return f"{self.estimate:{form}}{ends}"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+def number_form(precision: float) -> str:
+    """Return the format that shows a number to about a hundredth of `precision`."""
+    decimals = 2 - np.floor(np.log10(precision)) if precision > 0 else np.inf
+    return f"z.{max(decimals, 0):.0f}f" if -4 < decimals < 7 else ".4g"
 
 
 def intervals(values: Array, prob: float) -> Params:
@@ -21,11 +54,13 @@ def intervals(values: Array, prob: float) -> Params:
 
 
 def figures_table(index: pd.Index | None, values: Array, chains: int, prob: float) -> pd.DataFrame:
-    """Summarise draws (S, quantities). `chains` is 0 if they are independent."""
-    figures = {"estimate": np.median(values, axis=0)}
-    if len(values) > 1:
-        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        figures |= {"sd": values.std(axis=0, ddof=1), "lower": lower, "upper": upper}
+    """Summarise draws (S, quantities), less any that are NaN. `chains` is 0 if they are independent."""
+    plain = np.isfinite(values).all()
+    quantile: Any = np.quantile if plain else partial(np.nanquantile, method="inverted_cdf")
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a column with no number
+        lower, median, upper = quantile(values, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
+        spread = {"sd": np.nanstd(values, axis=0, ddof=1), "lower": lower, "upper": upper}
+    figures = {"estimate": median} | (spread if len(values) > 1 else {})
     if chains:
         figures |= convergence(values.reshape(chains, -1, values.shape[1]))
     return pd.DataFrame(figures, index)

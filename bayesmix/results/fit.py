@@ -2,20 +2,19 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmix._utils import display
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array, Params, Seed, at_most, take
+from bayesmix._utils.arrays import Array, Params, Seed, take
 from bayesmix._utils.interrupts import interruptible
 from bayesmix.data.columns import wide_columns
-from bayesmix.errors import InputError
 from bayesmix.inference.em.logs import gain_of_logs
 from bayesmix.inference.mixture_density import MixtureDensity
 from bayesmix.inference.runtime import generator
@@ -25,18 +24,17 @@ from bayesmix.model.simulation import overall_weights
 from bayesmix.posterior import criteria, evidence
 from bayesmix.posterior.counts import in_use
 from bayesmix.posterior.diagnostics import JumpDiagnostics
-from bayesmix.results import pointwise, report
+from bayesmix.results import paragraph, pointwise, report
 from bayesmix.results.clustering import DOUBTFUL
-from bayesmix.results.dependence import dependence_table
+from bayesmix.results.columns import ByColumn
 from bayesmix.results.directions import Directions
-from bayesmix.results.figures import about_estimate, figures_table
+from bayesmix.results.figures import figures_table
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
-from bayesmix.results.importance import importances
 from bayesmix.results.laplace import Laplace, standard_error
-from bayesmix.results.moments import moments_table
 from bayesmix.results.palette import colour
 from bayesmix.results.posterior import MixturePosterior, Posterior
-from bayesmix.results.regression import Regression
+from bayesmix.results.replicates import Replicates, with_replicates
+from bayesmix.results.sensitivity import sensitivity_table
 from bayesmix.schema.scales import reported
 
 if TYPE_CHECKING:
@@ -45,13 +43,10 @@ if TYPE_CHECKING:
 FAR_BETTER = 10  # in log-likelihood, which is very strong evidence
 FAR_BETTER_EACH = 0.02  # the same for each row, since the gain is estimated from a sample
 SURE_ROWS = 3  # that make a small component a cluster, where one or two are outliers
-IMPORTANCE_DRAWS = 400
-MAX_APPROXIMATED = 1500  # parameters, past which the curvature takes minutes
-MOMENT_DRAWS = 1000  # enough for a 90% interval, and some families' moments are slow
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Regression):
+class Fit(ByColumn):
     """A fitted mixture.
 
     Attributes
@@ -89,60 +84,6 @@ class Fit(Regression):
             if math.isfinite(low) or math.isfinite(high)
         }
 
-    @property
-    def kinds(self) -> dict[Any, str]:
-        """What each column was taken for."""
-        return self.table.kinds
-
-    @interruptible
-    def dependence(self, seed: Seed = 0) -> pd.DataFrame:
-        """Check which pairs of columns depend on one another more than the fit can explain.
-
-        Returns
-        -------
-        DataFrame
-            For each pair with a discrete column, worst first: Pearson's `statistic` of its two-way table,
-            that over its mean in tables simulated from the fit as `ratio`, and the share `p_value` above it.
-        """
-        if not self.table.schema:
-            raise InputError(
-                "This model has no discrete columns, which are the ones that it takes as independent."
-            )
-        return dependence_table(self.problem, self.draws, generator(seed))
-
-    @interruptible
-    def importance(self, prob: float = 0.9) -> pd.DataFrame:
-        """Tabulate how well each column alone separates the clusters, from 0 (not at all) to 1 (perfectly).
-
-        It is the mutual information of the column and the cluster, over the entropy of the cluster.
-
-        Returns
-        -------
-        DataFrame
-            By column, the most separating first: an `estimate`, its `sd`, and a `prob` interval's `lower` and
-            `upper`. EM and MAP give the estimate alone for a model of over 1,500 parameters.
-        """
-        check_between("prob", prob, 0, 1)
-        table = self._importance.to_frame("estimate")
-        if self.posterior or self.problem.n_parameters <= MAX_APPROXIMATED:
-            plausible = self._own_draws if self.posterior else self.plausible
-            drawn = pd.DataFrame(importances(self.problem, at_most(plausible, IMPORTANCE_DRAWS), self.owners))
-            estimate = drawn.median() if self.posterior else self._importance
-            table = about_estimate(table.index, estimate.to_numpy(), drawn.to_numpy(), prob)
-        return self._of_one_mode(table.sort_values("estimate", ascending=False, kind="stable"))
-
-    @cached_property
-    def _importance(self) -> pd.Series:
-        found = importances(self.problem, take(self.params, None), self.owners)
-        names = pd.Index(list(found), name="column", tupleize_cols=False)
-        return pd.Series(np.concatenate(list(found.values())), names)
-
-    def leading_columns(self, count: int) -> list[int]:
-        """List the places of the continuous columns; of the most separating ones if there are too many."""
-        if self.table.p <= count:
-            return list(range(self.table.p))
-        return np.argsort(-self._importance.to_numpy()[: self.table.p], kind="stable")[:count].tolist()
-
     def directions(self) -> Directions:
         """Find the combinations of the continuous columns along which the components differ most.
 
@@ -155,7 +96,8 @@ class Fit(Regression):
 
     @cached_property
     def _scale_notes(self) -> list[str]:
-        wide = [] if self.table.transforms or self.table.distributed else wide_columns(self.table)
+        settled = self.table.transforms or self.table.distributed or self.model.fixed
+        wide = [] if settled else wide_columns(self.table)
         if not wide or (gain := gain_of_logs([self.problem], wide)) < max(
             FAR_BETTER, FAR_BETTER_EACH * self.table.size
         ):
@@ -204,6 +146,16 @@ class Fit(Regression):
     def bic(self) -> float:
         """Schwarz's Bayesian information criterion. Lower is better."""
         return self.n_parameters * math.log(self.maximum.size) - 2 * self.log_likelihood
+
+    @property
+    def sabic(self) -> float:
+        """The sample-size-adjusted BIC of Sclove (1987), with (n + 2)/24 in place of n. Lower is better."""
+        return self.n_parameters * math.log((self.maximum.size + 2) / 24) - 2 * self.log_likelihood
+
+    @property
+    def caic(self) -> float:
+        """The consistent AIC of Bozdogan (1987), which is BIC plus the parameters. Lower is better."""
+        return self.bic + self.n_parameters
 
     @property
     def icl(self) -> float:
@@ -263,7 +215,7 @@ class Fit(Regression):
             ends `lower` and `upper` of a central `prob` interval, and from NUTS, R-hat and the ESS.
         """
         check_between("prob", prob, 0, 1)
-        table = self._of_one_mode(self._summary(prob))
+        table = self._finished(self._summary(prob))
         table.attrs["notes"] = report.data_notes(self.problem, self._own_draws, self.cluster_of, 0)
         table.attrs["notes"] += "".join(f"{note}\n" for note in self._rival_notes)
         return table
@@ -302,22 +254,53 @@ class Fit(Regression):
 
     def _tree(self, log_likelihood: Array | None) -> "xr.DataTree":
         assert isinstance(self.posterior, MixturePosterior)
-        return mixture_tree(
-            self.posterior, log_likelihood_group("y", "observation", log_likelihood, self._frequency)
-        )
+        terms = log_likelihood_group("y", "observation", log_likelihood, self._frequency)
+        tree = mixture_tree(self.posterior, terms)
+        return with_replicates(tree, self.posterior, self.replicates) if self.replicates else tree
 
-    def moments(self, prob: float = 0.9) -> pd.DataFrame:
-        """Tabulate the true `mean` and `sd` of each component and of the mixture, as medians with intervals.
+    def with_predictive(self, draws: int | None = None, seed: Seed = 0) -> Self:
+        """Return the same fit, whose `idata` has what ArviZ's prior and predictive checks need.
 
-        One that does not exist is infinite. They are those of the continuous columns, on their fitted
-        scales, at the means of any covariates.
+        The new groups are `prior`, `prior_predictive`, `posterior_predictive` and `log_prior`. The two
+        predictive groups and `observed_data` have a variable for each column, in the data's units.
+
+        Parameters
+        ----------
+        draws
+            The number of simulated tables. By default there is one for each draw, up to ten million cells.
         """
-        check_between("prob", prob, 0, 1)
-        if not self.table.p:
-            raise InputError(
-                "This model has no continuous columns. summary() has the discrete ones' probabilities."
-            )
-        return self._of_one_mode(moments_table(self.problem, at_most(self._own_draws, MOMENT_DRAWS), prob))
+        replicates = Replicates.of(self.table, self._needing_draws(), draws, generator(seed))
+        return replace(self, replicates=replicates)
+
+    @interruptible
+    def prior_sensitivity(self, priors: Any = None) -> pd.DataFrame:
+        """Check how far each parameter moves if the prior, or the likelihood, counts a little more.
+
+        Parameters
+        ----------
+        priors
+            The names of the priors to scale, such as ``["weight", "centre"]``. By default, all that do not
+            depend on an unknown: in a hierarchy, those at its top.
+
+        Returns
+        -------
+        DataFrame
+            Indexed as `summary` is, with the sensitivity to the `prior` and to the `likelihood`, and a
+            `diagnosis` where the first is 0.05 or more.
+
+        References
+        ----------
+        Kallioinen, Paananen, Buerkner and Vehtari (2024), Detecting and diagnosing prior and likelihood
+        sensitivity with power-scaling, Statistics and Computing 34, 57.
+        """
+        posterior = self._needing_draws()
+        assert isinstance(posterior, MixturePosterior)
+        self.table.in_memory("prior_sensitivity()")
+        return self._finished(sensitivity_table(posterior, priors))
+
+    def describe(self) -> str:
+        """Write a methods paragraph: the data, model, priors, method, diagnostics and versions."""
+        return paragraph.of(self, self.priors)
 
     @property
     def _sizes(self) -> Array:
@@ -368,9 +351,10 @@ class Fit(Regression):
         table = self.problem.table
         draws = self._own_draws
         names = self.cluster_of
-        shown = self.leading_columns(report.MAX_PRINTED_COLUMNS)
+        titles = np.array(self.titles)[self.owners[: problem.n_components]]
+        shown = self.leading_columns(report.MAX_PRINTED_COLUMNS, table.columns)
         cells, note = report.clusters(
-            problem, draws, names, self._sizes, self.in_use, self._of_own_rows[1], shown
+            problem, draws, titles, self._sizes, self.in_use, self._of_own_rows[1], shown
         )
         notes = (
             note,
@@ -387,6 +371,8 @@ class Fit(Regression):
             f"Mixture of {problem.n_components} {components}, fitted by "
             f"{self._fitted_by} to {(table.distributed or table).n} rows and {columns}"
         )
+        if self.grouping:
+            title += f", and merged into {self.n_clusters} cluster{'s' if self.n_clusters > 1 else ''}"
         verdict = str(self.diagnostics) + (f"\nFALLBACK: {self.fallback}" if self.fallback else "")
         return display.Description(title, cells, list(notes), verdict)
 

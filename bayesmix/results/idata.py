@@ -32,40 +32,54 @@ def log_likelihood_group(name: str, dim: str, terms: Array | None, frequency: Ar
     return {name: (("copy",), np.repeat(terms, frequency.astype(int), axis=1))}
 
 
+def dataset(variables: Labelled, named: Coords, chains: int = 0) -> "xr.Dataset":
+    """Make one group. With `chains`, its arrays have the draw first, before their dims."""
+    import xarray as xr
+
+    if chains:
+        length = len(next(iter(variables.values()))[1]) // chains
+        named = named | {"chain": range(chains), "draw": range(length)}
+        variables = {
+            name: (("chain", "draw", *dims), value.reshape(chains, length, *value.shape[1:]))
+            for name, (dims, value) in variables.items()
+        }
+    used = {dim: named[dim] for dims, _ in variables.values() for dim in dims if dim in named}
+    return xr.Dataset(
+        variables, used, {"inference_library": "bayesmix", "inference_library_version": __version__}
+    )
+
+
 def tree(
     posterior: Posterior, named: Coords, drawn: Mapping[str, Labelled], fixed: Mapping[str, Labelled]
 ) -> "xr.DataTree":
-    """Join groups whose arrays have the draw first, before their dims, and groups that have no draws."""
+    """Join groups that have the posterior's draws, and groups that have none."""
     import xarray as xr
 
-    chains = posterior.chains
-    named = named | {"chain": range(chains), "draw": range(posterior.size // chains)}
     statistics: Labelled = {name: ((), value.flatten()) for name, value in posterior.statistics.items()}
-    groups = {
-        group: {
-            name: (("chain", "draw", *dims), value.reshape(chains, len(value) // chains, *value.shape[1:]))
-            for name, (dims, value) in variables.items()
-        }
-        for group, variables in {**drawn, "sample_stats": statistics}.items()
+    drawn = {**drawn, "sample_stats": statistics}
+    groups = {name: dataset(each, named, posterior.chains) for name, each in drawn.items() if each}
+    return xr.DataTree.from_dict(
+        groups | {name: dataset(each, named) for name, each in fixed.items() if each}
+    )
+
+
+def labelled_draws(posterior: MixturePosterior) -> Labelled:
+    """Label the parameters, and the variables that they are made from."""
+    problem = posterior.problem
+    values = problem.space.as_used(posterior.values, posterior.params)
+    drawn: Labelled = {
+        name: (problem.family.dims_of(name), value.copy()) for name, value in posterior.params.items()
     }
-
-    def dataset(variables: Labelled) -> "xr.Dataset":
-        used = {dim: named[dim] for dims, _ in variables.values() for dim in dims if dim in named}
-        attributes = {"inference_library": "bayesmix", "inference_library_version": __version__}
-        return xr.Dataset(variables, used, attributes)
-
-    return xr.DataTree.from_dict({name: dataset(each) for name, each in {**groups, **fixed}.items() if each})
+    for name, dims, *_ in problem.coordinates.layout.variables:
+        if values[name].size:
+            drawn[name] = dims, values[name].copy()
+    return drawn
 
 
 def mixture_tree(posterior: MixturePosterior, log_likelihood: Labelled) -> "xr.DataTree":
     """Make the tree of one of the package's own models."""
     problem = posterior.problem
-    drawn: Labelled = {
-        name: (problem.family.dims_of(name), value.copy()) for name, value in posterior.params.items()
-    }
-    for name, dims, *_ in problem.coordinates.layout.variables:
-        if posterior.values[name].size:
-            drawn[name] = dims, posterior.values[name].copy()
+    drawn = labelled_draws(posterior)
     inputs = model_inputs(problem)
     named = coords(problem)
     observed: Labelled = {"y": (("observation", "feature"), inputs.pop("data"))}

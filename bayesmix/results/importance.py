@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import TINY, Array, Params
 from bayesmix.families.normal import NORMAL
-from bayesmix.model.items import TINY, Items
+from bayesmix.model.items import Items
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import overall_weights
 from bayesmix.results.clusters import merged

@@ -66,7 +66,7 @@ class NewSamples:
         by_cluster = pd.MultiIndex.from_product(
             [samples.categories, fit.classes], names=["sample", "cluster"]
         )
-        levels = [samples.categories, range(problem.n_components), fit.table.columns.to_flat_index()]
+        levels = [samples.categories, fit.component_names, fit.table.columns.to_flat_index()]
         by_column = pd.MultiIndex.from_product(levels, names=["sample", "component", "feature"])
         return cls(
             fit.classes[membership.argmax(axis=1)],

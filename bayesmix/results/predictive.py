@@ -1,9 +1,9 @@
 """What a fit of one of the package's own models says of any rows: densities, draws and latent variables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -26,10 +26,12 @@ from bayesmix.model.statement import Statement
 from bayesmix.posterior import criteria
 from bayesmix.results import pointwise
 from bayesmix.results.clustering import Clustering, lazy_for_dask
-from bayesmix.results.clusters import merged, owners
+from bayesmix.results.clusters import grouped, joined, joint_names, merged, owners
 from bayesmix.results.imputation import Imputation
 from bayesmix.results.maximum import MaximumLikelihood
+from bayesmix.results.origin import Origin
 from bayesmix.results.outcomes import Outcomes
+from bayesmix.results.replicates import Replicates
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -47,6 +49,9 @@ class Predictive(Clustering[Rows]):
     problem: Problem
     maximum: MaximumLikelihood
     rival: Rival | None = None
+    grouping: tuple[int, ...] = ()  # each component's cluster, if they were merged
+    origin: Origin = field(default_factory=Origin.here)
+    replicates: Replicates | None = None  # that `idata` holds
 
     @property
     def table(self) -> Table:
@@ -54,7 +59,7 @@ class Predictive(Clustering[Rows]):
 
     @property
     def n_clusters(self) -> int:
-        return self.problem.n_clusters
+        return max(self.grouping) + 1 if self.grouping else self.problem.n_clusters
 
     @property
     def _n_outside(self) -> int:
@@ -109,11 +114,42 @@ class Predictive(Clustering[Rows]):
     @cached_property
     def owners(self) -> Array:
         """For each component, and then each group outside them, its column of `membership`."""
+        if self.grouping:
+            return np.array([*self.grouping, *range(self.n_clusters, self.n_clusters + self._n_outside)])
         return owners(self.problem, self._thinned)
 
     @property
+    def component_names(self) -> list[Any]:
+        count = self.problem.n_components
+        return super().component_names if self.n_clusters == count else list(range(count))
+
+    def merge(self, clusters: Any) -> Self:
+        """Return the same fit with fewer clusters, each made of one or more of its components.
+
+        The density and the criteria stay as they were. Labels, memberships, profiles and plots follow the
+        new clusters, and `cluster_of` says where each component went.
+
+        Parameters
+        ----------
+        clusters
+            How many are to be left; the two that overlap most are then joined, again and again. Or lists of
+            the labels to join, such as ``[[0, 2], [1, 3]]``.
+        """
+        labels = self.classes[: self.n_clusters].tolist()
+        owner = self.owners[: self.problem.n_components]
+        if isinstance(clusters, int | np.integer):
+            n_apart = int(owner[: self.problem.n_known].max(initial=-1)) + 1
+            check_integer("The number of clusters", clusters, max(n_apart, 1), len(labels))
+            membership = self._of_own_rows[1][:, : len(labels)]
+            number = joined(membership, self.table.rows.frequency, int(clusters), n_apart)
+        else:
+            number = grouped(clusters, labels)
+        names = joint_names(labels, number) if self.names or self.table.classes else ()
+        return replace(self, grouping=tuple(number[owner].tolist()), names=names)
+
+    @property
     def cluster_of(self) -> Array:
-        """The label that each component's rows get. Only in a two-level mixture do components share one."""
+        """The label that each component's rows get. Components share one once they are merged."""
         return self.classes[self.owners[: self.problem.n_components]]
 
     def _each_draw(self, rows: Rows, draws: Params) -> Iterator[Array]:

@@ -214,12 +214,12 @@ class PyMCFit(Clustering[Array]):
         entries = self._entries()
         index = in_given_order(list(entries), ["component", "parameter", "feature"])
         values = np.stack(list(entries.values()), axis=1)
-        return self._of_one_mode(figures_table(index, values, self._needing_draws().chains, prob))
+        return self._finished(figures_table(index, values, self._needing_draws().chains, prob))
 
     @property
     def _description(self) -> display.Description:
         sizes = np.bincount(self.membership.argmax(axis=1), self.table.frequency, self.n_clusters)
-        names = [f"cluster {name}" for name in self.classes[: self.n_clusters]]
+        names = self.titles
         cells = {"rows": {name: f"{size:.0f}" for name, size in zip(names, sizes)}}
         for (component, name, feature), draws in self._entries().items():
             if name in self.target.shapes:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arguments import check_between, check_integer
+from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, Seed, at_most, evenly, take
 from bayesmix._utils.display import quote
 from bayesmix._utils.interrupts import interruptible
@@ -20,7 +20,7 @@ from bayesmix.inference.runtime import generator
 from bayesmix.model.centred import LONGEST_SLANT
 from bayesmix.model.simulation import group_weights
 from bayesmix.results import coefficients
-from bayesmix.results.clusters import merged
+from bayesmix.results.clusters import merged, place_of
 from bayesmix.results.figures import about_estimate, in_given_order
 from bayesmix.results.laplace import draws_about
 from bayesmix.results.new_samples import NewSamples
@@ -76,7 +76,7 @@ class Regression(Predictive):
             params = predictor.with_unknown_sd(params, generator(0))
         return params
 
-    def effects(self, prob: float = 0.9, reference: int | None = None) -> pd.DataFrame:
+    def effects(self, prob: float = 0.9, reference: Any = None) -> pd.DataFrame:
         """Tabulate the coefficients, in the units of the data and of the covariates.
 
         Parameters
@@ -96,7 +96,7 @@ class Regression(Predictive):
                 "This model has no effects. Give it a weight_formula, a loc_formula or responses."
             )
         if reference is not None:
-            check_integer("reference", reference, 0, self.problem.n_components - 1)
+            reference = place_of(reference, self.component_names)
 
         entries = partial(coefficients.entries, self.model, self.problem, reference=reference)
         drawn = entries(self._own_draws if self.posterior else self.plausible, self._variables)
@@ -110,7 +110,7 @@ class Regression(Predictive):
             }
             estimate = np.concatenate(list(entries(self._own_draws, middle).values()))
         table = about_estimate(index, estimate, draws, prob)
-        return self._of_one_mode(table.iloc[np.lexsort(index.codes[::-1])])  # which pandas can slice
+        return self._finished(table.iloc[np.lexsort(index.codes[::-1])])  # which pandas can slice
 
     def cluster_weights(self, design: Design, params: Params) -> Array:
         """Return the clusters' weights (S, n, clusters) at coded covariates, under a batch of parameters."""

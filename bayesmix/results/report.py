@@ -10,10 +10,11 @@ import pandas as pd
 from bayesmix._utils.arrays import Array, Params
 from bayesmix._utils.display import quote
 from bayesmix.data.kinds import DISCRETE
+from bayesmix.model.fixed import fixed_text
 from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
 from bayesmix.results.clustering import DOUBTFUL
-from bayesmix.results.figures import in_given_order
+from bayesmix.results.figures import Interval, in_given_order, number_form
 from bayesmix.schema.parameters import BY_FEATURE, OF_ITEMS, without_effects
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
@@ -76,16 +77,14 @@ def quantities(problem: Problem, draws: Params, variables: Params) -> tuple[pd.M
 
 def cell(draws: Array, precision: float) -> str:
     """Return a median, and its 90% interval if there are draws, to about a hundredth of `precision`."""
-    median, lower, upper = np.quantile(draws, [0.5, 0.05, 0.95])
-    decimals = 2 - int(np.floor(np.log10(precision)))
-    form = f".{max(decimals, 0)}f" if -4 < decimals < 7 else ".4g"
-    return f"{median:{form}}" + (f" [{lower:{form}}, {upper:{form}}]" if len(draws) > 1 else "")
+    figures = np.quantile(draws, [0.5, 0.05, 0.95] if len(draws) > 1 else [0.5])
+    return format(Interval(*figures), number_form(precision))
 
 
 def clusters(
     problem: Problem, draws: Params, names: Array, sizes: Array, used: Array, merged: Array, places: list[int]
 ) -> tuple[pd.DataFrame, str]:
-    """Make a column for each component under its cluster's name, and a note.
+    """Make a column for each component under its cluster's title, and a note.
 
     `sizes` count each component's rows, and `used` tells which are not nearly empty. `merged` has the rows'
     memberships of the clusters. `places` are those of the continuous columns to show.
@@ -119,10 +118,7 @@ def clusters(
             rows[f"log odds ~ {feature}" if name == "weight_slope" else feature] = [
                 cell(each, precision) for each in value.T
             ]
-    cells = pd.DataFrame(
-        rows,
-        index=[str(name) if name in table.classes else f"cluster {name}" for name in names],
-    ).T
+    cells = pd.DataFrame(rows, index=names).T
 
     notes = ["Medians, with 90% intervals."] if len(draws["weight"]) > 1 else []
     if table.p > len(shown):
@@ -133,7 +129,7 @@ def clusters(
     notes.append(f"Rows whose label is less than {DOUBTFUL:.0%} sure: {doubtful}.")
     if not used.all():
         notes.append(f"Components in use: {used.sum()} of {len(used)}.")
-        notes.append(f"Nearly empty: cluster {', '.join(map(str, names[~used]))}.")
+        notes.append(f"Nearly empty: {', '.join(map(str, names[~used]))}.")
     return cells, " ".join(notes)
 
 
@@ -192,6 +188,8 @@ def data_notes(problem: Problem, draws: Params, names: Array, outside: int) -> s
         notes.append(
             f"On ties, and as narrow as the resolution allows: cluster {', '.join(map(str, names[resting]))}."
         )
+    if problem.given_values:
+        notes.append(f"Held fixed: {fixed_text(problem.given_values)}.")
     if "noise" in draws:
         notes.append(f"Share of background noise: {cell(draws['noise'], 0.1)}.")
     if outside:

@@ -22,7 +22,7 @@ from bayesmix.results.predictive import Predictive
 from bayesmix.schema.laws import Law
 from bayesmix.structures.settings import Stated
 
-FORMAT = 2
+FORMAT = 3
 GROUP = "bayesmix"
 TABLE_ARRAYS = "values", "weight", "label", "limits", "resolution"
 
@@ -135,6 +135,10 @@ def write(fit: Predictive, idata: xr.DataTree | None, further: Params, path: Pat
         "fallback": fit.fallback,
         "maximum": fit.maximum._asdict(),
         "holds_log_likelihood": fit.holds_log_likelihood,
+        "names": fit.names,
+        "grouping": fit.grouping,
+        "origin": fit.origin,
+        "replicates": fit.replicates,
         "modes": [_describe(mode, arrays, f"mode_{number}") for number, mode in enumerate(fit.estimates)],
     }
     if not all(isinstance(name, str | int | float) for name in table.classes):

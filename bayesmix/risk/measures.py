@@ -11,17 +11,15 @@ from scipy.optimize import brentq
 from bayesmix._utils.arguments import check_between
 from bayesmix._utils.arrays import Array, Params, Seed, evenly, take
 from bayesmix._utils.display import quote
-from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 from bayesmix.families.shifts import BY_MIXING
 from bayesmix.inference.runtime import generator
 from bayesmix.model import point_masses
-from bayesmix.model.likelihood import Likelihood
 from bayesmix.model.simulation import simulate
-from bayesmix.results.figures import intervals
+from bayesmix.results.figures import Interval, intervals
 from bayesmix.results.fit import Fit
-from bayesmix.results.margins import apart
+from bayesmix.results.margins import apart, node_masses
 from bayesmix.schema.scales import Dense, scale_of, with_scale
 
 DRAWS = 400
@@ -31,26 +29,11 @@ MIN_IN_TAIL = 100  # simulated rows
 STEPS = np.linspace(-34, 34, 16_001)  # a component's density is integrated over the sinh of these
 
 
-@dataclass(frozen=True)
-class Risk:
+@dataclass(frozen=True, kw_only=True)
+class Risk(Interval):
     """A loss, in the data's units. From a posterior it is the median, with a central interval."""
 
     alpha: float
-    estimate: float
-    lower: float | None = None
-    upper: float | None = None
-
-    def __float__(self) -> float:
-        return self.estimate
-
-    def __format__(self, form: str) -> str:
-        form = form or ".4g"
-        return f"{self.estimate:{form}}" + (
-            "" if self.lower is None else f" [{self.lower:{form}}, {self.upper:{form}}]"
-        )
-
-    def __str__(self) -> str:
-        return format(self)
 
 
 def _portfolio(table: Table, weights: Any) -> Array:
@@ -83,20 +66,12 @@ def _by_integration(fit: Fit, draws: Params, portfolio: Array, alpha: float) -> 
         for name in ("loc", "skew")
         if name in each
     }
-    # The nodes crowd about `loc`, where any edge or peak is, unless the bulk is far from that.
-    centre = family.centre(each)
-    width = np.sqrt(family.spread(each).diagonal)
-    middle = np.where(abs(centre - each["loc"]) < 5 * width, each["loc"], centre)
-    unit = 0.02 * width
-    standard = each | {"loc": (each["loc"] - middle) / unit, "scale": variance / unit[..., None] ** 2}
-    standard |= {"skew": each["skew"] / family.shift.along_features(unit)} if family.shift else {}
-    density = np.exp(Likelihood(family).pointwise(Rows(np.sinh(STEPS)[:, None]), standard))
+    x, mass = node_masses(family, each, STEPS)
     rest = point_masses.continuous_share(draws)[0]
     shares = point_masses.shares(draws)[0]
     points = fit.problem.table.heap_rows @ portfolio
-    mass = np.nan_to_num(density) * np.cosh(STEPS)
-    x = middle[:, 0] + unit[:, 0] * np.sinh(STEPS)
-    mass = mass * (rest * draws["weight"][0] / mass.sum(axis=1))[:, None]
+    mass *= rest * draws["weight"][0, :, None]
+    unit = np.diff(x).min(axis=1) / (STEPS[1] - STEPS[0])
     below, sum_below = (np.cumsum(terms, axis=1) - terms / 2 for terms in (mass, mass * x))
 
     def total(sums: Array, point: float) -> float:
@@ -177,7 +152,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
         ]
     )
     figures[_has_no_mean(fit, draws, portfolio), 1] = np.inf
-    return tuple(Risk(alpha, *map(float, intervals(column, prob).values())) for column in figures.T)
+    return tuple(Risk(*map(float, intervals(column, prob).values()), alpha=alpha) for column in figures.T)
 
 
 def value_at_risk(

@@ -23,9 +23,11 @@ CRITERIA = {
     "bic": "bic",
     "icl": "icl",
     "aic": "aic",
+    "sabic": "sabic",
+    "caic": "caic",
 }
 NEEDING_DRAWS = ("waic", "loo")
-FROM_EM = ("bic", "icl", "aic")
+FROM_EM = ("bic", "icl", "aic", "sabic", "caic")
 BY_POSTERIOR = "best first; higher log_evidence + log_prior is better"
 # Stacking is EM in the weights, which stops once a bound on what is left to gain is this small.
 STACKING_TOLERANCE = 1e-4
@@ -266,8 +268,9 @@ def compare(fits: Mapping[Any, Clustering], criterion: str | None = None) -> pd.
     fits
         Fits of the same data, by name.
     criterion
-        What to rank by: ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``. The
-        default is the evidence if every fit has draws, and otherwise BIC.
+        What to rank by: ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"``, ``"aic"``, the
+        sample-size-adjusted BIC ``"sabic"``, or the consistent AIC ``"caic"``. The default
+        is the evidence if every fit has draws, and otherwise BIC.
 
     Returns
     -------

@@ -9,14 +9,13 @@ from bayesmix._utils import parallel
 from bayesmix._utils.arguments import check_integer
 from bayesmix._utils.arrays import Array, Params, Seed, diagonal, outer, take
 from bayesmix._utils.interrupts import interruptible
-from bayesmix.data.rows import Rows
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
 from bayesmix.families import is_within
 from bayesmix.fitting.methods import maximum_likelihood
 from bayesmix.inference.options import EMOptions
 from bayesmix.inference.runtime import Runtime
-from bayesmix.model.simulation import simulate
+from bayesmix.model.simulation import replicate
 from bayesmix.results.fit import Fit
 from bayesmix.schema.algebra import NUMPY
 from bayesmix.schema.scales import scale_of
@@ -100,6 +99,9 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
         or null.model.transform != alternative.model.transform,
         "the alternative lacks the null's traits": null.model.n_traits > alternative.model.n_traits,
         "the LASSO chose the parameters of one": small.sparse or large.sparse,
+        "the alternative fixes what the null does not": any(
+            null.model.fixed.get(key) != value for key, value in alternative.model.fixed.items()
+        ),
         "only the null has noise": small.gate.n_outside > large.gate.n_outside,
         "the alternative's equal weights cannot be the null's": large.gate.equal
         and not (small.gate.equal and large.n_components % small.n_components == 0),
@@ -125,23 +127,15 @@ def _is_regular(null: Fit, alternative: Fit) -> bool:
     return alike and inside and parts is not None and large.structure.regular_at(parts)
 
 
-def _copies(table: Table) -> Rows:
-    rows = table.mixture_rows
-    return rows[np.repeat(np.arange(len(rows)), np.round(rows.frequency).astype(int))]
-
-
 def _replicate(null: Fit, rng: np.random.Generator) -> Array:
-    """Draw cells from the null's fit, with the same gaps, limits, known labels and covariates."""
-    rows = _copies(null.table)
+    """Draw cells from the null's fit, but for its point masses."""
     continuous = {name: value[None] for name, value in null.params.items() if name != "heap"}
-    label = rows.label if len(rows.label) else None
-    drawn = simulate(null.problem, continuous, len(rows), rng, label, rows.design)
-    return np.where(np.isnan(rows.cells), np.nan, drawn.cells)
+    return replicate(null.problem, continuous, null.table.mixture_rows.copies, rng)[0]
 
 
 def _refitted(fit: Fit, cells: Array, runtime: Runtime) -> float:
     """Return the highest log-likelihood of a replicate under a fit's model."""
-    rows = _copies(fit.table)
+    rows = fit.table.mixture_rows.copies
     table = replace(
         fit.table,
         values=np.ascontiguousarray(cells[:, : rows.p]),

@@ -21,6 +21,7 @@ from bayesmix.families import find_family
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
+from bayesmix.model.fixed import only_of, plain_fixed
 from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
@@ -109,6 +110,7 @@ def select(
     tied_traits: bool = False,
     n_skews: int | None = None,
     sparse: bool = False,
+    fixed: Any = None,
     covariates: Any = None,
     weights: Any = None,
     sampling_weights: bool | None = None,
@@ -132,10 +134,10 @@ def select(
         Structures, or groups of them: ``"eigen"``, ``"mixtrv"``, ``"bgmm"``, ``"cholesky"``, and with a rank
         ``"factor:2"`` or ``"subspace:2"``.
     criterion
-        ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"icl"`` or ``"aic"``.
-    priors
-        Each model uses those that apply to it. That of `n_components`, by default ``Geometric(0.5)``, weighs
-        the evidences.
+        ``"evidence"``, ``"waic"``, ``"loo"``, ``"bic"``, ``"sabic"``, ``"icl"``, ``"aic"`` or ``"caic"``.
+    priors, fixed
+        Each model uses those that apply to it. The prior of `n_components`, by default ``Geometric(0.5)``,
+        weighs the evidences.
     transform
         As for `Mixture`. With ``"auto"`` and the evidence, the grid is also tried on the logs of any positive
         columns that span orders of magnitude.
@@ -195,7 +197,12 @@ def select(
     with_skews = [family for family in axes[0] if find_family(family).has_skew_matrix] or axes[0]
     grid = {
         f"{family} {f'{covariance} ' * (len(axes[1]) > 1)}K={k}": Mixture(
-            family, k, covariance=covariance, n_skews=n_skews if family in with_skews else None, **stated
+            family,
+            k,
+            covariance=covariance,
+            n_skews=n_skews if family in with_skews else None,
+            fixed=only_of(plain_fixed(fixed), find_family(family)),
+            **stated,
         )
         for family, covariance, k in itertools.product(*axes)
     }
@@ -226,11 +233,11 @@ def select(
         if not table.p:  # so that the family and the structure mean nothing
             models = {f"K={k}": replace(first, n_components=k) for k in axes[2]}
         with parallel.using(runtime.cores):
-            if transform == "auto" and criterion == "evidence" and method != "em":
+            if transform == "auto" and criterion == "evidence" and method != "em" and not fixed:
                 return with_logs(table, models, rank)
             return rank(table, models)
 
-    selection = work()
+    selection = work().recorded(seed)
     if not selection.best.diagnostics.ok:
         warnings.warn(
             f"The best model, {selection.ranks.index[0]}: {selection.best.diagnostics}",

@@ -1,14 +1,15 @@
 """`Selection`: the models of a grid, ranked."""
 
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmix._utils import display
-from bayesmix._utils.arrays import Array, log_sum_exp
+from bayesmix._utils.arrays import Array, Seed, log_sum_exp
 from bayesmix.errors import InputError
 from bayesmix.model.statement import Statement
 from bayesmix.results.fit import Fit
@@ -61,6 +62,37 @@ class Selection:
     @property
     def best(self) -> Fit:
         return self.fits[self.ranks.index[0]]
+
+    def recorded(self, seed: Seed) -> Self:
+        """Return the same ranking, whose best fit can `describe` how it was chosen."""
+        best = replace(self.best, origin=self.best.origin.of_call(seed)._replace(choice=self._choice))
+        return replace(self, fits=ChainMap({self.ranks.index[0]: best}, self.fits))  # type: ignore[arg-type]
+
+    @property
+    def _choice(self) -> str:
+        table = self.ranks
+        kinds = {
+            "families": table["family"],
+            "structures": table["covariance"],
+            "transforms": table.get("transform", ()),
+            "numbers of components": table["n_components"],
+        }
+        varied = [
+            f"{name} {', '.join(map(str, sorted(set(own))))}"
+            for name, own in kinds.items()
+            if len(set(own)) > 1
+        ]
+        grid = f" ({'; '.join(varied)})" if varied else ""
+        criterion = table.columns[2]
+        if criterion != "log_evidence":
+            return (
+                f"This model had the best {criterion.removeprefix('elpd_').upper()} among {len(table)}{grid}."
+            )
+        best = table.iloc[0]
+        return (
+            f"This model had the highest posterior probability, {best['probability']:.2f}, among {len(table)}"
+            f"{grid}, with evidences by {best['evidence_by']}."
+        )
 
     @property
     def n_components_posterior(self) -> pd.Series:

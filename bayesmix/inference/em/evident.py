@@ -28,7 +28,7 @@ def worth_a_look(problem: Problem) -> bool:
     rows = problem.table.fitted
     work = problem.likelihood.work(rows, problem.n_components) * min(SAMPLE_SIZES[0] / len(rows), 1)
     plain = not problem.n_known and problem.gate.n_subcomponents == 1 and not problem.structure.ties_loc
-    plain &= not (len(rows.design.loc) or problem.items)
+    plain &= not (len(rows.design.loc) or problem.items or problem.space.fixed.kinds.any())
     return plain and problem.n_components > 1 and work * problem.n_components > MIN_WORK
 
 

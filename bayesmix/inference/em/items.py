@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import TINY, Array, Params
 from bayesmix.inference.em.covariates import LEAST_INFORMATION, MAX_STEP
 from bayesmix.kernels.sweep.arguments import INFORMATION, SCORE, Sums
 from bayesmix.model.item_space import DISPERSION, DISPERSION_BOUNDS, LEAST_RATE, ItemSpace
-from bayesmix.model.items import TINY, Items
+from bayesmix.model.items import Items
 from bayesmix.model.space import Space
 
 LEAST_PROBABILITY = 1e-12  # that of a level which a component lacks

@@ -25,12 +25,9 @@ def _score(problem: Problem) -> float:
         return -math.inf
     table = problem.table
     (total,) = problem.likelihood.sums(table.fitted, take(found.candidates, slice(1))).log_likelihood
-    penalty = problem.n_parameters * math.log(table.size) / 2
-    return (
-        -math.inf
-        if found.degenerate and problem.n_components > 1
-        else float(total + table.total_log_jacobian - penalty)
-    )
+    if found.degenerate and problem.n_components > 1:
+        return -math.inf
+    return problem.bic_score(total + table.total_log_jacobian)
 
 
 def gain_of_logs(problems: list[Problem], columns: list[Any]) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params
+from bayesmix._utils.arrays import Array, Params, outer
 from bayesmix.families.base import THRESHOLD
 from bayesmix.inference.em.covariates import gate_step, shift_step
 from bayesmix.inference.em.lasso import Lasso
@@ -35,6 +35,19 @@ def _regression(scale: Scale, grad_location: Array, latent: Array, column: Array
     return step
 
 
+def _without_fixed(
+    problem: Problem, grad_location: Array, latent: Array, regressors: int
+) -> tuple[Array, Array]:
+    """Take the columns of (B, Delta) that are held out of the regression, so that their step is 0."""
+    fixed = problem.space.fixed
+    if not fixed.values:
+        return grad_location, latent
+    held = np.zeros(latent.shape[1:3], dtype=bool)
+    held[:, 0] = fixed.holds("loc")
+    held[:, regressors:] = fixed.holds("skew")[:, None]
+    return grad_location * ~held[:, None], np.where(outer(~held, ~held), latent, np.eye(held.shape[1]))
+
+
 def _location_step(problem: Problem, scale: Scale, sums: Sums, regressors: int) -> Array:
     grad_location = sums.grad_location
     latent = sums.latent
@@ -48,6 +61,7 @@ def _location_step(problem: Problem, scale: Scale, sums: Sums, regressors: int) 
         crossed = latent[..., -1, :-1]
         least = MIN_SECOND_MOMENT * np.vecdot(crossed, solve(latent[..., :-1, :-1], crossed))
         latent[..., -1, -1] = np.maximum(latent[..., -1, -1], least)
+    grad_location, latent = _without_fixed(problem, grad_location, latent, regressors)
     if not (problem.structure.ties_loc and len(columns) > 1):
         return _regression(scale, grad_location, latent, columns)
     # `loc` will not take its whole step, so the others must not count on it.
@@ -63,7 +77,8 @@ def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> 
         free, bound, pullback = BIJECTIONS[shape.prior.support]
         score = pullback(params[shape.name], sums.grad_shape[..., slot])
         if shape is THRESHOLD:  # `loc` moves with it, so that the edge of the cluster stays in place
-            score = score + np.vecdot(sums.grad_location[..., 0], params["skew"])
+            of_loc = np.vecdot(sums.grad_location[..., 0], params["skew"])
+            score = score + np.where(problem.space.fixed.holds("loc"), 0, of_loc)
         information = count * shape.information(problem.table.p, **family.shape_values(params))
         if problem.tied_shape:
             score = score.sum(axis=1, keepdims=True)
@@ -85,20 +100,19 @@ def m_step(
     scale = scale_of(params)
     regressors = n_regressors(params)
     step = _location_step(problem, scale, penalised, regressors)
+    shift = problem.family.shift
+    new = {"skew": params["skew"] + shift.pullback(step[..., regressors:])} if shift else {}
     if lasso:
-        moved = {"loc": params["loc"] + step[..., 0]}
-        if shift := problem.family.shift:
-            moved["skew"] = params["skew"] + shift.pullback(step[..., regressors:])
-        step[..., 0] += lasso.pull(params, problem.family.centre(params | moved), sums.latent[..., 0, 0])
+        centre = problem.family.centre(params | new | {"loc": params["loc"] + step[..., 0]})
+        step[..., 0] += lasso.pull(params, centre, sums.latent[..., 0, 0])
     per_row = 1 / count[..., None, None]
     partner = step @ sums.latent / 2 - scale.times(sums.grad_location)
     scatter = scale.scatter(sums.grad_scale * per_row, step * per_row, partner)
     if problem.family.construct and isinstance(scatter, Dense):  # with no true W, it may overshoot
         scatter = Dense(drawn_back(scatter.scale, scale.matrix))
-    new = problem.gate.update(sums.counts) | {"loc": params["loc"] + step[..., 0]}
-    new |= _shape_steps(problem, params, sums, count)
-    if shift := problem.family.shift:
-        new["skew"] = params["skew"] + shift.pullback(step[..., regressors:])
+    new |= problem.gate.update(sums.counts) | {"loc": params["loc"] + step[..., 0]}
+    new |= problem.space.fixed.applied(_shape_steps(problem, params, sums, count))
+    if shift:
         raised = np.asarray(shift.threshold(new) - shift.threshold(params))
         new["loc"] += raised[..., None] * shift.total(new["skew"])
     if regressors > 1:
@@ -108,5 +122,6 @@ def m_step(
             new |= gate_step(predictor, params, sums)
         elif predictor.shift:
             new |= shift_step(predictor, params, new, sums, problem.structure.ties_loc)
+    new = problem.space.fixed.applied(new)
     moments = Moments(scatter, count, new["loc"], sums.latent[..., 0, 0] / count)
     return new, moments

@@ -102,7 +102,7 @@ class EMObjective:
         params |= carried(values) | (
             problem.space.of_items.em_params(values) if problem.space.of_items else {}
         )
-        return self._resized(params | family.shape_values(values), -1)
+        return problem.space.fixed.applied(self._resized(params | family.shape_values(values), -1))
 
     def params(self, position: Array) -> Params:
         params = self._params(self.problem.space.expanded(self.layout, self.layout.unpack(position)))
@@ -114,10 +114,9 @@ class EMObjective:
         return self._packed(params | of_items.em_values(params) if of_items else params)
 
     def _packed(self, params: Params) -> Array:
-        params = self._resized(self.problem.space.pooled_shapes(params), 1)
-        return self.layout.pack(
-            self.layout.reduced(params | self.problem.space.parts_near(scale_of(params), params))
-        )
+        space = self.problem.space
+        params = self._resized(space.fixed.applied(space.pooled_shapes(params)), 1)
+        return self.layout.pack(self.layout.reduced(params | space.parts_near(scale_of(params), params)))
 
     def _updated(self, values: Params, new: Params, moments: Moments) -> Array:
         """Return the coordinates after EM's step."""
@@ -137,6 +136,8 @@ class EMObjective:
         """Return the gradient in the coordinates, from the one in the parameters."""
         family = self.problem.family
         structure = self.problem.structure
+        fixed = self.problem.space.fixed
+        grad = fixed.masked(grad)
         if family.sized:
             grad_log_size = np.vecdot(grad["skew"], params["skew"]) if family.skewed else 0
             grad_log_size += (grad["scale"] * params["scale"]).sum(axis=(2, 3)) if structure.free else 0
@@ -144,6 +145,7 @@ class EMObjective:
                 nudged = self._size(values | {shape.name: values[shape.name] + 1e-20j})
                 grad[shape.name] = grad[shape.name] - grad_log_size * 1e20 * nudged.imag / nudged.real
             grad |= self._resized(grad | family.shape_values(values), -1) | family.shape_values(grad)
+            grad = fixed.masked(grad)
         if of_items := self.problem.space.of_items:
             grad |= of_items.em_gradient(params, grad)
         return self.layout.pullback(self.layout.reduced(values), grad | structure.pullback(values, grad))
@@ -236,7 +238,5 @@ class EMObjective:
         problem = self.problem
         params = self.params(optimiser.position)
         rows = self._shares(params) * problem.table.size / self._heaviness(params) ** 2
-        too_few = (rows < problem.degeneracy.rows_each - 0.5) | (
-            params.get("df", np.inf) < problem.degeneracy.least_df(rows)
-        )
+        too_few = problem.degeneracy.too_few(rows, params)
         return optimiser.failed | (too_few | problem.degeneracy.on_ties(params)).any(axis=1)

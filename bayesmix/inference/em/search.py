@@ -141,6 +141,15 @@ def _from_one_start(problem: Problem, start: Params, rng: np.random.Generator, o
     return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)
 
 
+@np.errstate(all="ignore")
+def climb(problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params) -> Maximum:
+    """Find the maxima that these starts lead to, and look for no others."""
+    objective = EMObjective(problem, problem.table.every_row, options.trim)
+    optimiser = _approach(objective, hints, rng, options.max_iter)
+    final = _finish(objective, optimiser, options.max_iter, options.tol).required()
+    return Maximum.of(problem, objective.params(final.position), final, final.behind, 0)
+
+
 @np.errstate(all="ignore")  # a start that fails shows as NaN, and is ranked last
 def maximise(
     problem: Problem, rng: np.random.Generator, options: EMOptions, hints: Params | None = None
@@ -174,7 +183,7 @@ def _by_search(
 ) -> Maximum:
     n_starts = options.n_starts or default_starts(problem)
     rows = subsample(problem.table.fitted, affordable(problem), problem, rng)
-    sample, origin, unit = (canonical if problem.structure.invariant else as_given)(problem.table, rows)
+    sample, origin, unit = (canonical if problem.invariant else as_given)(problem.table, rows)
     searched = replace(problem, table=sample)
     # A component's rows lie about p/n apart near `loc`. A guard of that size leaves no peak to lock on to.
     blunt = problem.family.with_guard(

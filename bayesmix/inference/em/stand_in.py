@@ -10,7 +10,6 @@ import numpy as np
 from bayesmix._utils.arrays import Params
 from bayesmix.data.rows import Rows
 from bayesmix.families import FAMILIES
-from bayesmix.inference import partitions
 from bayesmix.inference.em import starts
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import conditional_draws
@@ -21,7 +20,7 @@ MIN_SAVING = 15  # times; for less, the exact search is worth its time, since it
 
 def restricted(problem: Problem) -> Problem:
     name = problem.family.restricted
-    return replace(problem, family=FAMILIES[name]) if name else problem
+    return replace(problem, family=FAMILIES[name], given_values={}) if name else problem
 
 
 def saves_time(problem: Problem) -> bool:
@@ -61,7 +60,4 @@ def as_starts(problem: Problem, stand_in: Problem, found: Params, rng: np.random
         return starts.relaxed(problem, found)
     rows = stand_in.table.fitted
     membership = stand_in.likelihood.by_row(rows, found)[1]
-    member = membership.argmax(axis=1)[:, None] == np.arange(problem.n_components)[:, None]
-    return starts.of_partitions(
-        problem, partitions.standardised(problem.table, rows, rng), rows, member * 1.0, rng
-    )
+    return starts.of_labels(problem, rows, membership.argmax(axis=1), rng)

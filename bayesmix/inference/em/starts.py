@@ -125,7 +125,15 @@ def of_partitions(
     start["slant"] = _slant(
         family, spread, np.cbrt(skewness) * np.sqrt(spread.diagonal) + chance, FRESH_STRENGTH, rng
     )
-    return assemble(family, True, start, spread)
+    return problem.space.fixed.matched(assemble(family, True, start, spread), table.unit, problem.known_class)
+
+
+def of_labels(problem: Problem, given: Rows, labels: Array, rng: np.random.Generator) -> Params:
+    """Make a start from each set of labels (S, n) of some rows."""
+    member = labels[:, None] == np.arange(problem.n_components)[:, None]
+    return of_partitions(
+        problem, partitions.standardised(problem.table, given, rng), given, member * 1.0, rng
+    )
 
 
 def fresh(problem: Problem, given: Rows, count: int, rng: np.random.Generator) -> Params:

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, log_sum_exp
-from bayesmix.model.items import TINY
+from bayesmix._utils.arrays import TINY, Array, log_sum_exp
 from bayesmix.selection.columns.mixtures import Scored
 from bayesmix.selection.columns.parts import Columns
 from bayesmix.selection.columns.regressions import Regressions, gain_of_regression, residuals

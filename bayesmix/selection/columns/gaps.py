@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
-from bayesmix.model.items import TINY
+from bayesmix._utils.arrays import Array, draw_labels
 from bayesmix.selection.columns.mixtures import Scored
 from bayesmix.selection.columns.parts import Parts
 from bayesmix.selection.columns.regressions import Regressions, gain_of_regression, residuals
@@ -31,7 +30,7 @@ def redrawn(regressions: Regressions, chosen: Scored, rng: np.random.Generator) 
     parts = regressions.parts
     if not chosen.model:
         return None
-    label = (np.log(chosen.membership + TINY) + rng.gumbel(size=chosen.membership.shape)).argmax(axis=0)
+    (label,) = draw_labels(chosen.membership[None] / chosen.membership.sum(axis=0), rng)
     drawn = {}
     for j in range(len(parts)):
         gaps = parts.gaps(j)

@@ -12,7 +12,6 @@ from scipy import special
 from bayesmix._utils.arrays import Array, Params, concatenate, log_sum_exp, take
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError, InputError
-from bayesmix.inference import partitions
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.screening import rough_starts, screening_fit
 from bayesmix.inference.em.search import FINALISTS, maximise
@@ -37,11 +36,6 @@ class Scored(NamedTuple):
     score: float  # an approximate log evidence
     model: Statement | None = None
     membership: Array = np.empty((0, 0))  # (K, n)
-
-
-def bic_score(problem: Problem, log_likelihood: float) -> float:
-    """Return minus half of BIC."""
-    return log_likelihood - problem.n_parameters * math.log(problem.table.size) / 2
 
 
 def gain_of_pooling(problem: Problem, params: Params) -> Array:
@@ -78,10 +72,8 @@ def _for_columns(model: Statement, p: int) -> Statement:
 
 
 def _from_partition(problem: Problem, membership: Array, rng: np.random.Generator) -> Params:
-    rows = problem.table.fitted
-    member = membership.argmax(axis=0) == np.arange(len(membership))[:, None]
-    copies = np.repeat(1.0 * member[None], 2 if problem.family.skewed else 1, axis=0)
-    return starts.of_partitions(problem, partitions.standardised(problem.table, rows, rng), rows, copies, rng)
+    labels = np.tile(membership.argmax(axis=0), (2 if problem.family.skewed else 1, 1))
+    return starts.of_labels(problem, problem.table.fitted, labels, rng)
 
 
 @dataclass(eq=False)
@@ -114,7 +106,7 @@ class Mixtures:
             raise FitError("The fit is degenerate.")
         params = take(found.candidates, slice(1))
         (density,), (membership,) = problem.likelihood.by_row(table.fitted, params)
-        score = bic_score(problem, density.sum()) + (bonus(params)[0] if bonus else 0)
+        score = problem.bic_score(density.sum()) + (bonus(params)[0] if bonus else 0)
         return score, membership[: problem.n_components]
 
     def _counts(self, near: Scored | None) -> list[int]:

@@ -9,14 +9,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import Array, take
+from bayesmix._utils.arrays import TINY, Array, take
 from bayesmix.data.table import Table
 from bayesmix.errors import FitError
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.screening import screening_fit
-from bayesmix.model.items import TINY
 from bayesmix.model.statement import Statement
-from bayesmix.selection.columns.mixtures import ROUGH, bic_score
+from bayesmix.selection.columns.mixtures import ROUGH
 from bayesmix.selection.columns.parts import Columns, Parts
 
 QUARTERS = 4  # a count is regressed through its quartiles
@@ -96,7 +95,7 @@ class Regressions:
         with suppress(FitError):
             found = screening_fit(problem, self.rng, ROUGH, starts.fresh(problem, table.fitted, 2, self.rng))
             sums = problem.likelihood.sums(table.fitted, take(found.candidates, slice(1)))
-            return -math.inf if found.degenerate else bic_score(problem, sums.log_likelihood[0])
+            return -math.inf if found.degenerate else problem.bic_score(sums.log_likelihood[0])
         return -math.inf
 
     def _normal(self, values: Array) -> float:

@@ -52,9 +52,9 @@ def _check(X: Any, model: Any, method: Any) -> None:
         raise InputError("select_columns takes rows that are in memory. Give it a sample of the collection.")
     if model.n_components == 1:
         raise InputError("One component has no clusters for columns to carry. Give more, or 'auto'.")
-    if model.formulas or model.responses or model.n_traits or model.sparse:
+    if model.formulas or model.responses or model.n_traits or model.sparse or model.fixed:
         raise InputError(
-            "select_columns takes no formulas, responses, traits or sparse. Add them afterwards."
+            "select_columns takes no formulas, responses, traits, sparse or fixed. Add them afterwards."
         )
 
 
