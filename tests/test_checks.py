@@ -55,12 +55,13 @@ def test_arviz_checks_by_column(posterior, tmp_path):
     az.plot_ppc_tstat(fit.idata, var_names=["Bfat"], t_stat="median")
     az.plot_prior_posterior(fit.idata, var_names=["weight"])
     matplotlib.pyplot.close("all")
-    assert az.loo(fit.idata).elpd == pytest.approx(posterior.loo().elpd, abs=0.1)
+    assert fit.idata["log_likelihood"].identical(posterior.idata["log_likelihood"])
     assert "prior" not in posterior.idata
     fit.save(tmp_path / "fit.nc")
     assert bm.load(tmp_path / "fit.nc").idata.identical(fit.idata)
 
 
+@pytest.mark.slow
 def test_replicates_keep_units_gaps_levels_and_covariates():
     rng = np.random.default_rng(0)
     age = rng.normal(size=300)

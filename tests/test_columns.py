@@ -290,6 +290,7 @@ def test_importance_against_integration(ais):
 
 
 @pytest.mark.parametrize("family", BY_NAME)
+@pytest.mark.slow_but("^(normal|skew_t|power_exponential)$")
 def test_every_family_has_directions_and_importances(family, faithful):
     fit = bm.Mixture(family, 2).fit(faithful, method="em", n_starts=2, seed=0)
     assert fit.leading_columns(1, fit.table.columns) == [0]

@@ -120,6 +120,7 @@ def test_another_transform_in_pymc_is_noticed(faithful, monkeypatch):
         check_coordinates(build_model(problem), problem)
 
 
+@pytest.mark.slow
 def test_a_graph_that_no_tape_can_play_is_compiled(faithful, monkeypatch):
     model = bm.Mixture("normal", 2)
     problem = model.problem(model.table(faithful))

@@ -362,7 +362,7 @@ def test_em_gives_a_separated_logit_no_false_precision(experts):
     fit = bm.Mixture("normal", 2, weight_formula="rare", loc_formula="dose", noise=True)
     fit = fit.fit(X, covariates=table.assign(rare=rare.any(axis=0)), method="em", seed=0)
     assert fit.effects(reference=0).loc[("weight", 1, "rare", ""), "lower"] < 2
-    assert fit.weights_at({"rare": True}).loc[(0, 0), "upper"] > 0.05
+    assert fit.weights_at({"rare": True})["upper"].iloc[0] > 0.05
 
 
 def test_whole_numbers_do_not_overflow():

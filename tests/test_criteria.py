@@ -115,6 +115,7 @@ def exact_evidence(of_subset, n, components):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_evidence_against_averaging_over_the_prior(family, components):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 0.5, 8), 2 + 0.6 * rng.exponential(size=7)])

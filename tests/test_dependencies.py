@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = "dask", "xlsx"
 MAIN_JOB = """
 import warnings
 import arviz as az, dask.dataframe as dd, matplotlib, pymc as pm
@@ -45,7 +46,7 @@ def normalised(requirement):
 
 def test_every_import_is_declared():
     extras = (
-        each for name, group in PROJECT["optional-dependencies"].items() if name != "dev" for each in group
+        each for name, group in PROJECT["optional-dependencies"].items() if name in EXTRAS for each in group
     )
     declared = set(map(normalised, [*PROJECT["dependencies"], *extras]))
     imported = set()
@@ -74,7 +75,7 @@ def test_both_ends_of_the_ranges(resolution, tmp_path):
     extras = [
         argument
         for name in PROJECT["optional-dependencies"]
-        if name != "dev"
+        if name in EXTRAS
         for argument in ("--extra", name)
     ]
     run(*uv, "venv", "--python", sys.executable, "env")

@@ -74,6 +74,7 @@ def test_draws_and_shapes(family):
 
 @every_family
 @pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.slow_but("-skew_t$")
 def test_inside_a_pymc_mixture(family, batched):
     rng = np.random.default_rng(2)
     params, X = BY_NAME[family].mixture(3, 2, rng), rng.normal(size=(7, 2))

@@ -164,7 +164,7 @@ def exact_evidence(prior_means):
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
 @pytest.mark.parametrize("prior_means", [(0.0, 0.0), (-2.0, 2.0), (-0.2, 0.2)])
-@pytest.mark.slow_but("0")
+@pytest.mark.slow
 def test_the_evidence_counts_only_the_copies_that_there_are(prior_means):
     fit = bm.from_pymc(two_normals(prior_means), seed=0)
     assert fit.exchangeable == (prior_means[0] == prior_means[1])
@@ -202,6 +202,7 @@ def test_the_users_own_draws_are_relabelled():
         bm.from_pymc(two_normals(), given)
 
 
+@pytest.mark.slow
 def test_mirror_modes_give_one_clustering():
     rng = np.random.default_rng(0)
     y = np.append(rng.normal(-2, 1, 60), rng.normal(3, 1, 40))

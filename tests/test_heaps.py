@@ -55,6 +55,7 @@ def test_the_risk_with_a_heap_is_exact(returns):
     )
 
 
+@pytest.mark.slow
 def test_criteria_and_predictive_checks_include_a_heap(returns):
     X, model = returns[:300], bm.Mixture("t", 1)
     zero = (X == 0).all(axis=1)

@@ -62,6 +62,7 @@ def test_a_small_cluster_is_not_called_nearly_empty():
     assert "Nearly empty" not in str(fit)
 
 
+@pytest.mark.slow
 def test_a_degenerate_model_does_not_make_the_choice_close():
     X = np.random.default_rng(0).normal(size=(200, 2))
     X[:8] = 30
@@ -71,6 +72,7 @@ def test_a_degenerate_model_does_not_make_the_choice_close():
     assert np.isnan(found.n_components_posterior[2])
 
 
+@pytest.mark.slow
 def test_what_is_not_reliable_says_why(posterior, ais):
     with pytest.warns(bm.ConvergenceWarning):
         brief = bm.Mixture().fit(ais, seed=0, draws=80)

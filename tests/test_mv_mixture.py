@@ -16,6 +16,7 @@ QUICK = "FAST_COMPILE"
 
 @pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("row", ROWS, ids=BY_NAME)
+@pytest.mark.slow_but("^(skew_t|gh)-")
 def test_density_and_gradient(row, by_row):
     rng = np.random.default_rng(0)
     n = 37

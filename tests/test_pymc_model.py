@@ -78,6 +78,7 @@ def test_starts_invert_the_map(family, covariance, ais):
     np.testing.assert_allclose(layout.pack(again), layout.pack(values), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_predictive_draws_and_the_pointwise_likelihood(model, posterior):
     idata = posterior.idata.isel(draw=slice(0, 200, 4))
     pointwise = pm.compute_log_likelihood(idata, model=model, extend_inferencedata=False, progressbar=False)

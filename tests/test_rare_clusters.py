@@ -27,6 +27,7 @@ def test_a_rare_cluster_is_found(family, n, rare, seed):
     assert "Nearly empty" not in str(fit)
 
 
+@pytest.mark.slow
 def test_it_is_found_in_dask_and_by_the_other_methods():
     X = with_a_rare_cluster(0, 60_000, 25)
     for table, method in (da.from_array(X, chunks=25_000), "em"), (X, "map"):

@@ -180,6 +180,7 @@ NUMBERS = st.integers(-(10**6), 10**6).flatmap(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     st.integers(1, 3).flatmap(

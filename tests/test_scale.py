@@ -167,6 +167,7 @@ def test_a_fault_in_any_block_is_named(cell, settings, message):
         bm.Mixture("normal").fit(da.from_array(X, chunks=10_000), **settings)
 
 
+@pytest.mark.slow
 def test_select_with_an_executor(client, faithful):
     def chosen(executor):
         return bm.select(faithful, ["t", "skew_t"], [1, 2], method="map", seed=0, executor=executor).table

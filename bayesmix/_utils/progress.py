@@ -15,11 +15,28 @@ QUIET = 2.0  # seconds before the line appears, so that a quick call shows none
 BEAT = 0.5  # seconds between its moves
 
 
-def _tqdm(**settings: Any) -> Any:
-    """Return a bar of plain text, which works in a terminal and in every notebook without widgets."""
-    from tqdm import tqdm
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
 
-    return tqdm(leave=False, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, **settings)
+
+class _NotebookLine:
+    """A stream that keeps only its latest text. A notebook would save all that was ever printed."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self.handle: Any = None
+
+    def write(self, text: str) -> None:
+        line = text.replace("\x1b[A", "").strip()  # the code that moves a cursor up
+        shown = {"text/plain": line} if line else {}
+        if self.handle:
+            self.handle.update(shown, raw=True)
+        elif shown:
+            self.handle = sys.modules["IPython.display"].display(shown, raw=True, display_id=True)
+
+    def flush(self) -> None:
+        pass
 
 
 class _Display:
@@ -32,6 +49,13 @@ class _Display:
         self.lock = threading.Lock()
         self.process = os.getpid()
         self.began = time.time()
+        self.stream: Any = _NotebookLine() if in_notebook() else sys.stderr
+
+    def tqdm(self, **settings: Any) -> Any:
+        """Return a bar of plain text, which works in a terminal and in every notebook without widgets."""
+        from tqdm import tqdm
+
+        return tqdm(leave=False, file=self.stream, **settings)
 
     def clear(self) -> None:
         if self.line is not None:
@@ -45,7 +69,7 @@ class _Display:
                 bar.set_postfix_str("".join(self.activities[depth:][-1:]))
                 return
             if self.line is None:
-                self.line = _tqdm(bar_format="{desc} [{elapsed}]", desc=self.activities[-1])
+                self.line = self.tqdm(bar_format="{desc} [{elapsed}]", desc=self.activities[-1])
                 self.line.start_t = self.began
             self.line.set_description_str(self.activities[-1])
 
@@ -79,7 +103,7 @@ def bar(description: str, total: int | None, unit: str, visible: bool) -> Iterat
         display.clear()
         display.bars.append(
             entry := (
-                _tqdm(desc=description, total=total, unit=unit, disable=not visible),
+                display.tqdm(desc=description, total=total, unit=unit, disable=not visible),
                 len(display.activities),
             )
         )

@@ -1,6 +1,6 @@
 """Real data sets that ship with the package. Each frame's ``attrs["credit"]`` names its authors."""
 
-from importlib.resources import files
+from pathlib import Path
 
 import pandas as pd
 
@@ -26,18 +26,24 @@ CREDITS = {
     "hsct_subject12": _HSCT,
     "pbc": "The Mayo Clinic trial in primary biliary cholangitis; Dickson et al. (1989), Hepatology 10, 1-7; "
     "Therneau & Grambsch (2000), Modeling Survival Data; from the R package survival.",
+    "wines": "Forina, Armanino, Castino & Ubigli (1986), Vitis 25, 189-201; from the R package sn.",
 }
 
 
 def names() -> list[str]:
+    """List the data sets."""
     return list(CREDITS)
 
 
-def load(name: str) -> pd.DataFrame:
-    """Load a data set by name; `names` lists them."""
+def path(name: str) -> Path:
+    """Return the CSV file of a data set; `names` lists them."""
     if name not in CREDITS:
         raise InputError(f"There is no data set {name!r}. Choose from {', '.join(CREDITS)}.")
-    with (files(__name__) / f"{name}.csv").open("rb") as source:
-        frame = pd.read_csv(source)
+    return Path(__file__).with_name(f"{name}.csv")
+
+
+def load(name: str) -> pd.DataFrame:
+    """Load a data set by name, with its authors in ``attrs["credit"]``."""
+    frame = pd.read_csv(path(name))
     frame.attrs["credit"] = CREDITS[name]
     return frame

@@ -9,6 +9,7 @@ import numpy as np
 from bayesmix._utils import parallel, progress
 from bayesmix._utils.arguments import check_integer
 from bayesmix._utils.arrays import Seed
+from bayesmix._utils.progress import in_notebook
 from bayesmix.errors import InputError
 
 
@@ -32,7 +33,7 @@ class Runtime:
         cores = parallel.cores() if cores is None else cores
         check_integer("cores", cores, 1)
         if progress is None:
-            progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            progress = in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
         return cls(generator(seed), cores, progress)
 
     def bar(self, description: str, total: int | None, unit: str) -> Any:

@@ -56,7 +56,7 @@ class Along(NamedTuple):
         lower, middle, upper = figures
         if self.is_factor:
             ax.vlines(x, lower, upper, color=colour(cluster), linewidth=1.6, zorder=3)
-            ax.plot(x, middle, "o", color=colour(cluster), markersize=4.5, markeredgecolor="white", zorder=4)
+            ax.plot(x, middle, "o", color=colour(cluster), markersize=6, markeredgecolor="white", zorder=4)
         else:
             ax.fill_between(x, lower, upper, color=colour(cluster), alpha=0.2, linewidth=0)
             ax.plot(x, middle, color=colour(cluster), linewidth=1.6)
@@ -68,6 +68,8 @@ class Along(NamedTuple):
             names = [str(level) for level in self.values[shown]]
             turn = 90 if sum(len(name) + 1 for name in names) > MAX_UPRIGHT else 0
             ax.set_xticks(np.arange(len(self.values))[shown], names, rotation=turn, **canvas.AS_TEXT)
+            for level in range(1, len(self.values), 2):  # so that each level's clusters read as a group
+                ax.axvspan(level - 0.5, level + 0.5, color="#F4F4F4", linewidth=0, zorder=0)
             ax.set_xlim(-0.5, len(self.values) - 0.5)
 
 
@@ -116,7 +118,7 @@ def plot_weights(fit: Fit, covariate: Any = None, *, prob: float = 0.9, ax: Axes
         along.draw(panel, figures[:, cluster].T, cluster, len(clusters))
     along.label(panel)
     panel.set_ylabel("share")
-    panel.set_ylim(bottom=0)
+    panel.set_ylim(bottom=-0.02 * panel.get_ylim()[1])
     canvas.legend(axes, canvas.cluster_keys(fit, clusters), inside=ax is not None)
     canvas.name_lone_mode(axes, fit)
     return panel

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmix._utils.arrays import TINY, Array, Params
 from bayesmix._utils.display import quote
@@ -89,7 +90,7 @@ def joint_names(labels: list[Any], number: Array) -> tuple[Any, ...]:
 
 def renamed(labels: list[Any], given: Any) -> tuple[Any, ...]:
     """Return the clusters' new labels, from a list of them or a dict by the old ones."""
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping | pd.Series):
         names = list(labels)
         for old, new in given.items():
             names[place_of(old, labels)] = new

@@ -78,10 +78,10 @@ def _of_model(fit: Predictive) -> Iterator[str]:
             else "the component"
         )
         yield f"The discrete variables were taken as independent given {given}."
-    if model.weight_formula:
-        yield f"The weights followed a multinomial logit in {model.weight_formula}."
-    if model.loc_formula:
-        yield f"Each component's location was a regression on {model.loc_formula}."
+    for target, formula in model.formulas.items():
+        moved = "The components' log odds" if target == "weight" else "Each component's location"
+        shifts = f", which has a random intercept for each {formula.sample}" if formula.sample else ""
+        yield f"{moved} followed the regression ~ {formula.text}{shifts}."
     if model.responses:
         yield f"Each component regressed {_listed(model.responses)} on the other variables."
     if model.noise:

@@ -1,6 +1,7 @@
 """What a fit says of its covariates and its samples."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -129,7 +130,8 @@ class Regression(Predictive):
         Returns
         -------
         DataFrame
-            Indexed by the table's row and the cluster, with the columns of `effects`. Estimates sum to 1.
+            Indexed by the table's row and the cluster, with the columns of `effects`. Estimates sum to 1. The
+            rows of a dict of one column are named by its values.
         """
         check_between("prob", prob, 0, 1)
         coding = self.table.coding
@@ -138,6 +140,8 @@ class Regression(Predictive):
         frame = covariate_frame(covariates)
         if frame.empty:
             raise InputError("The covariates have no rows.")
+        if isinstance(covariates, Mapping) and frame.shape[1] == 1:
+            frame = frame.set_axis(pd.Index(frame.iloc[:, 0]))
         formula = coding.formulas["weight"]
         design = coding.design(frame, formula.sample in frame.columns, ["weight"])
         draws = at_most(self.plausible, WEIGHT_DRAWS)

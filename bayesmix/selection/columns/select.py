@@ -32,11 +32,11 @@ from bayesmix.selection.columns.vscc import vscc
 from bayesmix.selection.select import listed_covariances
 from bayesmix.structures import Covariance, find_structure
 
-# Each method's search, and the name of the figure that it gives each column.
+# Each method's search, the name of the figure that it gives each column, and what it chooses by.
 METHODS = {
-    "posterior": (most_probable, "probability"),
-    "bic": (stepwise, "bic_gain"),
-    "vscc": (vscc, "within_variance"),
+    "posterior": (most_probable, "probability", "their approximate posterior probabilities"),
+    "bic": (stepwise, "bic_gain", "a stepwise search on BIC"),
+    "vscc": (vscc, "within_variance", "VSCC"),
 }
 MAX_SEARCHED = 300  # columns
 COUNTS = np.arange(2, 10)  # of components, where their number is unknown
@@ -159,7 +159,7 @@ def select_columns(
     """
     _check(X, model, method)
     runtime = Runtime.of(seed, cores, progress)
-    search, figure = METHODS[method]
+    search, figure, by = METHODS[method]
     by_posterior = search is most_probable
     table = model.table(X)
     names = table.all_columns
@@ -197,4 +197,10 @@ def select_columns(
     model = _on_columns(model, {name: table.kinds[name] for name in kept})
     fitted_by = "nuts" if by_posterior and chosen.model else "em"
     best = model.fit(as_frame(X)[0][kept], method=fitted_by, seed=runtime.rng, progress=progress, cores=cores)
-    return ColumnSelection(roles, best)
+    found = (
+        f"These variables were chosen among {len(names)} by {by}."
+        if chosen.model
+        else "No variable showed clusters."
+    )
+    origin = best.origin.of_call(seed)._replace(choice=f"{found} {best.origin.choice}".strip())
+    return ColumnSelection(roles, replace(best, origin=origin))
