@@ -53,10 +53,7 @@ def variation_of_information(truth: Any, labels: Any) -> float:
 
 
 def global_consistency_error(truth: Any, labels: Any) -> float:
-    """Return the global consistency error (Martin et al.
-
-    2001), which is 0 if either partition refines the other.
-    """
+    """Return the global consistency error of Martin et al. (2001): 0 if one partition refines the other."""
     table = contingency_matrix(*_codes(truth, labels))
     kept = max((table**2 / table.sum(axis=axis, keepdims=True)).sum() for axis in (0, 1))
     return float(1 - kept / table.sum())

@@ -4,10 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Seed
-from bayesmix._utils.interrupts import interruptible
-from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.errors import ConvergenceWarning, FallbackWarning, InputError
@@ -155,29 +152,29 @@ class Mixture(Statement):
         check_suits(X, method, settings)
         if self.is_auto:
             check_suits_auto(method, settings)
-        if init is not None and (self.is_auto or "n_starts" in options):
-            raise InputError("init is the one start, so it needs a number as n_components, and no n_starts.")
+        if init is not None:
+            self._check_dimensions()
+            if self.is_auto or "n_starts" in options:
+                raise InputError(
+                    "init is the one start, so it needs a number as n_components, and no n_starts."
+                )
 
-        @interruptible
-        @shown("Fitting", runtime.progress)
         def work() -> Fit:
-            problem = self.checked(
-                self.table(X, Supervision(weights, labels, label_weight, sampling_weights, covariates))
-            )
+            marks = Supervision(weights, labels, label_weight, sampling_weights, covariates)
+            problem = self.checked(self.table(X, marks))
             if options.get("latent"):
                 _check_latent_size(_latent(problem))
-            with parallel.using(runtime.cores):
-                if self.is_auto:
-                    return fit_unknown_count(self, problem, settings, runtime)
-                if init is None:
-                    start = maximum_likelihood(self, problem, settings, runtime)
-                else:
-                    given = initial_starts(init, self, problem, X, covariates, runtime.rng)
-                    start = maximum_likelihood(self, problem, settings, runtime, given, climb)
-                return refine(start, method, settings, runtime, fallback)
+            if self.is_auto:
+                return fit_unknown_count(self, problem, settings, runtime)
+            if init is None:
+                start = maximum_likelihood(self, problem, settings, runtime)
+            else:
+                given = initial_starts(init, self, problem, X, covariates, runtime.rng)
+                start = maximum_likelihood(self, problem, settings, runtime, given, climb)
+            return refine(start, method, settings, runtime, fallback)
 
-        fit = work()
-        fit = replace(fit, origin=fit.origin.of_call(seed, init))
+        fit = runtime.run("Fitting", work)
+        fit = replace(fit, origin=fit.origin.of_call(seed, init, label_weight))
         if fit.fallback:
             warnings.warn(fit.fallback, FallbackWarning, stacklevel=2)
         if not fit.diagnostics.ok:
@@ -208,11 +205,14 @@ class Mixture(Statement):
             )
         if is_dask(X):
             raise InputError("A PyMC model holds its rows in memory, so it cannot take a Dask collection.")
+        self._check_dimensions()
+        return self.checked(self.table(X, Supervision(**marks)))
+
+    def _check_dimensions(self) -> None:
         if isinstance(self.covariance, Subspace) and self.covariance.undecided:
             raise InputError(
                 "Give n_dimensions for each component, or use fit.model, which has those that were chosen."
             )
-        return self.checked(self.table(X, Supervision(**marks)))
 
 
 def _latent(problem: Problem) -> Problem:

@@ -92,10 +92,17 @@ def test_a_start_from_labels_keeps_to_its_own_maximum():
     lesser = model.fit(X, method="em", init=np.where(np.arange(400) % 5, corner[:, 1], -1), seed=0)
     assert adjusted_rand_score(searched.labels, corner[:, 0]) == 1
     assert adjusted_rand_score(lesser.labels, corner[:, 1]) == 1
-    assert "starting from a given partition" in lesser.describe()
+    assert "started from a given partition" in lesser.describe()
     for other in model, bm.Mixture("skew_t", 2, covariance="VVI"):
         assert adjusted_rand_score(other.fit(X[:300], method="em", init=lesser).labels, corner[:300, 1]) == 1
     assert adjusted_rand_score(model.fit(X, init=lesser, seed=0).labels, corner[:, 1]) == 1
+
+
+def test_a_merged_fit_starts_by_its_clusters_or_its_components(arms, crosses):
+    X, cross = crosses
+    assert (bm.Mixture("normal", 2).fit(X, init=arms.merge(2), method="em").labels == cross).all()
+    again = bm.Mixture("normal", 4, covariance="VVI").fit(X, init=arms.merge(2), method="em")
+    assert adjusted_rand_score(again.labels, arms.labels) > 0.95
 
 
 def test_a_fit_is_its_own_end(ais):
@@ -125,6 +132,7 @@ def test_a_start_is_matched_to_the_known_classes(faithful):
         (lambda fit: fit.merge([[0, 1], [1, 2]]), "only one"),
         (lambda fit: bm.Mixture("t", 3).fit(fit.table.values, init=fit), "4 different labels"),
         (lambda fit: bm.Mixture("t", 4).fit(fit.table.values, init=[0, 1]), "one entry for each"),
+        (lambda fit: bm.Mixture("t", 4).fit(fit.table.values, init="kmeans"), "must be a fit, or a label"),
         (lambda fit: bm.Mixture("t", "auto").fit(fit.table.values, init=fit), "needs a number"),
     ],
 )

@@ -153,3 +153,24 @@ def test_selection_and_tests_count_only_what_is_free(scores):
 def test_mistakes_are_named(faithful, settings, message):
     with pytest.raises(bm.InputError, match=message):
         bm.Mixture("skew_t", 2, **settings).fit(faithful, method="em")
+
+
+def test_named_values_go_to_their_columns(faithful, tmp_path):
+    short = faithful[faithful["eruptions"] < 3][["waiting", "eruptions"]]
+    model = bm.Mixture("normal", 2, fixed={0: {"loc": short.mean(), "scale": short.cov()}})
+    fit = model.fit(faithful, method="em", seed=0)
+    np.testing.assert_allclose(fit.params["loc"][0], short.mean()[::-1])
+    np.testing.assert_allclose(fit.params["scale"][0], short.cov().iloc[::-1, ::-1])
+    fit.save(tmp_path / "fit.nc")
+    assert bm.load(tmp_path / "fit.nc").model == model
+    with pytest.raises(bm.InputError, match="must name 'eruptions', 'waiting'"):
+        bm.Mixture("normal", 2, fixed={"loc": {"waiting": 50}}).fit(faithful)
+
+
+@pytest.mark.parametrize("fixed", [{"weight": [0.65, 0.35]}, {1: {"scale": [0.07, 34]}}])
+def test_a_start_is_matched_to_the_fixed_values(faithful, fixed):
+    free = bm.Mixture("normal", 2).fit(faithful, method="em", seed=0)
+    model = bm.Mixture("normal", 2, fixed=fixed)
+    best = model.fit(faithful, method="em", seed=0).log_likelihood
+    for init in free, free.labels:
+        assert model.fit(faithful, method="em", init=init).log_likelihood == pytest.approx(best)

@@ -249,9 +249,9 @@ def twelve():
 def test_twelve_clusters_have_tags_that_stand_apart(twelve):
     axes = bm.plot_clusters(twelve.rename([f"population {k}" for k in "abcdefghijkl"]))
     assert_no_labels_touch(figure := drawn(axes))
-    assert figure.legends[0].get_texts()[1].get_text() == "1: population b"
+    assert figure.legends[0].get_texts()[1].get_text() == "B: population b"
     for ax in axes[np.tril_indices(3, -1)]:
-        assert [tag.get_text() for tag in ax.texts] == list(map(str, range(12)))
+        assert [tag.get_text() for tag in ax.texts] == list("ABCDEFGHIJKL")
         boxes = [tag.get_bbox_patch().get_window_extent() for tag in ax.texts]
         assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 

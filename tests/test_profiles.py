@@ -242,3 +242,13 @@ def test_the_paragraph_says_what_was_done(posterior, mixed, faithful):
 def test_mistakes_are_named(posterior, call, message):
     with pytest.raises(bm.InputError, match=message):
         call(posterior)
+
+
+def test_tables_say_no_more_than_is_so(faithful, ais, sex):
+    cauchy = bm.Mixture("t", 2, fixed={"df": 1}).fit(faithful, method="em", seed=0)
+    assert np.isinf(cauchy.profile(statistic="mean").astype(float)[1:]).all(axis=None)
+    assert "[97.5% interval]" in cauchy.profile(prob=0.975).columns.name
+    known = bm.Mixture("normal", 2).fit(ais, labels=sex, method="em", seed=0)
+    assert known.classification().relative_entropy == known.classification(ais).relative_entropy < 0.95
+    adjusted = bm.Mixture("normal", 1, loc_formula="BMI").fit(ais["LBM"], covariates=ais, method="em")
+    assert "adjusted" in adjusted.quantile(0.5).columns.name

@@ -175,8 +175,8 @@ class Routine:
         """``by_name()`` gives compiled code the address, in a way that survives in a cache."""
 
         @intrinsic
-        def by_name(_: Any) -> Any:
-            assert self.address
+        def by_name(context: Any) -> Any:
+            _ = self.address  # which registers the symbol
 
             def emit(context: Any, builder: Any, *_: Any) -> Any:
                 function_type = context.call_conv.get_function_type(types.none, ())

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of mixtures."""
+"""Small helpers that every layer may use."""

@@ -2,11 +2,17 @@
 
 import math
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 from bayesmix.errors import InputError
 
 MAX_COMPONENTS = 1000
+
+
+def one_or_several(given: Any) -> Iterable[Any]:
+    """Take a lone name or number as a list of one."""
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def is_number(value: Any) -> bool:
@@ -21,7 +27,7 @@ def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> 
 
 
 def check_flag(name: str, value: Any) -> None:
-    if value not in (True, False):
+    if getattr(value, "ndim", 0) or value not in (True, False):
         raise InputError(f"{name} must be True or False, not {value!r}.")
 
 

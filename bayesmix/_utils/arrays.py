@@ -31,6 +31,16 @@ def diagonal(matrices: Array) -> Array:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
+def with_positive_diagonal(matrices: Array) -> Array:
+    """Turn round each column whose entry on the diagonal is negative."""
+    return np.where(diagonal(matrices)[..., None, :] < 0, -matrices, matrices)
+
+
+def strided(rows: Any, most: int) -> Any:
+    """Take at most this many entries of an array or of `Rows`, at even steps."""
+    return rows[:: len(rows) // most + 1]
+
+
 def outer(left: Symbolic, right: Symbolic) -> Symbolic:
     return left[..., :, None] * right[..., None, :]
 

@@ -65,3 +65,8 @@ class Description(NamedTuple):
 def quote(names: Any, most: int = 8) -> str:
     names = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def first_row(index: pd.Index, chosen: Any) -> str:
+    """Name the first of some rows, given by a mask or by position. A file's rows go by their lines."""
+    return f"{index.name or 'row'} {quote(index[np.asarray(chosen)][:1])}"

@@ -26,7 +26,9 @@ def replacing(path: Path) -> Iterator[Path]:
     path = path.resolve()
     draft = path.with_name(f".{uuid4().hex}{path.suffix}")
     try:
-        draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o666)
+        draft.touch(0o600 if path.exists() else 0o666)
+        if path.exists():  # whose permissions the umask must not narrow
+            draft.chmod(path.stat().st_mode & 0o777)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())  # some file systems report a full disk only now

@@ -15,9 +15,7 @@ _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 
 def cores() -> int:
     """Tell how many this thread may use."""
-    return _cores.get() or (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    return _cores.get() or os.process_cpu_count() or 1
 
 
 @contextmanager

@@ -101,12 +101,11 @@ def bar(description: str, total: int | None, unit: str, visible: bool) -> Iterat
     display = _current() if visible else _Display()
     with display.lock:
         display.clear()
-        display.bars.append(
-            entry := (
-                display.tqdm(desc=description, total=total, unit=unit, disable=not visible),
-                len(display.activities),
-            )
+        entry = (
+            display.tqdm(desc=description, total=total, unit=unit, disable=not visible),
+            len(display.activities),
         )
+        display.bars.append(entry)
     try:
         yield entry[0]
     finally:

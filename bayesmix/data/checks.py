@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row, quote
 from bayesmix.data.convert import LARGEST
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
@@ -112,7 +112,7 @@ def check_censoring(table: Table, most: int) -> None:
         raise InputError(f"Every value of column {quote(table.columns[lost])} is at or past its limit.")
     if (counts := np.abs(side).sum(axis=1)).max() > most:
         raise InputError(
-            f"Row {quote(table.index[[counts.argmax()]])} has {counts.max()} cells at their columns' "
+            f"In {first_row(table.index, [counts.argmax()])}, {counts.max()} cells are at their columns' "
             f"limits, and this family takes at most {most}. Fit fewer columns, or state the limits; "
             "limits=False switches censoring off."
         )

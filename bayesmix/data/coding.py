@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row, quote
 from bayesmix.data.design import Design, Target
 from bayesmix.data.formulas import Encoder, Formula
 from bayesmix.data.objects import as_numbers
@@ -42,10 +42,6 @@ def sample_column(formulas: Mapping[Target, Formula]) -> str | None:
     return next((formula.sample for formula in formulas.values() if formula.sample), None)
 
 
-def _row(frame: pd.DataFrame, wrong: Any) -> str:
-    return f"{frame.index.name or 'row'} {quote(frame.index[np.asarray(wrong)][:1])}"
-
-
 def complete_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Return these columns, if the table has each once and in full."""
     if absent := [name for name in names if name not in frame.columns]:
@@ -61,7 +57,7 @@ def complete_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         if (missing := column.isna()).any():
             raise InputError(
                 f"The covariate {name!r} is missing in {missing.sum()} row(s), first in "
-                f"{_row(frame, missing)}. Fill it in, or leave those rows out."
+                f"{first_row(frame.index, missing)}. Fill it in, or leave those rows out."
             )
     objects = [name for name in names if frame[name].dtype == object]
     return frame.assign(**{name: as_numbers(frame[name]) for name in objects})
@@ -121,7 +117,7 @@ class Coding:
         if not (finite := np.isfinite(matrix)).all():
             term = encoder.labels[np.argmin(finite.all(axis=0))]
             raise InputError(
-                f"The term {term!r} is not a finite number in {_row(frame, ~finite.all(axis=1))}."
+                f"The term {term!r} is not a finite number in {first_row(frame.index, ~finite.all(axis=1))}."
             )
         return matrix
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row, quote
 from bayesmix.data.kinds import DISCRETE, Schema, as_quantities, item_of
 from bayesmix.data.table import Table, no_such_column
 from bayesmix.data.transforms import IDENTITY, Transforms
@@ -69,11 +69,7 @@ def _check_domain(table: Table, transforms: Transforms, values: Array) -> None:
         column = np.clip(values[:, j], *transforms.limits[:, j])
         if (wrong := (column <= low) | (column >= high)).any():
             name = quote(table.columns[[j]])
-            where = (
-                f" in {table.index.name or 'row'} {quote(table.index[wrong][:1])}"
-                if values is table.values
-                else ""
-            )
+            where = f" in {first_row(table.index, wrong)}" if values is table.values else ""
             raise InputError(
                 f"Column {name} has {values[wrong, j][0]:g}{where}, which has no {transform}. If "
                 "it stands for "

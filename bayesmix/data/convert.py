@@ -9,10 +9,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row, quote
 from bayesmix.data.columns import like_fitted, split
 from bayesmix.data.kinds import Words
 from bayesmix.data.objects import as_numbers
+from bayesmix.data.rows import NO_LIMITS
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
 
@@ -73,7 +74,7 @@ def _marked(frame: pd.DataFrame, values: Array) -> Array | None:
     marks = frame.attrs.get("limits")
     if not (isinstance(marks, dict) and marks):
         return None
-    limits = np.full((2, values.shape[1]), [[-np.inf], [np.inf]])
+    limits = np.full((2, values.shape[1]), NO_LIMITS)
     for j, name in enumerate(frame.columns):
         extremes = np.fmin.reduce(values[:, j]), np.fmax.reduce(values[:, j])
         for end, limit in enumerate(marks.get(name, ())):
@@ -121,7 +122,7 @@ def _checked(frame: pd.DataFrame, form: Any) -> Table:
         if max(np.fmax.reduce(piece, None), -np.fmin.reduce(piece, None)) > LARGEST:
             i, j = np.argwhere(np.abs(piece) > LARGEST)[0]
             what = "an infinite value" if np.isinf(piece[i, j]) else f"{piece[i, j]:g}, past {LARGEST:g},"
-            row = f"{frame.index.name or 'row'} {quote(frame.index[[start + i]])}"
+            row = first_row(frame.index, [start + i])
             raise InputError(f"Column {quote([frame.columns[j]])} has {what} in {row}.")
     values.flags.writeable = False
     whole = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iu" and isinstance(name, str)]

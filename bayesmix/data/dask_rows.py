@@ -30,9 +30,7 @@ class DaskRows:
     blocks: list[Any] = field(default_factory=list)  # their fitted rows, delayed
     lengths: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     censored_counts: Array = field(default_factory=lambda: np.empty(0, dtype=int))
-    patterns: int = 1
-
-    in_memory: ClassVar[bool] = False
+    patterns: ClassVar[int] = 1  # to count them would take a pass over the rows
 
     def __len__(self) -> int:
         return int(self.lengths.sum())

@@ -112,7 +112,7 @@ class Encoder:
         try:
             with np.errstate(all="ignore"):
                 return work()
-        except Exception as error:  # nor have its terms
+        except Exception as error:  # the library's terms have no one class of errors
             raise InputError(f"{self.formula} cannot be worked out from the covariates: {error}") from error
 
     def __call__(self, frame: pd.DataFrame) -> Array:

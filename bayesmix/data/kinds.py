@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row, quote
 from bayesmix.errors import InputError
 
 CONTINUOUS = "continuous"
@@ -66,7 +66,7 @@ class Item(NamedTuple):
         if not self.levels:
             counts = as_quantities(self.name, values, words)
             if (wrong := (counts < 0) | (counts % 1 > 0)).any():
-                where = f"{index.name or 'row'} {quote(index[wrong][:1])}"
+                where = first_row(index, wrong)
                 raise InputError(
                     f"Column {self.name!r} has {counts[wrong][0]:g} in {where}, and a count is a "
                     "whole number from 0."

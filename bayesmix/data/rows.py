@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
+from bayesmix._utils.arrays import Array, strided
 from bayesmix._utils.parallel import in_threads
 from bayesmix.data.design import NO_DESIGN, Design
 
 BLOCK = 2**16  # rows, whose results take a few megabytes for each component
 
+NO_LIMITS = np.array([[-np.inf], [np.inf]])  # which broadcast to any number of columns
+
 
 class RowSource(Protocol):
     """Rows that can be visited a block at a time, in memory or on Dask's workers."""
-
-    in_memory: ClassVar[bool]
 
     def __len__(self) -> int: ...
 
@@ -58,8 +58,6 @@ class Rows:
     box: Array = field(default_factory=_no_ends)  # (2, p): the range of the table that was fitted
     design: Design = NO_DESIGN  # rows without one are at the covariates' means, in a typical sample
     items: Array = field(default_factory=_no_ends)  # (n, J); rows without them have the continuous part alone
-
-    in_memory: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.values)
@@ -108,7 +106,7 @@ class Rows:
     @cached_property
     def patterns(self) -> int:
         """The rough number of patterns of missing and censored cells."""
-        some = self[:: len(self) // 5000 + 1]
+        some = strided(self, 5000)
         return (
             max(len(np.unique(some._kinds @ np.sqrt(np.arange(2.1, 2 + self.p)))), 1)
             if len(self.limits)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmix._utils.arguments import check_flag, is_number
 from bayesmix._utils.arrays import Array
-from bayesmix._utils.display import quote
+from bayesmix._utils.display import first_row
 from bayesmix.data.covariates import in_rows_of
 from bayesmix.data.table import Table
 from bayesmix.errors import InputError
@@ -30,7 +30,7 @@ def with_supervision(table: Table, weights: Any, labels: Any) -> Table:
         weight = numbers.to_numpy(float, na_value=np.nan, copy=True)
         if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
             raise InputError(
-                f"weights must be finite numbers from 0; that of row {quote(table.index[bad][:1])} is not."
+                f"weights must be finite numbers from 0; that of {first_row(table.index, bad)} is not."
             )
         table = replace(table, weight=weight)
     if labels is None:

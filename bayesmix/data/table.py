@@ -1,6 +1,5 @@
 """A checked table of numbers, with the names that results hand back."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesmix._utils.arguments import one_or_several
 from bayesmix._utils.arrays import Array
 from bayesmix._utils.display import quote
 from bayesmix.data.coding import Coding
@@ -15,7 +15,7 @@ from bayesmix.data.dask_rows import DaskRows
 from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.kinds import CONTINUOUS, Schema, Words
 from bayesmix.data.robust import Column
-from bayesmix.data.rows import Rows, RowSource
+from bayesmix.data.rows import NO_LIMITS, Rows, RowSource
 from bayesmix.data.transforms import IDENTITY, Transform, Transforms
 from bayesmix.errors import InputError
 
@@ -26,8 +26,7 @@ def no_such_column(unknown: Any, columns: Any) -> InputError:
 
 def named_columns(given: Any, columns: pd.Index) -> list[Any]:
     """List the columns that a user names, by one name or by several."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    names = list(dict.fromkeys(given)) if several else [given]
+    names = list(dict.fromkeys(one_or_several(given)))
     if (unknown := [name for name in names if name not in columns]) or not names:
         raise no_such_column(unknown, columns)
     return names
@@ -246,7 +245,7 @@ class Table:
 
     @property
     def ends(self) -> Array:
-        return np.full((2, self.p), [[-np.inf], [np.inf]]) if self.limits is None else self.limits
+        return np.full((2, self.p), NO_LIMITS) if self.limits is None else self.limits
 
     @cached_property
     def floor(self) -> Array:

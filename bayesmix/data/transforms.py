@@ -1,6 +1,7 @@
 """Increasing maps that columns are fitted through."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from bayesmix._utils.arguments import is_number
 from bayesmix._utils.arrays import Array
+from bayesmix.data.rows import NO_LIMITS
 from bayesmix.errors import InputError
 
 
@@ -112,8 +114,9 @@ def find_transform(given: Any) -> Transform:
     if isinstance(given, Transform) or given is None:
         return given or IDENTITY
     name, _, cofactor = given.partition(":") if isinstance(given, str) else ("", "", "")
-    if name == "arcsinh" and cofactor.replace(".", "", 1).replace("e-", "").replace("e+", "").isdecimal():
-        return Arcsinh(float(cofactor))
+    if name == "arcsinh":
+        with suppress(ValueError):
+            return Arcsinh(float(cofactor))
     if name in ("log", "logit") and not cofactor:
         return Log() if name == "log" else Logit()
     raise InputError(
@@ -142,7 +145,7 @@ class Transforms:
             find_transform(stated.get(name) if isinstance(stated, dict) else stated) for name in columns
         )
         low, high = np.array([transform.domain for transform in each]).T
-        return cls(each, np.where((low < limits) & (limits < high), limits, [[-np.inf], [np.inf]]))
+        return cls(each, np.where((low < limits) & (limits < high), limits, NO_LIMITS))
 
     def _by_column(self, method: str, values: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -48,6 +48,7 @@ class Shape:
     starts: tuple[float, ...]
     bounds: tuple[float, float]  # of EM's search
     information: Callable[..., Array | float]  # about one row's on EM's scale, given p and the shapes
+    moves_loc: bool = False  # whether EM moves `loc` with it, so that the edge of a cluster stays in place
 
     @property
     def positive(self) -> bool:
@@ -66,7 +67,9 @@ def threshold_information(p: int, threshold: Array, **_: Array) -> Array:
 
 DF = Shape("df", Gamma(2, 0.1), starts=(4, 10, 30), bounds=(0.2, 1e6), information=constant_information)
 # Below -3 T is nearly exponential, and above 3 nearly normal. The likelihood is flat beyond both.
-THRESHOLD = Shape("threshold", Normal(0, 1.5), (-1, 0, 1), bounds=(-8, 4), information=threshold_information)
+THRESHOLD = Shape(
+    "threshold", Normal(0, 1.5), (-1, 0, 1), bounds=(-8, 4), information=threshold_information, moves_loc=True
+)
 
 
 def half_normal_sizes(_: Any, p: Symbolic, **__: Symbolic) -> tuple[float, float, float]:
@@ -102,7 +105,8 @@ class Family:
     restricted
         Where the density is dear, the restricted family that is most like it.
     construct, own_moments
-        Where there are no W and T to give them: rows from the parameters and a `Source`, and `moments`.
+        Where there are no W and T to give them, or PyMC has no law for W: rows from the parameters and a
+        `Source`, and `moments`.
     lacks
         What the family cannot do exactly, as the keys of `INSTEAD`; and ``"jumps"``.
     rule
@@ -168,6 +172,11 @@ class Family:
     @property
     def skewed(self) -> bool:
         return self.shift is not None
+
+    @property
+    def has_own_margins(self) -> bool:
+        """Whether some of the columns alone follow the same family, which is what missing cells need."""
+        return "missing cells" not in self.lacks
 
     @property
     def has_skew_matrix(self) -> bool:
@@ -245,7 +254,7 @@ class Family:
         """Draw one row (..., p) from each component of a batch."""
         if self.construct:
             return self.construct(params, source)
-        law = self.mixing(**self.shape_values(params)) if self.mixing else None
+        law = self.mixing_law(params)
         mixing, half_normal = (self.shift or RESTRICTED).draw(law, params, source)
         return self.compose(params, mixing, half_normal, source.noise())
 
@@ -262,6 +271,10 @@ class Family:
     def kernel_shapes(self, params: dict[str, Symbolic]) -> list[Symbolic]:
         """List what `prepare` gets as `shape`: the shape parameters, and then the constants."""
         return [*self.shape_values(params).values(), *self.constants]
+
+    def mixing_law(self, params: dict[str, Symbolic]) -> Mixing | None:
+        """Return the law of W under these parameters, unless W is 1."""
+        return self.mixing(**self.shape_values(params)) if self.mixing else None
 
     def size_arrays(self, params: dict[str, Symbolic], p: Symbolic = None, xp: Any = np) -> list[Symbolic]:
         """Return `sizes`, with one value for each component. Without `p`, it is the length of `loc`."""
@@ -283,12 +296,12 @@ class Family:
         """Return each column's mean and variance, which are not finite where they do not exist."""
         if self.own_moments:
             return self.own_moments(params)
-        law = self.mixing(**self.shape_values(params)) if self.mixing else None
+        law = self.mixing_law(params)
         moments = (self.shift or RESTRICTED).moments(law, params)
         of_w, of_t, of_squared_t = (np.asarray(each)[..., None] for each in moments)
         variance = of_w * scale_of(params).diagonal
         if not self.shift:
-            return params["loc"], variance
+            return np.where(np.isfinite(of_t), params["loc"], np.nan), variance
         total = self.shift.total(params["skew"])
         # The entries of T share W alone, so two of them covary by less than one varies.
         crossed = total**2 - self.shift.total(params["skew"] ** 2)

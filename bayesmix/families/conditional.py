@@ -55,7 +55,7 @@ def _draw_alike(
     z = np.matvec(white, np.nan_to_num(rows - params["loc"]))
     a = white @ family.skew_matrix(params)
     b = white @ depths
-    law = family.mixing(**family.shape_values(params)) if family.mixing else None
+    law = family.mixing_law(params)
     count = present.sum(axis=1)
     half_normal = np.empty((n, 0))
     depth = np.zeros((n, censored))

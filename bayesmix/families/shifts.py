@@ -96,7 +96,7 @@ class Shift:
 
     def slant_of(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
         """Invert `split_skew`, but for a slant that is cut to `longest`."""
-        matrix = rest + centred * direction[..., :, None] * direction[..., None, :]
+        matrix = rest + direction[..., :, None] * direction[..., None, :] if centred else rest
         white = np.matvec(whitener(matrix), direction)
         length = np.linalg.norm(white, axis=-1, keepdims=True) + 1e-300
         slant = np.arctanh(np.minimum(length, 1 - 1e-12)) if centred else np.arcsinh(length)
@@ -134,7 +134,7 @@ class UnrestrictedShift(Shift):
 
     def slant_of(self, centred: bool, rest: Array, direction: Array, longest: float) -> tuple[Array, Array]:
         slant = np.arcsinh(direction / np.sqrt(diagonal(rest)))
-        growth = np.cosh(slant * centred)
+        growth = np.cosh(slant) if centred else np.ones_like(slant)
         return rest * growth[..., :, None] * growth[..., None, :], np.clip(slant, -longest, longest)
 
 

@@ -13,7 +13,7 @@ def _hazard(x: Array) -> Array:
 
 
 def _below(limit: Array, rng: np.random.Generator) -> Array:
-    """Draw standard normal draws below these limits."""
+    """Draw standard normal variables below these limits."""
     return np.minimum(ndtri_exp(log_ndtr(limit) - rng.exponential(size=limit.shape)), limit)
 
 

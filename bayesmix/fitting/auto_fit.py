@@ -54,7 +54,9 @@ class AutoFit(Fit):
             f"The number of components was unknown, and its posterior was found by {by}. The likeliest was "
             f"{count}, with probability {jumps.frequencies['probability'][count]:.2f}."
         )
-        return cls(**_fields_of(fit, origin=fit.origin._replace(choice=choice)), jumps=jumps)
+        return cls(
+            **_fields_of(fit, origin=fit.origin._replace(choice=fit.origin.choice or choice)), jumps=jumps
+        )
 
     @classmethod
     def restored(cls, fit: Fit, saved: Params) -> AutoFit:
@@ -101,7 +103,9 @@ class AutoFit(Fit):
         """
         check_integer("n_components", n_components, 1)
         if n_components not in self._fixed:
-            self._fixed[n_components] = self._fitted(int(n_components))
+            choice = f"{self.origin.choice} We report the fit for {n_components} in its place."
+            origin = self.origin._replace(choice=choice)
+            self._fixed[n_components] = replace(self._fitted(int(n_components)), origin=origin)
         return self._fixed[n_components]
 
     @interruptible

@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmix._utils import parallel
-from bayesmix._utils.arrays import Array, Params, Seed, take
+from bayesmix._utils.arrays import Array, Params, Seed, strided, take
 from bayesmix._utils.display import quote
-from bayesmix._utils.interrupts import interruptible
-from bayesmix._utils.progress import shown
 from bayesmix.errors import ConvergenceWarning, InputError
 from bayesmix.inference.mcmc.nuts import LARGEST_DENSE, sample_with_diagonal_metric
 from bayesmix.inference.model_density import ModelDensity
@@ -152,7 +149,7 @@ def _pivot(target: ModelDensity, modes: list[Mode], order: Array) -> Array | Non
     if not (apart and target.symmetry.kinds.any()):
         return None
     chain = modes[0].positions[0]
-    positions = chain[:: len(chain) // ALIGNING_DRAWS + 1]
+    positions = strided(chain, ALIGNING_DRAWS)
     return target.memberships(positions, np.arange(target.n_rows)).mean(axis=0)[order[0]]
 
 
@@ -212,22 +209,19 @@ def from_pymc(
     settings = NUTSOptions(**options)
     runtime = Runtime.of(seed, cores, progress)
 
-    @interruptible
-    @shown("Fitting", runtime.progress)
     def work() -> PyMCFit:
-        with parallel.using(runtime.cores):
-            target = ModelDensity(read(model))
-            if idata is None:
-                target, modes, doubt = _sampled(target, settings, runtime)
-            else:
-                target, modes, doubt = _relabelled(target, idata, runtime.rng)
-            order = _stable_order(target, modes[0])
-            estimates = tuple(_estimate(target, *each, order) for each in zip(modes, probabilities(modes)))
-            pivot = _pivot(target, modes, order)
+        target = ModelDensity(read(model))
+        if idata is None:
+            target, modes, doubt = _sampled(target, settings, runtime)
+        else:
+            target, modes, doubt = _relabelled(target, idata, runtime.rng)
+        order = _stable_order(target, modes[0])
+        estimates = tuple(_estimate(target, *each, order) for each in zip(modes, probabilities(modes)))
+        pivot = _pivot(target, modes, order)
         doubt = target.reading.doubt or doubt
         return PyMCFit(estimates=estimates, method="nuts", target=target, doubt=doubt, pivot=pivot)
 
-    fit = work()
+    fit = runtime.run("Fitting", work)
     if not fit.diagnostics.ok:
         warnings.warn(str(fit.diagnostics), ConvergenceWarning, stacklevel=2)
     return fit

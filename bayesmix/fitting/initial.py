@@ -59,12 +59,16 @@ def initial_starts(
     """Return a batch of starts. A fit of another model gives the labels that it predicts for these rows."""
     if isinstance(init, Fit) and _has_same_parameters(init, model, problem):
         own = take({name: value for name, value in init.params.items() if name != "heap"}, None)
+        own = problem.space.fixed.matched(own, problem.table.unit, problem.known_class)
         pulled = starts.relaxed(problem, own)  # for new rows, which a sharp edge might trap
         return concatenate([pulled, own]) if pulled.keys() == own.keys() else pulled
     if problem.table.distributed:
         raise InputError("For a Dask collection, init must be a fit of the same model and columns.")
     if isinstance(init, Fit):
-        components = replace(init, grouping=tuple(range(init.problem.n_components)), names=())
-        init = components.predict_proba(X, covariates=covariates if init.model.formulas else None)
-        init = init[:, : components.n_clusters].argmax(axis=1)
+        if init.n_clusters != problem.n_components:  # its components may be as many as ours
+            init = replace(init, grouping=tuple(range(init.problem.n_components)), names=())
+        membership = init.predict_proba(X, covariates=covariates if init.model.formulas else None)
+        init = membership[:, : init.n_clusters].argmax(axis=1)
+    if np.ndim(init) == 0:
+        raise InputError(f"init must be a fit, or a label for each row; not a {type(init).__name__}.")
     return _from_labels(problem, init, rng)

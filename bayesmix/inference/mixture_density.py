@@ -54,7 +54,7 @@ class MixtureDensity(LogDensity):
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         values, gradients = super().__call__(positions)
-        if self.rows.in_memory:
+        if isinstance(self.rows, Rows):
             return values, gradients
         params = self.params(positions)
         sums = self.problem.likelihood.sums(self.rows, params)

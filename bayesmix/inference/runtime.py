@@ -1,6 +1,7 @@
 """What one call of `fit` shares with its engine: randomness, cores and the progress bar."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from bayesmix._utils import parallel, progress
 from bayesmix._utils.arguments import check_integer
 from bayesmix._utils.arrays import Seed
+from bayesmix._utils.interrupts import interruptible
 from bayesmix._utils.progress import in_notebook
 from bayesmix.errors import InputError
 
@@ -35,6 +37,16 @@ class Runtime:
         if progress is None:
             progress = in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
         return cls(generator(seed), cores, progress)
+
+    def run[T](self, activity: str, work: Callable[[], T]) -> T:
+        """Do one call's work on these cores, under the progress line, so that Ctrl-C ends it."""
+
+        @interruptible
+        def attended() -> T:
+            with progress.shown(activity, self.progress), parallel.using(self.cores):
+                return work()
+
+        return attended()
 
     def bar(self, description: str, total: int | None, unit: str) -> Any:
         """Return a context that gives a tqdm bar."""

@@ -85,9 +85,15 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
-    """Its clusters had no names and were not merged. Of the software, it kept only the package's version."""
+    """Its clusters had no names and were not merged. Of the software, it kept only the package's version.
+
+    A table had no entry for the parts that it lacked.
+    """
     origin = Origin({"bayesmix": saved["written_by"]})
-    return saved | {"names": (), "grouping": (), "origin": origin, "replicates": None}
+    table = {"schema": None, "covariates": [], "whole": None} | saved["table"]
+    if table["whole"]:
+        table["whole"] = {"log_jacobian": 0.0} | table["whole"]
+    return saved | {"table": table, "names": (), "grouping": (), "origin": origin, "replicates": None}
 
 
 MIGRATIONS = [_from_format_1, _from_format_2]  # each takes the description of one format to that of the next
@@ -110,11 +116,11 @@ def _restored(arrays: Params, version: int, written_by: str) -> Fit:
         "classes": tuple(names["classes"]),
     }
     given["heaps"] = tuple(Heap(tuple(row), *counts) for row, *counts in names["heaps"])
-    if whole := names.get("whole"):
+    if whole := names["whole"]:
         given["distributed"] = DaskRows(
-            whole["n"], whole["size"], np.array(whole["box"]), whole.get("log_jacobian", 0.0)
+            whole["n"], whole["size"], np.array(whole["box"]), whole["log_jacobian"]
         )
-    if schema := names.get("schema"):
+    if schema := names["schema"]:
         columns = _index(schema["columns"])
         by_text = {str(name): name for name in columns}
         items = (
@@ -125,7 +131,7 @@ def _restored(arrays: Params, version: int, written_by: str) -> Fit:
     if model.transform:
         given["transforms"] = Transforms.of(model.transform, given["columns"], arrays["table.given_limits"])
         given["untransformed"] = arrays["table.untransformed"]
-    given["covariates"] = _covariates(names.get("covariates", []), arrays, given["index"])
+    given["covariates"] = _covariates(names["covariates"], arrays, given["index"])
     problem = model.problem(coded(Table(**given, form=names["form"]), model.formulas))
     # The priors and the guard that were used, and not today's defaults.
     problem = replace(

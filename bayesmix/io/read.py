@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from bayesmix._utils.arguments import check_flag, check_integer
+from bayesmix._utils.arguments import check_flag, check_integer, one_or_several
 from bayesmix._utils.display import quote
 from bayesmix.data.convert import as_numbers
 from bayesmix.errors import InputError
@@ -38,7 +38,7 @@ def _read_parquet(contents: bytes) -> Cells:
 
 
 def listed(given: Any) -> list[str]:
-    return list(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+    return list(map(str, one_or_several(given)))
 
 
 def read_cells(

@@ -1,1 +1,1 @@
-"""Compiled numerics. Nothing here knows about tables, priors or PyMC."""
+"""Compiled numerics, on plain arrays."""

@@ -4,14 +4,16 @@ A variable that is held in every component leaves the model. Any other keeps its
 ignore its held entries. Those then follow their prior, which changes neither the rest nor the evidence.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from bayesmix._utils.arrays import Array, Params, Symbolic, take
+from bayesmix._utils.arrays import TINY, Array, Params, Symbolic, diagonal, take
+from bayesmix._utils.display import quote
 from bayesmix._utils.matching import best_orders
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES
@@ -24,6 +26,8 @@ type Stated = Mapping[str | int, Any]
 # The prior's variables that a parameter is made from, where they have other names.
 SOURCES = {"loc": ("centre",), "scale": ("variance", "vine"), "skew": ("slant",)}
 RANGES = {"real": (-np.inf, np.inf), "positive": (0, np.inf), "unit": (0, 1)}
+BY_COLUMN = "loc", "scale", "skew"
+TIE_BREAK = 1e-6  # in favour of the order that components have
 WEIGHT_SLACK = 1e-3  # by which rounded weights may miss a sum of 1
 EXAMPLE = "such as {'df': 4} or {0: {'loc': 0, 'scale': 1}}"
 
@@ -32,6 +36,11 @@ def _plain_value(name: Any, given: Any) -> Any:
     names = dict.fromkeys(["weight", *(each for own in FAMILIES.values() for each in own.parameter_names)])
     if name not in names:
         raise InputError(f"There is no parameter {name!r} to hold fixed. Choose from {', '.join(names)}.")
+    given = pd.Series(given) if isinstance(given, Mapping) else given
+    if isinstance(given, pd.Series | pd.DataFrame) and name in BY_COLUMN:
+        if name == "scale" and given.ndim == 2 and set(given.columns) == set(given.index):
+            given = given[given.index]
+        return {"columns": given.index.tolist(), "values": _plain_value(name, given.to_numpy())}
     try:
         value = np.asarray(given, dtype=float)
     except TypeError, ValueError:
@@ -67,6 +76,8 @@ def fixed_text(stated: Stated) -> str:
     """Say what is held, as in ``df at 4; in component 0, loc at [0, 1]``."""
 
     def number(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{number(value['values'])} for {', '.join(map(str, value['columns']))}"
         return f"[{', '.join(map(number, value))}]" if isinstance(value, list) else f"{value:.6g}"
 
     def listed(values: Stated) -> str:
@@ -91,6 +102,19 @@ def only_of(stated: Stated, family: Family) -> Stated:
         for key, value in stated.items()
         if key in own or isinstance(key, int)
     }
+
+
+def _in_order(name: str, given: Any, columns: pd.Index) -> Array:
+    """Return a value as an array. One that names its columns is put in the table's order."""
+    if not isinstance(given, dict):
+        return np.array(given)
+    if sorted(map(str, given["columns"])) != sorted(map(str, columns)):
+        raise InputError(
+            f"The fixed {name} names {quote(given['columns'])}, and must name {quote(columns, 30)}."
+        )
+    order = pd.Index(given["columns"]).astype(str).get_indexer(columns.astype(str))
+    values = np.array(given["values"])[order]
+    return values[:, order] if name == "scale" and values.shape == (len(order),) * 2 else values
 
 
 def _weights(given: Array, count: int) -> Array:
@@ -133,7 +157,7 @@ class Fixed:
     held: Params  # (K,) booleans
 
     @classmethod
-    def of(cls, stated: Stated, family: Family, count: int, p: int) -> Self:
+    def of(cls, stated: Stated, family: Family, count: int, columns: pd.Index) -> Self:
         if least_count(stated) > count:
             raise InputError(f"fixed names component {least_count(stated) - 1}, and the last is {count - 1}.")
         shared = {key: value for key, value in stated.items() if isinstance(key, str)}
@@ -145,7 +169,7 @@ class Fixed:
         for k in range(count):
             own = shared | stated.get(k, {})
             for name, given in sorted(own.items()):
-                value = _of_component(name, np.array(given), family, p)
+                value = _of_component(name, _in_order(name, given, columns), family, len(columns))
                 values.setdefault(name, np.zeros((count, *value.shape)))[k] = value
                 held.setdefault(name, np.zeros(count, dtype=bool))[k] = True
             if family.skewed and ("scale" in own) != ("skew" in own):
@@ -218,9 +242,18 @@ class Fixed:
         return gradient | {name: gradient[name] * self.constants[f"free_{name}"] for name in self.values}
 
     def matched(self, starts: Params, unit: Array, kinds: Array) -> Params:
-        """Reorder each start's components among their kinds, so that a known `loc` gets the nearest."""
-        if "loc" not in self.values:
+        """Reorder each start's components among their kinds, so that known values go to the nearest."""
+        if not self.kinds.any():
             return starts
-        gaps = (starts["loc"][:, None] - self.values["loc"][:, None]) / unit
-        order = best_orders(-np.vecdot(gaps, gaps) * self.held["loc"][:, None], kinds)
-        return starts | take(by_component(starts), (np.arange(len(order))[:, None], order))
+        count = len(starts["weight"])
+        gauges: dict[str, Callable[[Array], Array]] = {
+            "weight": lambda weight: np.log(weight + TINY)[..., None],
+            "loc": lambda loc: loc / unit,
+            "scale": lambda scale: np.log(diagonal(scale) + TINY) / 2,
+        }
+        agreement = np.tile(TIE_BREAK * np.eye(self.n_components), (count, 1, 1))
+        for name in sorted(gauges.keys() & self.values.keys()):
+            gaps = gauges[name](starts[name])[:, None] - gauges[name](self.values[name])[:, None]
+            agreement -= np.where(self.held[name][:, None], np.vecdot(gaps, gaps), 0)
+        order = best_orders(agreement, kinds)
+        return starts | take(by_component(starts), (np.arange(count)[:, None], order))

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, diagonal, outer, take
 from bayesmix.data.convert import as_table
-from bayesmix.data.rows import Rows
+from bayesmix.data.rows import NO_LIMITS, Rows
 from bayesmix.errors import InputError
 from bayesmix.families import find_family
 from bayesmix.families.base import Family
@@ -21,12 +21,13 @@ def _checked(family: Family, given: dict[str, Any]) -> Params:
         wanted = ", ".join(family.parameter_names)
         raise InputError(f"The parameters of {family} are {wanted}; got {', '.join(given) or 'none'}.")
     params = {}
-    p = np.size(given["loc"])
-    for name in family.parameter_names:
+    for name in family.parameter_names:  # of which `loc` is the first
         try:
             value = np.array(given[name], dtype=float)
         except TypeError, ValueError:
             raise InputError(f"{name} must be numbers, not {given[name]!r}.") from None
+        if name == "loc":
+            p = value.size
         sizes = {"direction": min(value.shape[-1], MAX_SHIFTS) if value.ndim == 2 else 1}
         shape = tuple(sizes.get(dim, p) for dim in family.dims_of(name)[1:])
         if value.shape != shape and not value.size == np.prod(shape) == 1:
@@ -82,7 +83,7 @@ def logpdf(family: str, X: Any, **parameters: Any) -> Array:
     if values.shape[1] != p:
         raise InputError(f"loc has {p} entries, but the data have shape {np.shape(X)}.")
     kind.check_features(p)
-    limits = np.full((2, p), [[-np.inf], [np.inf]]) if np.isnan(values).any() else np.empty((0, 0))
+    limits = np.full((2, p), NO_LIMITS) if np.isnan(values).any() else np.empty((0, 0))
     rows = Rows(values, limits=limits)
     kind.check_rows(rows)
     return Likelihood(kind.finer).by_row(

@@ -58,7 +58,7 @@ class Space:
 
     @cached_property
     def fixed(self) -> Fixed:
-        return Fixed.of(self.given_values, self.family, self.n_components, self.table.p)
+        return Fixed.of(self.given_values, self.family, self.n_components, self.table.columns)
 
     @cached_property
     def of_items(self) -> ItemSpace | None:

@@ -1,6 +1,5 @@
 """A model as the user states it: plain data, checked once."""
 
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix._utils import display
-from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer
+from bayesmix._utils.arguments import MAX_COMPONENTS, check_flag, check_integer, one_or_several
 from bayesmix._utils.display import quote
 from bayesmix.data.checks import check_censoring, check_fittable, check_more_rows_than
 from bayesmix.data.coding import used_columns
@@ -46,7 +45,7 @@ REGRESSIONS = "weight_formula", "loc_formula", "responses"
 
 
 def _plain_names(given: Any) -> tuple[Any, ...]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = list(one_or_several(given))
     names = [name.item() if isinstance(name, np.generic) else name for name in names if name is not None]
     if not all(isinstance(name, str | int) for name in names):
         raise InputError(f"responses must be the name of a column, or a list of them; not {given!r}.")
@@ -128,7 +127,7 @@ class Statement:
         formulas = self.formulas
         if len({formula.sample for formula in formulas.values()} - {None}) > 1:
             raise InputError("The two formulas must name the same column in (1|COLUMN).")
-        if "weight" in formulas and (self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS):
+        if "weight" in formulas and self._has_equal_weights:
             raise InputError("Equal weights cannot depend on a weight_formula.")
         if self.tied_residual and not self.responses:
             raise InputError("tied_residual needs responses.")
@@ -148,7 +147,7 @@ class Statement:
         conflicts: dict[str, dict[str, Any]] = {
             "weight": {
                 "n_components='auto'": self.is_auto,
-                "equal weights": self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS,
+                "equal weights": self._has_equal_weights,
                 "a weight_formula": self.weight_formula,
             },
             "loc": {
@@ -180,6 +179,10 @@ class Statement:
         return {target: formula for target, formula in found.items() if formula.columns or formula.sample}
 
     @property
+    def _has_equal_weights(self) -> bool:
+        return self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS
+
+    @property
     def is_auto(self) -> bool:
         """Whether the number of components is unknown."""
         return isinstance(self.n_components, str)
@@ -187,10 +190,8 @@ class Statement:
     @property
     def is_unconstrained(self) -> bool:
         """Whether a component can come or go with no change to the others."""
-        constrained = self.equal_weights or self.tied_shape or self.n_subcomponents > 1 or self.tied_residual
-        return find_structure(self.covariance) == find_structure("VVV") and not (
-            constrained or self.covariance in WITH_EQUAL_WEIGHTS
-        )
+        tied = self._has_equal_weights or self.tied_shape or self.n_subcomponents > 1 or self.tied_residual
+        return find_structure(self.covariance) == find_structure("VVV") and not tied
 
     def can_jump(self, table: Table) -> bool:
         """Tell whether reversible jumps can sample this model of a table."""
@@ -306,7 +307,7 @@ class Statement:
             self._structure(table),
             components,
             table,
-            gate(self.equal_weights or self.covariance in WITH_EQUAL_WEIGHTS, self.n_subcomponents),
+            gate(self._has_equal_weights, self.n_subcomponents),
             self.tied_shape,
             given_priors=self.priors.without("n_components") if self.is_auto else self.priors,
             items=self._items(table),

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
-from bayesmix._utils.arrays import Array
+from bayesmix._utils.arrays import Array, strided
 from bayesmix.data.table import Table, named_columns
 from bayesmix.errors import InputError
 from bayesmix.plots import ticks
@@ -110,7 +110,7 @@ def view(fit: Clustering, j: int, adjusted: bool = True) -> tuple[float, float]:
         centre = family.centre(fit.params)[:, j]
         reach = REACH * np.sqrt(family.spread(fit.params).diagonal[:, j])
         if "loc" in fit.model.formulas:
-            values = fit.adjusted(fit.table.fitted[:: len(fit.table.fitted) // VIEWED_ROWS + 1]).values
+            values = fit.adjusted(strided(fit.table.fitted, VIEWED_ROWS)).values
             low, high = np.nanquantile(values[:, j], [0, 1])
         low, high = np.clip([low, high], (centre - reach).min(), (centre + reach).max())
     return low - 0.05 * (high - low), high + 0.05 * (high - low)

@@ -56,7 +56,7 @@ def _profiles(fit: Fit, columns: Any, prob: float | None, standardise: bool) -> 
     estimates = drawn[1]
     if standardise:
         drawn = np.stack([_standardised(table, row, drawn[:, at]) for at, row in enumerate(rows)], axis=1)
-    names = [str(row.label) if table.named else f"column {row.label}" for row in rows]
+    names = [str(row.label) for row in rows]
     return Profiles(names, figures["estimate"].to_numpy()[: fit.n_clusters], estimates, drawn)
 
 

@@ -1,5 +1,8 @@
 """Short labels on the clusters themselves, for when there are too many to tell apart by colour."""
 
+from itertools import product
+from string import ascii_uppercase
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -15,8 +18,15 @@ RINGS = np.array([radius * np.exp(2j * np.pi * turn / 12) for radius in range(6)
 
 
 def _tags(fit: Clustering) -> list[str]:
+    """A short label is its own tag, and the others get letters."""
     labels = list(map(str, fit.classes[: fit.n_clusters]))
-    return labels if max(map(len, labels)) <= MAX_LETTERS else list(map(str, range(fit.n_clusters)))
+    spare = (
+        tag
+        for size in (1, 2, 3)
+        for tag in map("".join, product(ascii_uppercase, repeat=size))
+        if tag not in labels
+    )
+    return [label if len(label) <= MAX_LETTERS else next(spare) for label in labels]
 
 
 def keyed(fit: Clustering, cluster: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix._utils.arguments import check_between
-from bayesmix._utils.arrays import Array
+from bayesmix._utils.arrays import Array, strided
 from bayesmix.errors import InputError
 from bayesmix.kernels.partitions import improve
 
@@ -76,9 +76,7 @@ class Partition:
         copies = integer_copies(weight)
         total = int(copies.sum())
         f = total * LOSSES[loss](np.arange(total + 1.0), total)
-        starts = [
-            start.astype(np.int64) for start in (likeliest, np.zeros(n), *draws[:: len(draws) // 3 + 1])
-        ]
+        starts = [start.astype(np.int64) for start in (likeliest, np.zeros(n), *strided(draws, 3))]
         for labels in starts:
             improve(
                 labels,

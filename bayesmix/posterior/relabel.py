@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
+from bayesmix._utils.arrays import Array, strided
 from bayesmix._utils.matching import best_orders
 from bayesmix.posterior.density import LogDensity
 
@@ -29,7 +29,7 @@ def _reference_rows(target: LogDensity, pivot: Array) -> tuple[Array, Array]:
     searched = np.arange(0, target.n_rows, max(target.n_rows // MAX_SEARCHED, 1))
     (membership,) = target.memberships(pivot[None], searched)
     groups = (np.flatnonzero(membership.argmax(axis=0) == k) for k in range(len(membership)))
-    chosen = np.sort(np.concatenate([group[:: len(group) // ROWS_EACH + 1] for group in groups]))
+    chosen = np.sort(np.concatenate([strided(group, ROWS_EACH) for group in groups]))
     return searched[chosen], membership[:, chosen]
 
 
@@ -70,6 +70,6 @@ def aligned(target: LogDensity, chains: Array, pivot: Array) -> Array:
     """Put the draws of another mode under the one permutation that best matches the pivot's clusters."""
     positions = chains.reshape(-1, target.size)
     rows, theirs = _reference_rows(target, pivot)
-    ours = target.memberships(positions[:: len(positions) // ALIGNING_DRAWS + 1], rows).mean(axis=0)
+    ours = target.memberships(strided(positions, ALIGNING_DRAWS), rows).mean(axis=0)
     order = best_orders((theirs @ ours.T)[None], target.symmetry.kinds)
     return target.permuted(positions, order.repeat(len(positions), axis=0)).reshape(chains.shape)

@@ -1,4 +1,4 @@
-"""The PyMC side. Only this package imports PyMC and PyTensor."""
+"""The PyMC side. Only this package and `_backend` import PyMC and PyTensor."""
 
 import atexit
 import os

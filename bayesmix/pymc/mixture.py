@@ -21,7 +21,7 @@ from bayesmix._backend.pymc import (
 )
 from bayesmix._utils.arrays import Symbolic
 from bayesmix.data.convert import as_table
-from bayesmix.data.rows import Rows
+from bayesmix.data.rows import NO_LIMITS, Rows
 from bayesmix.errors import InputError
 from bayesmix.families import FAMILIES, find_family
 from bayesmix.families.base import Family
@@ -64,7 +64,7 @@ class MvMixtureRV(SweptRV):
             of_rows["row_loc"] = pt.broadcast_to(params["loc"], (rows.shape[0], count, p))
             params["loc"] = pt.zeros((count, p))
         if self.has_gaps:
-            of_rows["limits"] = pt.broadcast_to(np.array([[-np.inf], [np.inf]]), (2, p))
+            of_rows["limits"] = pt.broadcast_to(NO_LIMITS, (2, p))
         return Arguments.of(self.family, rows, params)._replace(**of_rows)
 
     def checked(self, arguments: Arguments, parameters: Sequence[Symbolic]) -> Arguments:

@@ -1,4 +1,4 @@
-"""The PyMC model: the only statement of the posterior."""
+"""The posterior as a PyMC model. `inference/jump/encoding.py` restates its prior for the jumps."""
 
 from dataclasses import dataclass
 

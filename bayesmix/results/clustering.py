@@ -177,6 +177,10 @@ class Clustering[R: Indexed](Modal, ABC):
     def _rows(self, X: Any, covariates: Any) -> R:
         return self.table_and_rows(X, covariates)[1]
 
+    def _unlabelled(self, rows: R) -> R:
+        """Return the rows without any known labels."""
+        return rows
+
     def _codes(self, rows: R, density: Array, membership: Array) -> Array:
         """Return each row's column of `membership`, or -1 if it is in no cluster."""
         codes = membership.argmax(axis=1)
@@ -288,7 +292,7 @@ class Clustering[R: Indexed](Modal, ABC):
         return entropies(self.predict_proba(X, covariates=covariates))
 
     def classification(self, X: Any = None, *, covariates: Any = None) -> Classification:
-        """Say how sure the labels of the fitted rows are, or those of new rows.
+        """Say how sure the labels of the fitted rows are, or those of new rows. Known labels are ignored.
 
         Returns
         -------
@@ -300,6 +304,7 @@ class Clustering[R: Indexed](Modal, ABC):
         Ramaswamy, DeSarbo, Reibstein and Robinson (1993), Marketing Science 12, 103-124.
         """
         table, rows = self.table_and_rows(X, covariates)
+        rows = self._unlabelled(rows)
         density, membership = self._averaged(rows)
         trimmed = (self._codes(rows, density, membership) < 0) & (membership.argmax(axis=1) < self.n_clusters)
         counted = table.frequency * ~(trimmed | table.is_blank)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils.arrays import TINY, Array, Params
+from bayesmix._utils.arrays import TINY, Array, Params, strided
 from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
 from bayesmix.model.problem import Problem
@@ -42,7 +42,7 @@ def owners(problem: Problem, draws: Params) -> Array:
     free = slice(problem.n_known, problem.n_components)
     owner = problem.gate.clusters(problem.n_components)
     if span > 1 and problem.n_known < problem.n_components:
-        rows = problem.table.fitted[:: len(problem.table.fitted) // OVERLAP_ROWS + 1]
+        rows = strided(problem.table.fitted, OVERLAP_ROWS)
         membership = problem.likelihood.averaged(rows, draws)[1][:, free]
         owner[free] = problem.n_known // span + joined(
             membership, rows.frequency, membership.shape[1] // span

@@ -69,7 +69,7 @@ class ByColumn(Regression):
         if prob is None:
             return pd.DataFrame({"estimate": np.median(drawn, axis=0)})
         check_between("prob", prob, 0, 1)
-        if self.posterior or self.problem.n_parameters > MAX_APPROXIMATED:
+        if self.posterior or self.collapsed or self.problem.n_parameters > MAX_APPROXIMATED:
             return figures_table(None, drawn, 0, prob)
         return about_estimate(None, drawn[0], figures(at_most(self.plausible, count)), prob)
 
@@ -78,6 +78,11 @@ class ByColumn(Regression):
         if not has_formula(self.problem.family, self.params, [0]):
             nodes += SIMULATED_ROWS * self.table.p
         return int(np.clip(MARGIN_NODES / (self.problem.n_components * nodes + 1), *MARGIN_DRAWS))
+
+    def _headed(self, table: pd.DataFrame, *notes: str) -> pd.DataFrame:
+        """Say what a table's figures are of, in the name of its columns."""
+        adjusted = "adjusted to the covariates' means" if "loc" in self.model.formulas else ""
+        return table.rename_axis(columns="; ".join(filter(None, [*notes, adjusted])) or None)
 
     def _laws(self, draws: Params) -> Distributions:
         return Distributions(self.problem, draws, self.owners)
@@ -123,11 +128,11 @@ class ByColumn(Regression):
         rows, figures = self.profile_figures(columns, statistic, prob)
         name = statistic if isinstance(statistic, str) else f"{statistic:g} quantile"
         heading = (name if self.table.p else "estimate") + (
-            f" [{prob:.0%} interval]" if "lower" in figures else ""
+            f" [{100 * prob:g}% interval]" if "lower" in figures else ""
         )
         index = pd.Index([row.label for row in rows], tupleize_cols=False)
         table = pd.DataFrame(as_cells(figures, self.n_clusters), index, self.classes[: self.n_clusters])
-        return table.rename_axis(columns=". ".join(filter(None, [self.mode_note, heading])))
+        return self._headed(table, self.mode_note, heading)
 
     def moments(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the true `mean` and `sd` of each component and of the mixture, as medians with intervals.
@@ -168,11 +173,13 @@ class ByColumn(Regression):
         table = fit._tabulated(lambda some: figures(fit._laws(some), place), draws, count, prob).set_axis(
             index
         )
-        return table if cluster is None else self._of_one_mode(table)
+        return self._headed(table, "" if cluster is None and len(self.modes) > 1 else self.mode_note)
 
     @interruptible
     def cdf(self, values: Any, column: Any = None, *, cluster: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate the share of the population that is at or below each of some values of one column.
+
+        Under a `loc_formula`, it is that of the column once adjusted to the covariates' means.
 
         Parameters
         ----------
@@ -243,7 +250,7 @@ class ByColumn(Regression):
 
         table = self._tabulated(figures, self._own_draws, self._affordable(len(FINE)), prob)
         index = pd.MultiIndex.from_arrays(self.classes[np.array(pairs).T], names=["below", "above"])
-        return self._of_one_mode(table.assign(exists=exists).set_axis(index))
+        return self._headed(table.assign(exists=exists).set_axis(index), self.mode_note)
 
     # Which columns matter
 

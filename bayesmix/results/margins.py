@@ -65,7 +65,7 @@ def _integrated(family: Family, one: Params, columns: list[int], points: Array) 
 
 
 def has_formula(family: Family, params: Params, columns: list[int]) -> bool:
-    return "missing cells" not in family.lacks or len(columns) == params["loc"].shape[-1]
+    return family.has_own_margins or len(columns) == params["loc"].shape[-1]
 
 
 def marginal_log_densities(family: Family, params: Params, columns: list[int], points: Array) -> Array:

@@ -22,13 +22,14 @@ class Origin(NamedTuple):
     seed: int | None = None
     start: str | None = None  # what took the place of the search
     choice: str = ""  # sentences on how the model was chosen, if it was
+    label_weight: float | None = None
 
     @classmethod
     def here(cls) -> Origin:
         return cls(_versions())
 
-    def of_call(self, seed: Any, init: Any = None) -> Origin:
+    def of_call(self, seed: Any, init: Any = None, label_weight: float | None = None) -> Origin:
         """Add the arguments of the call that made the fit."""
         start = "an earlier fit" if isinstance(init, Modal) else "a given partition of the rows"
         number = int(seed) if isinstance(seed, int | np.integer) else None
-        return self._replace(seed=number, start=None if init is None else start)
+        return self._replace(seed=number, start=None if init is None else start, label_weight=label_weight)

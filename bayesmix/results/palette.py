@@ -3,7 +3,7 @@
 # Okabe and Ito's colours, and then Paul Tol's, which stay apart under every common colour blindness.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
-    *("#332288", "#882255", "#999933", "#44AA99", "#117733", "#DDCC77"),
+    *("#332288", "#882255", "#999933", "#44AA99", "#117733", "#AA4499"),
 )
 NOISE = "#999999"
 

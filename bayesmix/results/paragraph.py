@@ -9,9 +9,10 @@ import numpy as np
 from bayesmix.data.kinds import CONTINUOUS, DISCRETE
 from bayesmix.data.table import Table
 from bayesmix.data.transforms import IDENTITY
-from bayesmix.model.fixed import fixed_text
+from bayesmix.model.fixed import fixed_names, fixed_text
 from bayesmix.model.priors import Priors, prior_name
 from bayesmix.posterior.diagnostics import JumpDiagnostics, SamplerDiagnostics
+from bayesmix.results.origin import Origin
 from bayesmix.results.predictive import Predictive
 from bayesmix.schema.laws import Law
 
@@ -21,6 +22,14 @@ IN_FULL = {
     "sal": "shifted asymmetric Laplace",
     "gh": "generalised hyperbolic",
     "nig": "normal inverse Gaussian",
+}
+OF_FLAGS = {
+    "noise": "A uniform component took in background noise.",
+    "equal_weights": "The weights were equal.",
+    "tied_shape": "The components shared any shape parameters.",
+    "tied_residual": "The components shared one residual matrix.",
+    "tied_traits": "The components shared their slopes on the latent traits.",
+    "sparse": "The differences between the centres were shrunk towards 0.",
 }
 METHODS = {
     "nuts": "The posterior was sampled by the No-U-Turn sampler, and relabelled by Stephens' method",
@@ -64,13 +73,13 @@ def _of_model(fit: Predictive) -> Iterator[str]:
     )
     rows = table.distributed.n if table.distributed else len(table.index[table.scored])
     yield f"We fitted {what} to {_counted(rows, 'observation')} of {_listed(columns)}."
-    if table.p:
-        free = model.constraints == "VVV"
-        yield (
-            "Each component had its own scale matrix."
-            if free
-            else f"The model's constraints were {model.constraints}."
-        )
+    if table.p and model.covariance != "VVV":
+        yield f"The scale matrices had the structure {model.covariance}."
+    elif table.p and "scale" not in fixed_names(model.fixed) and not model.tied_residual:
+        yield "Each component had its own scale matrix."
+    yield from (sentence for flag, sentence in OF_FLAGS.items() if getattr(model, flag))
+    if model.n_subcomponents > 1:
+        yield f"The components made up {_counted(fit.problem.n_clusters, 'cluster')}."
     if table.schema:
         given = (
             f"the component and {_counted(model.n_traits, 'latent trait')}"
@@ -84,13 +93,11 @@ def _of_model(fit: Predictive) -> Iterator[str]:
         yield f"{moved} followed the regression ~ {formula.text}{shifts}."
     if model.responses:
         yield f"Each component regressed {_listed(model.responses)} on the other variables."
-    if model.noise:
-        yield "A uniform component took in background noise."
     if model.fixed:
         yield f"We held fixed: {fixed_text(model.fixed)}."
 
 
-def _of_data(table: Table) -> Iterator[str]:
+def _of_data(table: Table, origin: Origin) -> Iterator[str]:
     where = f" (in a sample of {table.n:,} observations)" if table.distributed else ""
     if logged := [
         name for name, each in zip(table.fitted_names, table.column_transforms) if each != IDENTITY
@@ -105,24 +112,29 @@ def _of_data(table: Table) -> Iterator[str]:
         yield f"We took {_counted(censored, 'value')}{where} at the limits of {columns} as censored."
     if table.point_masses:
         yield f"Each heap of identical observations ({len(table.point_masses)} in all) was a point mass."
+    if origin.label_weight is not None:
+        yield f"Supervision was fractional, with the weight {origin.label_weight:g} on labelled observations."
     if table.weight is not None:
-        yield f"The observations were weighted, and together counted as {table.size:,.0f}."
+        yield f"With their weights, the observations counted as {table.size:,.0f}."
     if table.label is not None:
         yield f"The class was known for {_counted(int(np.sum(table.label >= 0)), 'observation')}{where}."
 
 
-def _law_text(name: str, law: Law) -> str:
-    def shortened(numbers: re.Match[str]) -> str:
-        return numbers[0] if numbers[0].count(",") < MAX_NUMBERS else "one for each variable"
-
-    return f"{name} ~ " + re.sub(r"\[.*?\]", shortened, repr(law))
+def _law_text(given: Any) -> str:
+    """Write a law, or one of its parameters, to four digits."""
+    if isinstance(given, Law):
+        parameters = (f"{name}={_law_text(value)}" for name, value in given.parameters.items())
+        return f"{type(given).__name__}({', '.join(parameters)})"
+    if not isinstance(given, tuple):
+        return f"{float(f'{given:.4g}'):g}"
+    return f"[{', '.join(map(_law_text, given)) if len(given) <= MAX_NUMBERS else 'by variable'}]"
 
 
 def _of_priors(fit: Predictive, priors: Priors) -> Iterator[str]:
     space = fit.problem.space
     slots = space.prior_layout.slots.items()
     idle = {prior_name(each) for each, (_, shape) in slots if each.name in space.fixed.idle or 0 in shape}
-    laws = {name: _law_text(name, law) for name, law in priors.laws.items() if name not in idle}
+    laws = {name: f"{name} ~ {_law_text(law)}" for name, law in priors.laws.items() if name not in idle}
     stated = [laws.pop(name) for name in fit.model.priors.laws if name in laws]
     if stated:
         yield f"We chose the priors {'; '.join(stated)}."
@@ -133,8 +145,16 @@ def _of_priors(fit: Predictive, priors: Priors) -> Iterator[str]:
 
 def _of_method(fit: Predictive) -> Iterator[str]:
     diagnostics = fit.diagnostics
-    start = f", starting from {fit.origin.start}" if fit.origin.start else ""
-    yield (BY_JUMPS if isinstance(diagnostics, JumpDiagnostics) else METHODS[fit.method]) + start + "."
+    if fit.origin.start:
+        yield f"The fit started from {fit.origin.start}."
+    yield (BY_JUMPS if isinstance(diagnostics, JumpDiagnostics) else METHODS[fit.method]) + "."
+    penalised = {
+        "the centres, by the LASSO": fit.model.sparse,
+        "the slopes on the traits": fit.model.n_traits,
+        "the samples' intercepts": fit.table.coding and fit.table.coding.sample,
+    }
+    if fit.method == "em" and any(penalised.values()):
+        yield f"The likelihood had a penalty on {_listed(filter(penalised.get, penalised))}."
     if fit.fallback:
         yield f"This was not the method that was asked for: {fit.fallback}"
     if fit.maximum.least_density > -np.inf:
@@ -166,7 +186,7 @@ def of(fit: Predictive, priors: Priors | None) -> str:
     of_priors = _of_priors(fit, priors) if priors else ()
     parts = (
         *_of_model(fit),
-        *_of_data(fit.table),
+        *_of_data(fit.table, fit.origin),
         fit.origin.choice,
         *of_priors,
         *_of_method(fit),

@@ -156,6 +156,9 @@ class Predictive(Clustering[Rows]):
         blocks = self.problem.likelihood.all_draws(rows, draws)
         return (merged(membership, self.owners, 1) for _, membership in blocks)
 
+    def _unlabelled(self, rows: Rows) -> Rows:
+        return replace(rows, label=rows.label[:0]) if len(rows.label) else rows
+
     def _codes(self, rows: Rows, density: Array, membership: Array) -> Array:
         codes = super()._codes(rows, density, membership)
         if self.maximum.least_density > -np.inf:

@@ -54,15 +54,16 @@ def _moments(laws: Distributions, statistic: str) -> Array:
 def _of_continuous(laws: Distributions, statistic: Any, columns: list[Any]) -> Iterator[Row]:
     table = laws.problem.table
     places = [j for j, name in enumerate(table.columns) if name in columns]
+    labels = list(table.columns) if table.named else [f"column {name}" for name in table.columns]
     if statistic in MOMENTS and places:
         moments = _moments(laws, statistic)
-        labels = table.fitted_names if table.transforms else table.columns
+        labels = [each.label(name) for each, name in zip(table.column_transforms, labels)]
         yield from (Row(table.columns[j], labels[j], moments[..., j]) for j in places)
         return
     for j in places:
         level = 0.5 if statistic == "median" else statistic
         found = laws.of_clusters(j, np.array([level]))[..., 0].T
-        yield Row(table.columns[j], table.columns[j], table.recorded(j, found))
+        yield Row(table.columns[j], labels[j], table.recorded(j, found))
 
 
 def _scores(item: Item) -> dict[str, Array]:
@@ -99,6 +100,6 @@ def as_cells(figures: pd.DataFrame, n_clusters: int) -> list[list[Interval]]:
         with np.errstate(invalid="ignore"):
             widths = np.ptp(row, axis=1)
         widths = widths[np.isfinite(widths) & (widths > 0)]
-        form = number_form(10 * np.median(widths)) if widths.size else ".4g"
+        form = number_form(10 * widths.min()) if widths.size else ".4g"
         cells.append([Interval(*cell, form=form) for cell in row.tolist()])
     return cells

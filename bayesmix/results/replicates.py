@@ -25,7 +25,7 @@ USUAL_CELLS = 10_000_000  # in all the tables of one group, which take 80 MB
 MAX_CELLS = 250_000_000
 MIN_TABLES = 20  # that show a band
 PRIOR_DRAWS = 500
-RESERVED = "chain", "draw", "observation", "copy", "y"
+RESERVED = "chain", "draw", "sample", "observation", "copy", "y"
 
 
 class Replicates(NamedTuple):

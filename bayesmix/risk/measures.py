@@ -131,7 +131,7 @@ def _tail(fit: Fit, weights: Any, alpha: float, prob: float, seed: Seed) -> tupl
     table = fit.problem.table
     rng = generator(seed)
     portfolio = _portfolio(table, weights)
-    closed = table.p == 1 or not (family.most_shifts > 1 or "missing cells" in family.lacks)
+    closed = table.p == 1 or (family.most_shifts <= 1 and family.has_own_margins)
     exact = closed and not (
         fit.problem.gate.n_outside or table.rows.limited or table.coding or table.transforms
     )

@@ -40,7 +40,8 @@ class Layout:
         for variable in self.variables:
             shape = self.shape(variable)
             shape = (*shape[:-1], shape[-1] - 1) if variable.support == "simplex" else shape
-            slots[variable] = slice(start, start := start + math.prod(shape)), shape
+            slots[variable] = slice(start, start + math.prod(shape)), shape
+            start += math.prod(shape)
         return slots
 
     @cached_property

@@ -227,6 +227,8 @@ def likelihood_ratio_test(
         from scipy.special import chdtrc  # slow to import
 
         return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)), "chi-squared", np.empty(0))
+    if table.distributed:
+        raise InputError("The bootstrap needs every row in memory, and these fits are of a Dask collection.")
     if not table.has_frequencies:
         raise InputError("The bootstrap needs weights that are frequencies, and no label_weight.")
 

@@ -47,10 +47,13 @@ def _reranked(ranks: pd.DataFrame, errors: pd.Series) -> pd.DataFrame:
     return ranks
 
 
-def with_logs(table: Table, grid: Grid, rank: Callable[[Table, Grid], Selection]) -> Selection:
+def with_logs(table: Table, grid: Grid, rank: Callable[[Table, Grid], Selection], screen: bool) -> Selection:
     """Rank a grid by its evidences, and with it the same grid on logs if some columns call for them."""
     columns = wide_columns(table)
-    if not columns or table.distributed or (gain := _gain(table, grid, columns)) < -HOPELESS:
+    if not columns or table.distributed:
+        return rank(table, grid)
+    gain = _gain(table, grid, columns) if screen else 0.0
+    if gain < -HOPELESS:
         return rank(table, grid)
     stated = dict.fromkeys(columns, "log")
     logged = rank(

@@ -8,11 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayesmix._utils import parallel
-from bayesmix._utils.arguments import MAX_COMPONENTS
+from bayesmix._utils.arguments import MAX_COMPONENTS, one_or_several
 from bayesmix._utils.arrays import Seed
-from bayesmix._utils.interrupts import interruptible
-from bayesmix._utils.progress import shown
 from bayesmix.data.convert import is_dask
 from bayesmix.data.supervision import Supervision
 from bayesmix.data.table import Table
@@ -21,7 +18,7 @@ from bayesmix.families import find_family
 from bayesmix.fitting.methods import check_suits, method_options
 from bayesmix.inference.runtime import Runtime
 from bayesmix.mixture import Mixture
-from bayesmix.model.fixed import only_of, plain_fixed
+from bayesmix.model.fixed import fixed_names, only_of, plain_fixed
 from bayesmix.model.hierarchy import DEFAULT_COUNT
 from bayesmix.model.priors import Priors
 from bayesmix.selection.compare import FROM_EM, NEEDING_DRAWS, check_criterion, ranking
@@ -33,8 +30,7 @@ from bayesmix.structures import Covariance, members
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    values = list(dict.fromkeys(itertools.islice(given, MAX_COMPONENTS + 1))) if several else [given]
+    values = list(dict.fromkeys(itertools.islice(one_or_several(given), MAX_COMPONENTS + 1)))
     if len(values) > MAX_COMPONENTS:
         raise InputError(f"{name} must have at most {MAX_COMPONENTS} entries.")
     if not values:
@@ -47,7 +43,8 @@ def listed_covariances(given: Any) -> list[Covariance]:
     return _listed("covariances", [each for one in _listed("covariances", given) for each in members(one)])
 
 
-def _result(search: Search, criterion: str) -> Selection:
+def _result(search: Search) -> Selection:
+    criterion = search.criterion
     fits = {name: start.fit for name, start in search.starts.items()} | search.refined
     ranked = fits if search.method == "em" or criterion in FROM_EM else search.refined
     if not ranked:
@@ -206,6 +203,9 @@ def select(
         )
         for family, covariance, k in itertools.product(*axes)
     }
+    used = {name for model in grid.values() for name in fixed_names(model.fixed)}
+    if unused := fixed_names(plain_fixed(fixed)) - used:
+        raise InputError(f"None of these families has {' or '.join(sorted(unused))} to hold fixed.")
     if any(model.is_auto for model in grid.values()):
         raise InputError("select takes a list of numbers as n_components. Leave it out to try 1 to 9.")
     if criterion == "evidence":
@@ -222,22 +222,19 @@ def select(
             contenders = search.contenders()
             others = [] if screen else [name for name in search.starts if name not in contenders]
             search.sample(contenders + others)
-        return _result(search, criterion)
+        return _result(search)
 
-    @interruptible
-    @shown("Selecting", runtime.progress)
     def work() -> Selection:
         first = next(iter(grid.values()))
         table = next((model for model in grid.values() if model.covariance != "VVV"), first).table(X, marks)
         models = grid
         if not table.p:  # so that the family and the structure mean nothing
             models = {f"K={k}": replace(first, n_components=k) for k in axes[2]}
-        with parallel.using(runtime.cores):
-            if transform == "auto" and criterion == "evidence" and method != "em" and not fixed:
-                return with_logs(table, models, rank)
-            return rank(table, models)
+        if transform == "auto" and criterion == "evidence" and method != "em" and not fixed:
+            return with_logs(table, models, rank, screen)
+        return rank(table, models)
 
-    selection = work().recorded(seed)
+    selection = runtime.run("Selecting", work).recorded(seed, label_weight)
     if not selection.best.diagnostics.ok:
         warnings.warn(
             f"The best model, {selection.ranks.index[0]}: {selection.best.diagnostics}",

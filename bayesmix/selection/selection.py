@@ -63,14 +63,17 @@ class Selection:
     def best(self) -> Fit:
         return self.fits[self.ranks.index[0]]
 
-    def recorded(self, seed: Seed) -> Self:
+    def recorded(self, seed: Seed, label_weight: float | None) -> Self:
         """Return the same ranking, whose best fit can `describe` how it was chosen."""
-        best = replace(self.best, origin=self.best.origin.of_call(seed)._replace(choice=self._choice))
+        best = replace(
+            self.best,
+            origin=self.best.origin.of_call(seed, label_weight=label_weight)._replace(choice=self._choice),
+        )
         return replace(self, fits=ChainMap({self.ranks.index[0]: best}, self.fits))  # type: ignore[arg-type]
 
     @property
     def _choice(self) -> str:
-        table = self.ranks
+        table = self.ranks[~self.ranks["status"].str.startswith("failed")]
         kinds = {
             "families": table["family"],
             "structures": table["covariance"],

@@ -25,7 +25,7 @@ def plain_covariance(given: Any) -> Covariance:
         if (name := given.replace("O", "0")) in NAMED:  # bgmm's zero is often printed as a letter
             return name
         prefix, *settings = given.split(":")
-        if prefix in KINDS and 0 < len(settings) <= 1 + bool(KINDS[prefix].names):
+        if prefix in KINDS and 0 < len(settings) <= (2 if KINDS[prefix].names else 1):
             return KINDS[prefix](*map(_setting, settings))
     raise InputError(
         f"There is no covariance structure {given!r}. Choose from {', '.join(EIGEN)}, "

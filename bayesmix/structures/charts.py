@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal, with_positive_diagonal
 from bayesmix._utils.matching import best_orders
 from bayesmix.kernels.linalg.matrices import GIVENS, TRAPEZOID, givens_sines
 from bayesmix.schema.algebra import Algebra, batched
@@ -61,8 +61,9 @@ class Orientation:
             order = best_orders(np.nan_to_num(local**2).sum(axis=1))[:, None]
             local = np.take_along_axis(local, order[:, None], -1)
             moved = {name: np.take_along_axis(values[name], order, -1) for name in self.unordered}
-        for k, d in enumerate(values["kept"].sum(axis=1).astype(int) if self.only_span else ()):
-            local[:, k, :, :d] @= np.linalg.qr(local[:, k, d - 1 :: -1, :d].mT).Q[..., ::-1]
+        if self.only_span:
+            for k, d in enumerate(values["kept"].sum(axis=1).astype(int)):
+                local[:, k, :, :d] @= np.linalg.qr(local[:, k, d - 1 :: -1, :d].mT).Q[..., ::-1]
         rotation = np.clip((1 + batched(givens_sines, local)[0]) / 2, 1e-15, 1 - 1e-15)
         return moved | {"turn": np.where(values["used"] > 0, rotation, values.get("turn", 0.5))}
 
@@ -96,7 +97,7 @@ class Trapezoid:
         local = np.linalg.qr(values["root"].mT @ values["basis"], mode="r").mT
         pivot = diagonal(local)
         columns, rows = below_diagonal(*local.shape[-2:])
-        signed = np.where(pivot[..., None, :] < 0, -local, local)
+        signed = with_positive_diagonal(local)
         return {"pivot": pivot**2 + 1e-300, "loading": signed[..., rows, columns]}
 
 

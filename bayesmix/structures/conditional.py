@@ -127,7 +127,8 @@ class Conditional(Structure):
         loadings = self._loadings(values, algebra)
         if isinstance(own, LowRank):
             root = [loadings * own.uniqueness[..., None, :] ** 0.5, matmul(loadings, own.loadings)]
-            explained = matmul(left := algebra.xp.concatenate(root, axis=-1), left.mT)
+            left = algebra.xp.concatenate(root, axis=-1)
+            explained = matmul(left, left.mT)
         else:
             explained = matmul(matmul(loadings, own.scale), loadings.mT)
         residual = self._residual.compose(self._of_residual(values), algebra)["scale"]

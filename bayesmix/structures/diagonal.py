@@ -39,7 +39,7 @@ class Diagonal:
     @property
     def parts(self) -> tuple[Variable, ...]:
         variance = Variable.each(
-            "variance", (self.dim,) * self._by_entry, "positive", self._code not in ("VI", "VV")
+            "variance", (self.dim,) if self._by_entry else (), "positive", self._code not in ("VI", "VV")
         )
         dims = {"VE": ("component",), "EV": ("component", self.dim)}.get(self._code)
         return (variance, Variable("proportion", dims, "simplex")) if dims else (variance,)

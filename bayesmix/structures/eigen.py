@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, diagonal
+from bayesmix._utils.arrays import Array, Params, with_positive_diagonal
 from bayesmix.schema.algebra import Algebra, eigen, orthonormal
 from bayesmix.schema.variables import Variable
 from bayesmix.structures.base import Moments, Values
@@ -29,7 +29,7 @@ class Eigen(WithDiagonal):
 
     @property
     def polish(self) -> int:
-        return 3 * self.tied
+        return 3 if self.tied else 0
 
     def sizes(self, p: int) -> dict[str, int]:
         return {"axis": p, "below": p * (p - 1) // 2}
@@ -79,5 +79,5 @@ class Eigen(WithDiagonal):
         else:
             place = np.argsort(np.argsort(-sizes[:, :1], axis=-1), axis=-1)
             rotation = np.take_along_axis(eigen(local)[1], place[:, None], -1)
-            rotation = np.where(diagonal(rotation)[..., None, :] < 0, -rotation, rotation)
+            rotation = with_positive_diagonal(rotation)
         return self._along(axes @ rotation, moments, values)

@@ -110,7 +110,8 @@ class CommonFactors(WithDiagonal):
     """
 
     rank: int = field(repr=False)
-    low_rank = ties_loc = True
+    low_rank = True
+    ties_loc = True
     invariant = False
     chart = Orientation(tied=True, only_span=True)
 

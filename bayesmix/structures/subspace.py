@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal
+from bayesmix._utils.arrays import Array, Params, Symbolic, diagonal, with_positive_diagonal
 from bayesmix.errors import InputError
 from bayesmix.kernels.linalg.dense import inverse
 from bayesmix.schema.algebra import Algebra, eigen, orthonormal
@@ -69,7 +69,8 @@ class Spiked(WithDiagonal):
         own = slice(1 if self.tied_axes else None)
         ranks = self.kinds(extent.n_components)[own]
         idle = (1 - constants["used"][own]).sum() + (0 if self.equal_a else (1 - constants["kept"]).sum())
-        return int(idle), int(np.size(self.ranks) + self.equal_a * (ranks * (ranks - 1) // 2).sum())
+        rotations = (ranks * (ranks - 1) // 2).sum() if self.equal_a else 0
+        return int(idle), int(np.size(self.ranks) + rotations)
 
     def check(self, p: int, n_components: int) -> None:
         check_rank("n_dimensions", int(np.max(self.ranks)), p)
@@ -140,7 +141,7 @@ class Spiked(WithDiagonal):
             return self._fitted(axes, diagonal(local), moments, kept)
         along, rotation = eigen(local)
         return self._fitted(
-            axes @ np.where(diagonal(rotation)[..., None, :] < 0, -rotation, rotation),
+            axes @ with_positive_diagonal(rotation),
             along,
             moments,
             kept,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Params
+from bayesmix._utils.arrays import Params, strided
 from bayesmix.inference import partitions
 from bayesmix.inference.em import starts
 from bayesmix.inference.em.halving import Optima
@@ -12,8 +12,8 @@ from bayesmix.model.problem import Problem
 
 MIN_WORK = 3e6  # of a sweep of the first sample, times K; below it the whole search takes about a second
 MIN_DISTINCTNESS = 2  # where clusters merge, or one is cut in two, `by_ward` gives little over 1
-# That compares the two nearest groups with the widest, so it falls as K grows. Four populations of cells
-# reach 3, though the likelihood divides them otherwise.
+# That compares the two nearest groups with the widest, so it falls as K grows. A few groups must reach more,
+# since the likelihood may divide them otherwise than k-means does.
 DISTINCTNESS_OF_ALL = 24
 MAX_GAIN = 0.3  # from a cut: a heavy-tailed group gains up to about 0.2, and two that are 6 sds apart 0.45
 TAILS = 0.03  # the share of the rows that a component for them starts with
@@ -34,7 +34,7 @@ def worth_a_look(problem: Problem) -> bool:
 
 def stand_apart(problem: Problem, params: Params) -> bool:
     """Tell whether one fit, a batch of one, doubts the cluster of hardly a row."""
-    rows = problem.table.fitted[:: len(problem.table.fitted) // SAMPLE_SIZES[0] + 1]
+    rows = strided(problem.table.fitted, SAMPLE_SIZES[0])
     (membership,) = problem.likelihood.by_row(rows, params)[1]
     return bool(1 - np.average(membership.max(axis=0), weights=rows.frequency) < MAX_DOUBT)
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayesmix._utils.arrays import Array, Params, outer
-from bayesmix.families.base import THRESHOLD
 from bayesmix.inference.em.covariates import gate_step, shift_step
 from bayesmix.inference.em.lasso import Lasso
 from bayesmix.kernels.linalg.dense import drawn_back, inverse, solve
@@ -76,7 +75,7 @@ def _shape_steps(problem: Problem, params: Params, sums: Sums, count: Array) -> 
     for slot, shape in enumerate(family.shapes):
         free, bound, pullback = BIJECTIONS[shape.prior.support]
         score = pullback(params[shape.name], sums.grad_shape[..., slot])
-        if shape is THRESHOLD:  # `loc` moves with it, so that the edge of the cluster stays in place
+        if shape.moves_loc:
             of_loc = np.vecdot(sums.grad_location[..., 0], params["skew"])
             score = score + np.where(problem.space.fixed.holds("loc"), 0, of_loc)
         information = count * shape.information(problem.table.p, **family.shape_values(params))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array, Params, take
+from bayesmix._utils.arrays import Array, Params, strided, take
 from bayesmix._utils.matching import best_orders
 from bayesmix.model.problem import Problem
 
@@ -29,7 +29,7 @@ class Rival(NamedTuple):
 
 def moved_shares(problem: Problem, candidates: Params) -> Array:
     """Return the share of the rows that each fit of a batch clusters otherwise than the first does."""
-    rows = problem.table.fitted[:: len(problem.table.fitted) // MAX_ROWS + 1]
+    rows = strided(problem.table.fitted, MAX_ROWS)
     membership = problem.likelihood.by_row(rows, candidates)[1]
     member = membership.argmax(axis=1)[:, None] == np.arange(membership.shape[1])[:, None]
     overlap = (member[0] * rows.frequency) @ member.mT

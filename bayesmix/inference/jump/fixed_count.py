@@ -37,13 +37,13 @@ PATIENCE = 3  # times the work allowed where K is unknown, since the limits on R
 LEAST_SHORTFALL = 1.4  # so that a round takes longer than the diagnostics that follow it
 
 
-def _bic(target: MixtureDensity, peak: Peak) -> float:
-    """Take BIC at the posterior's peak, since the likelihood's own may be a spike on a few rows."""
+def _bic_score(target: MixtureDensity, peak: Peak) -> float:
+    """Score by BIC at the posterior's peak, since the likelihood's own may be a spike on a few rows."""
     problem = target.problem
     (log_likelihood,) = problem.likelihood.sums(
         target.rows, target.params(peak.position[None])
     ).log_likelihood
-    return float(problem.n_parameters * math.log(problem.table.size) - 2 * log_likelihood)
+    return problem.bic_score(log_likelihood)
 
 
 @np.errstate(all="ignore")
@@ -60,7 +60,9 @@ def may_have_spares(target: MixtureDensity, peak: Peak) -> bool:
     fewer = replace(problem, n_components=problem.n_components - 1)
     rival = MixtureDensity(fewer)
     rough = screening_fit(fewer, rng, EMOptions(), rough_starts(fewer, rng))
-    return _bic(rival, find_peaks(rival, take(rough.candidates, slice(1)))[0]) < _bic(target, peak)
+    return _bic_score(rival, find_peaks(rival, take(rough.candidates, slice(1)))[0]) > _bic_score(
+        target, peak
+    )
 
 
 def has_dear_cells(target: MixtureDensity) -> bool:

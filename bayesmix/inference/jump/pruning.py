@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix._utils.arrays import Params, take
+from bayesmix._utils.arrays import Params, strided, take
 from bayesmix.inference.em.screening import screening_fit
 from bayesmix.inference.options import EMOptions
 from bayesmix.model.problem import Problem
@@ -23,7 +23,7 @@ EMPTY = 0.1  # rows, the weight that an emptied component keeps
 def _without_a_duplicate(problem: Problem, params: Params) -> Params | None:
     """Give the weight of the component that overlaps most to its partner, and leave it out."""
     count = problem.n_components
-    rows = problem.table.fitted[:: len(problem.table.fitted) // MAX_ROWS + 1]
+    rows = strided(problem.table.fitted, MAX_ROWS)
     membership = problem.likelihood.by_row(rows, params)[1][0, :count]
     overlap = (membership @ membership.T) / (membership.sum(axis=1, keepdims=True) + 1e-300)
     weight = params["weight"][0].copy()

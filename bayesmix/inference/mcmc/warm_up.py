@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix._utils.arrays import Array
+from bayesmix._utils.arrays import Array, strided
 from bayesmix.errors import FitError
 from bayesmix.inference.mcmc.chains import Draws, Run
 from bayesmix.inference.options import MIN_CHAIN_DRAWS, MIN_TUNE, NUTSOptions
@@ -35,7 +35,7 @@ def refined(target: LogDensity, metric: Gaussian, positions: Array) -> Gaussian:
     if metric.root is None:
         return metric
     positions = positions.reshape(-1, target.size)
-    positions = positions[:: len(positions) // max(METRIC_DRAWS, METRIC_DRAWS_EACH * target.size) + 1]
+    positions = strided(positions, max(METRIC_DRAWS, METRIC_DRAWS_EACH * target.size))
     trust = len(positions) / (len(positions) + PRIOR_DRAWS_EACH * target.size)
     of_draws, of_slopes = (
         trust * np.cov(white.T)

@@ -103,9 +103,7 @@ def find_peaks(
 
 @np.errstate(all="ignore")
 @doing("Climbing to the posterior's peaks")
-def _peaks_above(
-    target: MixtureDensity, positions: Array, max_iter: int = MAPOptions.max_iter, tol: float = MAPOptions.tol
-) -> list[Peak]:
+def _peaks_above(target: MixtureDensity, positions: Array, max_iter: int, tol: float) -> list[Peak]:
     """Return the peaks above these positions, highest first, each with its components in the stable order."""
     problem = target.problem
     peaks = []

@@ -1,4 +1,4 @@
-"""One component's prior given the hyperparameters, and the weights'.
+"""One component's prior given the hyperparameters.
 
 Gradients are taken along the moves ``centre + factor v`` and ``factor (I + P)``, for a lower triangular P.
 """

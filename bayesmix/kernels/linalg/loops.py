@@ -2,7 +2,8 @@
 
 import math
 
-from bayesmix._backend.lanes import Pointer, after
+from bayesmix._backend.lanes import Pointer, after, floats_in
+from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import helper
 
 
@@ -98,3 +99,15 @@ def times_transpose(out: Pointer, matrix: Pointer, p: int) -> None:
 def copy(out: Pointer, source: Pointer, count: int) -> None:
     for i in range(count):
         out[i] = source[i]
+
+
+@helper
+def invert(out: Array, matrix: Array, work: Array) -> float:
+    """Set `out` to the inverse of a positive definite matrix, and return the matrix's log determinant."""
+    p = len(matrix)
+    for i in range(p):
+        for j in range(i + 1):
+            work[i, j] = matrix[i, j]
+    log_det = -2 * invert_factor(floats_in(work), p)
+    multiply(floats_in(out), floats_in(work), floats_in(work), p, p, p)
+    return log_det

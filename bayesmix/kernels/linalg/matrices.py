@@ -7,7 +7,7 @@ import numpy as np
 from bayesmix._backend.lanes import floats_in, keep_alive
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import arrays, helper, inline, reads, routine
-from bayesmix.kernels.linalg.loops import invert_factor, multiply
+from bayesmix.kernels.linalg.loops import invert, multiply
 from bayesmix.kernels.linalg.maps import Map
 
 
@@ -111,16 +111,6 @@ def product_pullback(left: Array, right: Array, grad_product: Array) -> tuple[Ar
     return _product(grad_product, right.transpose(0, 2, 1)), _product(left.transpose(0, 2, 1), grad_product)
 
 
-@helper
-def _invert(work: Array, matrix: Array) -> None:
-    """Leave the inverse in ``work[1]``."""
-    p = len(matrix)
-    for i, j in np.ndindex(p, p):
-        work[0, i, j] = matrix[i, j]
-    invert_factor(floats_in(work[0]), p)
-    multiply(floats_in(work[1]), floats_in(work[0]), floats_in(work[0]), p, p, p)
-
-
 @routine(arrays(2)(reads(3)))
 def precisions(matrix: Array) -> tuple[Array]:
     """Return the diagonal of the inverse."""
@@ -128,7 +118,7 @@ def precisions(matrix: Array) -> tuple[Array]:
     out = np.empty((count, p))
     work = np.empty((2, p, p))
     for k in range(count):
-        _invert(work, matrix[k])
+        invert(work[1], matrix[k], work[0])
         for i in range(p):
             out[k, i] = work[1, i, i]
     return (out,)
@@ -140,7 +130,7 @@ def precisions_pullback(matrix: Array, grad_precision: Array) -> tuple[Array]:
     grad_matrix = np.empty((count, p, p))
     work = np.empty((2, p, p))
     for k in range(count):
-        _invert(work, matrix[k])
+        invert(work[1], matrix[k], work[0])
         for i, j in np.ndindex(p, p):
             work[0, i, j] = -grad_precision[k, i] * work[1, i, j]
         multiply(floats_in(grad_matrix[k]), floats_in(work[0]), floats_in(work[1]), p, p, p)

@@ -5,23 +5,11 @@ import numpy as np
 from bayesmix._backend.lanes import floats_in, keep_alive
 from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import arrays, helper, reads, routine
-from bayesmix.kernels.linalg.loops import invert_factor, multiply
+from bayesmix.kernels.linalg.loops import invert, multiply
 from bayesmix.kernels.linalg.maps import Map
 
 # The shared matrix has p plus this many degrees of freedom, with which its correlations are nearly uniform.
 SHARED_EXCESS = 1
-
-
-@helper
-def _invert(out: Array, matrix: Array, work: Array) -> float:
-    """Set `out` to the inverse of a positive definite matrix, and return the matrix's log determinant."""
-    p = len(matrix)
-    for i in range(p):
-        for j in range(i + 1):
-            work[i, j] = matrix[i, j]
-    log_det = -2 * invert_factor(floats_in(work), p)
-    multiply(floats_in(out), floats_in(work), floats_in(work), p, p, p)
-    return log_det
 
 
 @helper
@@ -31,13 +19,13 @@ def _pooled(matrices: Array, diagonal: Array) -> tuple[Array, float]:
     inverses = np.empty((count + 1, p, p))
     work = np.zeros((2, p, p))
     for k in range(count):
-        _invert(inverses[k], matrices[k], work[0])
+        invert(inverses[k], matrices[k], work[0])
         for i in range(p):
             for j in range(p):
                 work[1, i, j] += inverses[k, i, j]
     for i in range(p):
         work[1, i, i] += diagonal[i]
-    return inverses, _invert(inverses[count], work[1], work[0])
+    return inverses, invert(inverses[count], work[1], work[0])
 
 
 @routine(arrays(1)(reads(3), reads(1)))

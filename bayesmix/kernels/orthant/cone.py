@@ -119,7 +119,7 @@ def _across(h: Pointer, correlation: Pointer, q: int, i: int, j: int) -> Lanes:
 
 @helper
 def _apex(h: Pointer, correlation: Pointer, q: int, i: int, j: int) -> Lanes:
-    """Return the edge of faces i and j is t <= this."""
+    """Return the t at which the edge of faces i and j ends."""
     if q < 3:
         return fill(math.inf)
     k = 3 - i - j

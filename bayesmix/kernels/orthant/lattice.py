@@ -32,8 +32,9 @@ from bayesmix.kernels.compiler import helper, inline
 from bayesmix.kernels.orthant import pivoting, sharing
 from bayesmix.kernels.special.elementary import LOG_2PI, exp, log, log1p
 from bayesmix.kernels.special.student import log_normal_cdf, normal_quantile
+from bayesmix.kernels.sweep.component import MAX_ENTRIES
 
-MOST = 16  # dimensions
+MOST = MAX_ENTRIES  # dimensions
 SQUARE = MOST * MOST
 LOADED = 4 + MOST  # figures of a point
 NO_WEIGHT = -1e300  # in logs

@@ -26,7 +26,7 @@ from bayesmix._backend.lanes import (
 )
 from bayesmix.kernels.compiler import helper, inline, routine
 from bayesmix.kernels.linalg.loops import invert_factor, multiply
-from bayesmix.kernels.orthant.cone import cone_cdf
+from bayesmix.kernels.orthant.cone import MAX_DIMENSION, cone_cdf
 from bayesmix.kernels.orthant.lattice import MOST, SQUARE, lattice_cdf, sandwich
 from bayesmix.kernels.special.elementary import LOG_2
 from bayesmix.kernels.special.student import CDF_SIZE, log_t_cdf, log_t_constant, log_t_kernel, prepare_t_cdf
@@ -58,10 +58,9 @@ def _parts(constants: Pointer) -> tuple[Pointer, ...]:
 def _prepare(
     constants: Pointer, plain: int, p: int, squared_skew: Pointer, df: float, shape: Pointer
 ) -> None:
-    """Here and below, p counts the entries of T."""
-    # the t table starts at order 1
+    """Prepare one component. Here and in `terms`, p counts the entries of T."""
     half_normals = p - int(shape[CENSORED])
-    df = max(df, 1.0 - plain)
+    df = max(df, 1.0 - plain)  # the t table starts at order 1
     table, matrix, precision, root = _parts(constants)
     for i in range(p * p):
         precision[i] = root[i] = squared_skew[i] + (i % (p + 1) == 0 and i < half_normals * p)
@@ -136,7 +135,7 @@ def terms(row: Pointer, constants: Pointer) -> None:
     for i in range(p):
         x[i] = b[i] * stretch
     x[0] += threshold * stretch
-    if p <= 3:
+    if p <= MAX_DIMENSION:
         log_cdf, grad_order = cone_cdf(x, p, matrix, table, int(rule), grad_x, squared_shift)
     else:
         log_cdf, grad_order = lattice_cdf(x, p, matrix, order, int(rule), grad_x, squared_shift)

@@ -32,6 +32,7 @@ from bayesmix._utils.arrays import Array
 from bayesmix.kernels.compiler import array, helper, inline, reads
 from bayesmix.kernels.linalg.loops import multiply
 
+MAX_ENTRIES = 16  # of T in one row, for which the orthant integrals have room
 # Slots of the `row` that a family reads and fills.
 DISTANCE = 0
 LOG_DENSITY = 1

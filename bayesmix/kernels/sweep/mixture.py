@@ -38,6 +38,7 @@ from bayesmix.kernels.sweep.arguments import (
 from bayesmix.kernels.sweep.blocks import gather, normalise
 from bayesmix.kernels.sweep.component import (
     LOG_DENSITY,
+    MAX_ENTRIES,
     SCORE,
     Pattern,
     accumulate,
@@ -68,7 +69,7 @@ from bayesmix.kernels.sweep.items import (
 )
 from bayesmix.kernels.sweep.whiten_dense import add_grad_loc
 
-MAX_CENSORED = 16  # entries of T in one row, for which the orthant integrals have room
+MAX_CENSORED = MAX_ENTRIES  # in one row, with the entries of T
 MISSING = 2  # as the kind of a cell
 
 

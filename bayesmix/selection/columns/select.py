@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix._utils import parallel
 from bayesmix._utils.arrays import Seed
-from bayesmix._utils.interrupts import interruptible
-from bayesmix._utils.progress import shown
 from bayesmix.data.convert import as_frame, is_dask
 from bayesmix.data.kinds import CONTINUOUS
 from bayesmix.errors import InputError
@@ -170,22 +167,17 @@ def select_columns(
         )
     structures = listed_covariances(model.covariance if covariances is None else covariances)
 
-    @interruptible
-    @shown("Selecting columns", runtime.progress)
     def work() -> tuple[Scored, pd.DataFrame]:
-        with parallel.using(runtime.cores):
-            candidates = _candidates(
-                model, Parts.of(table, runtime.rng), structures, by_posterior, runtime.rng
-            )
+        candidates = _candidates(model, Parts.of(table, runtime.rng), structures, by_posterior, runtime.rng)
+        chosen, figures = search(candidates)
+        if parts := redrawn(candidates.regressions, chosen, runtime.rng):
+            candidates = _candidates(model, parts, structures, by_posterior, runtime.rng)
             chosen, figures = search(candidates)
-            if parts := redrawn(candidates.regressions, chosen, runtime.rng):
-                candidates = _candidates(model, parts, structures, by_posterior, runtime.rng)
-                chosen, figures = search(candidates)
-            return chosen, _roles(
-                candidates.regressions, chosen, names, pd.Series(figures, name=figure).where(np.isfinite)
-            )
+        return chosen, _roles(
+            candidates.regressions, chosen, names, pd.Series(figures, name=figure).where(np.isfinite)
+        )
 
-    chosen, roles = work()
+    chosen, roles = runtime.run("Selecting columns", work)
     kept = names[sorted(chosen.columns)] if chosen.model else names
     if not chosen.model:
         model = replace(model.given(1), covariance="VVV" if table.n > 2 * table.p else "VVI")
