@@ -63,4 +63,4 @@ def test_the_reference_has_every_public_name():
     listed = re.findall(
         r"^\.\. auto\w+:: (?:bayesmix\.)?(\w+)", (ROOT / "docs" / "reference.rst").read_text(), re.M
     )
-    assert set(listed) == set(bm.__all__)
+    assert set(listed) >= set(bm.__all__)

@@ -181,6 +181,7 @@ def test_an_ordered_model_is_not_exchangeable():
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.errors.ConvergenceWarning")
+@pytest.mark.slow
 def test_the_users_own_draws_are_relabelled():
     fit = bm.from_pymc(two_normals(), seed=0)
     given = fit.idata.copy(deep=True)

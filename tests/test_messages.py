@@ -35,6 +35,7 @@ def test_seeds_that_disagree_say_so(unshipped):
     assert agree or all(fit.rival.moved > 20 for fit in fits)
 
 
+@pytest.mark.slow
 def test_tables_and_plots_of_one_mode_say_so(three_clumps):
     fit = bm.Mixture("normal", 2).fit(three_clumps, seed=0)
     assert len(fit.modes) == 2

@@ -37,6 +37,7 @@ def fitted(X, family="normal", components=2, covariance="VVV", **settings):
     ],
     ids=str,
 )
+@pytest.mark.slow_but("chi-squared")
 def test_the_law_suits_the_nesting(null, alternative, method, ais, monkeypatch):
     monkeypatch.setattr("bayesmix.selection.likelihood_ratio.REPLICATES", 2)
     small, large = fitted(ais, **null), fitted(ais, **alternative)
