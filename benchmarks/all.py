@@ -21,6 +21,7 @@ SCRIPTS = {
     "covariates": [],
     "columns": [],
     "wide_tables": [],
+    "reporting": [],
     "nuts": ["skew_t", "gh", "unrestricted_skew_t"],
 }
 

@@ -41,6 +41,10 @@ def test_names_reach_every_table(posterior, ais, sex, tmp_path):
     pd.testing.assert_frame_equal(bm.load(tmp_path / "fit.nc").to_frame(), fit.to_frame())
 
 
+def test_a_renamed_fit_does_not_repeat_its_work(arms):
+    assert arms.plausible is arms.merge(2).rename(["a", "b"]).plausible
+
+
 def test_noise_keeps_its_label(faithful):
     X = pd.concat([faithful, pd.DataFrame({"eruptions": [9.0], "waiting": [5]})], ignore_index=True)
     fit = bm.Mixture("normal", 3, noise=True).fit(X, method="em", seed=0).merge(2).rename(["short", "long"])

@@ -258,8 +258,8 @@ class Family:
         mixing, half_normal = (self.shift or RESTRICTED).draw(law, params, source)
         return self.compose(params, mixing, half_normal, source.noise())
 
-    def draw(self, params: Params, rng: np.random.Generator) -> Array:
-        return self.rows(params, NumpySource(scale_of(params), params["loc"].shape, rng))
+    def draw(self, params: Params, rng: np.random.Generator, root: Array | None = None) -> Array:
+        return self.rows(params, NumpySource(scale_of(params), params["loc"].shape, rng, root))
 
     def default_laws(self, p: int) -> dict[str, Law]:
         slant: dict[str, Law] = {"slant": Normal(0, self.shift.slant_sd(p))} if self.shift else {}

@@ -32,6 +32,7 @@ class NumpySource:
     scale: Scale
     shape: tuple[int, ...]
     rng: np.random.Generator
+    root: Array | None = None  # the Cholesky factors of `scale`, if they are at hand
 
     def __post_init__(self) -> None:
         self.xp: Any = np
@@ -44,7 +45,7 @@ class NumpySource:
         return law.draw(self.rng, self.shape[:-1])[..., None]
 
     def noise(self) -> Array:
-        return self.scale.noise(self.rng)
+        return self.scale.noise(self.rng) if self.root is None else np.matvec(self.root, self.normal(self.p))
 
     def solve(self, vector: Array) -> Array:
         return self.scale.solve(vector[..., None])[..., 0]

@@ -36,7 +36,9 @@ def _plain_value(name: Any, given: Any) -> Any:
     names = dict.fromkeys(["weight", *(each for own in FAMILIES.values() for each in own.parameter_names)])
     if name not in names:
         raise InputError(f"There is no parameter {name!r} to hold fixed. Choose from {', '.join(names)}.")
-    if isinstance(given, dict) and isinstance(given.get("columns"), list) and "values" in given:  # plain already
+    if (
+        isinstance(given, dict) and isinstance(given.get("columns"), list) and "values" in given
+    ):  # plain already
         return given
     given = pd.Series(given) if isinstance(given, Mapping) else given
     if isinstance(given, pd.Series | pd.DataFrame) and name in BY_COLUMN:

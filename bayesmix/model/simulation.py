@@ -7,11 +7,12 @@ import numpy as np
 from bayesmix._utils.arrays import Array, Params, batch_size, draw_labels, take
 from bayesmix.data.design import NO_DESIGN, Design
 from bayesmix.data.rows import Rows
+from bayesmix.kernels.linalg.dense import cholesky
 from bayesmix.model import point_masses
 from bayesmix.model.effects import displacement, row_weights
 from bayesmix.model.problem import Problem
 from bayesmix.schema.parameters import OF_ITEMS, by_component, shared, without_effects
-from bayesmix.schema.scales import dense
+from bayesmix.schema.scales import Dense, dense, scale_of, with_scale
 
 AVERAGED_ROWS = 4000  # which give a mean weight to 0.008 at worst
 SIMULATED_CELLS = 2**22  # entries of the rows' own matrices that are held at once
@@ -24,11 +25,18 @@ def _component(problem: Problem, group: Array) -> Array:
 
 def _own(params: Params, draw: Array, component: Array, design: Design) -> Params:
     """Return the parameters of each row's own draw and component, at its covariates."""
-    own = take(
-        {name: params[name] for name in by_component(without_effects(params)) if name not in OF_ITEMS},
-        (draw, component),
-    )
+    own = by_component(without_effects(with_scale(params, scale_of(params))))  # in one form alone
+    own = take({name: value for name, value in own.items() if name not in OF_ITEMS}, (draw, component))
     return own | {"loc": own["loc"] + displacement(params, draw, component, design)}
+
+
+def _roots(params: Params, draw: Array, component: Array) -> Array | None:
+    """Return each row's Cholesky factor of a dense `scale`. Rows that share one have it found once."""
+    if not isinstance(scale := scale_of(params), Dense):
+        return None
+    shape = scale.scale.shape[:2]
+    distinct, place = np.unique(np.ravel_multi_index((draw, component), shape), return_inverse=True)
+    return cholesky(scale.scale[np.unravel_index(distinct, shape)])[place]
 
 
 def group_weights(problem: Problem, params: Params, draw: Array, design: Design) -> Array:
@@ -143,7 +151,7 @@ def simulate(
     step = (
         SIMULATED_CELLS
         // (
-            table.p**2
+            sum(part[0, 0].size for part in scale_of(draws))
             + (problem.items.work if problem.items else 0)
             + weight.shape[1]
             + table.p * design.loc.shape[1]
@@ -159,7 +167,8 @@ def simulate(
         if label is not None:
             odds = odds * np.exp(gate.log_allowed(label[start : start + step], problem.n_components))
         group = draw_labels((odds / odds.sum(axis=1, keepdims=True)).T[None], rng)[0]
-        rows = problem.family.draw(_own(draws, draw, _component(problem, group), own_design), rng)
+        own = draw, _component(problem, group)
+        rows = problem.family.draw(_own(draws, *own, own_design), rng, _roots(draws, *own))
         for number, law in enumerate(gate.outside(table.box), problem.n_components):
             rows[group == number] = law.draw(int(np.sum(group == number)), rng)
         rows = np.clip(rows, *table.ends)

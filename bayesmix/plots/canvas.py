@@ -166,7 +166,7 @@ def legend(axes: Array, keys: list[tuple[Any, str]], inside: bool = False) -> No
     if inside:
         made = first.legend(handles, labels, **style | {"frameon": True, "framealpha": 0.9})
     else:
-        widths = np.sort([0.5 + 0.07 * len(label) for label in labels])[::-1]  # in inches
+        widths = np.sort([0.4 + 0.068 * len(label) for label in labels])[::-1]  # in inches
         abreast = int((widths.cumsum() <= first.figure.get_figwidth()).sum())
         made = first.figure.legend(
             handles, labels, loc="outside upper center", ncols=max(abreast, 1), **style

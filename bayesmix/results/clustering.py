@@ -39,6 +39,7 @@ LABELS_DRAWN = 2_000_000
 LABEL_DRAWS = 50, 2000
 RELATED_DRAWS = 400, 2000  # the least and the most, which give an end of an interval to 0.1 and 0.05 sds
 DOUBTFUL = 0.9  # a row is doubtful if its label is less probable than this
+FREE_OF_LABELS = "_of_fitted_rows", "_variables", "plausible", "_evidence", "_waic", "_loo"
 LARGEST_POINTWISE = 2_000_000_000  # draws times rows that are held on request
 
 
@@ -227,7 +228,13 @@ class Clustering[R: Indexed](Modal, ABC):
         names
             A name for each cluster in order, or a dict from old labels to new ones.
         """
-        return replace(self, names=renamed(self.classes[: self.n_clusters].tolist(), names))
+        return self._relabelled(names=renamed(self.classes[: self.n_clusters].tolist(), names))
+
+    def _relabelled(self, **changes: Any) -> Self:
+        """Return a copy with other names or groups, which keeps the results that are free of them."""
+        fit = replace(self, **changes)
+        vars(fit).update({name: value for name, value in vars(self).items() if name in FREE_OF_LABELS})
+        return fit
 
     def _named(self, codes: Array) -> Array:
         return np.where(codes < 0, -1, self.classes[codes])

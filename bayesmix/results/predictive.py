@@ -145,7 +145,7 @@ class Predictive(Clustering[Rows]):
         else:
             number = grouped(clusters, labels)
         names = joint_names(labels, number) if self.names or self.table.classes else ()
-        return replace(self, grouping=tuple(number[owner].tolist()), names=names)
+        return self._relabelled(grouping=tuple(number[owner].tolist()), names=names)
 
     @property
     def cluster_of(self) -> Array:

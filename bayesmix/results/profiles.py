@@ -60,9 +60,12 @@ def _of_continuous(laws: Distributions, statistic: Any, columns: list[Any]) -> I
         labels = [each.label(name) for each, name in zip(table.column_transforms, labels)]
         yield from (Row(table.columns[j], labels[j], moments[..., j]) for j in places)
         return
+    level = 0.5 if statistic == "median" else statistic
+    is_loc = (
+        level == 0.5 and not laws.problem.family.skewed and len(laws.members) == laws.problem.n_components
+    )
     for j in places:
-        level = 0.5 if statistic == "median" else statistic
-        found = laws.of_clusters(j, np.array([level]))[..., 0].T
+        found = laws.draws["loc"][..., j] if is_loc else laws.of_clusters(j, np.array([level]))[..., 0].T
         yield Row(table.columns[j], labels[j], table.recorded(j, found))
 
 
