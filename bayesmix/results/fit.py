@@ -135,6 +135,7 @@ class Fit(ByColumn):
 
     @property
     def n_parameters(self) -> int:
+        """The number of parameters that were estimated, as the criteria count them."""
         return self.problem.n_parameters - self.maximum.n_shrunk
 
     @property

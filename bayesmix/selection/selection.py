@@ -61,6 +61,7 @@ class Selection:
 
     @property
     def best(self) -> Fit:
+        """The fit of the model that ranks first."""
         return self.fits[self.ranks.index[0]]
 
     def recorded(self, seed: Seed, label_weight: float | None) -> Self:
