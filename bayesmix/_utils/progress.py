@@ -16,7 +16,7 @@ BEAT = 0.5  # seconds between its moves
 
 
 def in_notebook() -> bool:
-    return "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+    return {"ipykernel", "IPython"} <= sys.modules.keys() and sys.modules["IPython"].get_ipython() is not None
 
 
 class _NotebookLine:

@@ -91,7 +91,7 @@ class AutoFit(Fit):
         return pd.concat(named, axis=1).sort_index().fillna(0.0).rename_axis("number")
 
     @cached_property
-    def _fixed(self) -> dict[int, Fit]:
+    def _by_count(self) -> dict[int, Fit]:
         count = self.problem.n_components
         return {count: Fit(**_fields_of(self, model=self.model.given(count)))}
 
@@ -102,11 +102,11 @@ class AutoFit(Fit):
         the rest are fitted now.
         """
         check_integer("n_components", n_components, 1)
-        if n_components not in self._fixed:
+        if n_components not in self._by_count:
             choice = f"{self.origin.choice} We report the fit for {n_components} in its place."
             origin = self.origin._replace(choice=choice)
-            self._fixed[n_components] = replace(self._fitted(int(n_components)), origin=origin)
-        return self._fixed[n_components]
+            self._by_count[n_components] = replace(self._fitted(int(n_components)), origin=origin)
+        return self._by_count[n_components]
 
     @interruptible
     def _fitted(self, count: int) -> Fit:

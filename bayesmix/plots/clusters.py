@@ -9,9 +9,10 @@ from matplotlib.lines import Line2D
 from bayesmix._utils.arrays import Array, take
 from bayesmix.model.simulation import overall_weights
 from bayesmix.plots import canvas, tags
-from bayesmix.results.clustering import DOUBTFUL, Clustering, PlotSample
+from bayesmix.results.clustering import Clustering
 from bayesmix.results.clusters import merged
 from bayesmix.results.fit import Fit
+from bayesmix.results.labels import DOUBTFUL, PlotSample
 from bayesmix.results.margins import marginal_densities
 from bayesmix.results.palette import colour
 from bayesmix.schema.parameters import by_component

@@ -14,9 +14,9 @@ from bayesmix.data.design import Design, Target
 from bayesmix.errors import InputError
 from bayesmix.model.effects import displacement
 from bayesmix.plots import canvas
-from bayesmix.results.clustering import PlotSample
 from bayesmix.results.coefficients import of_responses
 from bayesmix.results.fit import Fit
+from bayesmix.results.labels import PlotSample
 from bayesmix.results.palette import colour
 
 DRAWS = 400

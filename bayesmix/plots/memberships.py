@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 
 from bayesmix._utils.arrays import Array
 from bayesmix.plots import canvas
-from bayesmix.results.clustering import Clustering, PlotSample
+from bayesmix.results.clustering import Clustering
+from bayesmix.results.labels import PlotSample
 from bayesmix.results.palette import colour
 
 MAX_ROWS = 2000

@@ -25,11 +25,11 @@ from bayesmix.posterior import criteria, evidence
 from bayesmix.posterior.counts import in_use
 from bayesmix.posterior.diagnostics import JumpDiagnostics
 from bayesmix.results import paragraph, pointwise, report
-from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.columns import ByColumn
 from bayesmix.results.directions import Directions
 from bayesmix.results.figures import figures_table
 from bayesmix.results.idata import log_likelihood_group, mixture_tree
+from bayesmix.results.labels import DOUBTFUL
 from bayesmix.results.laplace import Laplace, standard_error
 from bayesmix.results.palette import colour
 from bayesmix.results.posterior import MixturePosterior, Posterior

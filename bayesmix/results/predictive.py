@@ -25,9 +25,10 @@ from bayesmix.model.simulation import conditional_draws, simulate
 from bayesmix.model.statement import Statement
 from bayesmix.posterior import criteria
 from bayesmix.results import pointwise
-from bayesmix.results.clustering import Clustering, lazy_for_dask
+from bayesmix.results.clustering import Clustering
 from bayesmix.results.clusters import grouped, joined, joint_names, merged, owners
 from bayesmix.results.imputation import Imputation
+from bayesmix.results.labels import lazy_for_dask
 from bayesmix.results.maximum import MaximumLikelihood
 from bayesmix.results.origin import Origin
 from bayesmix.results.outcomes import Outcomes

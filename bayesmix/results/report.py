@@ -13,8 +13,8 @@ from bayesmix.data.kinds import DISCRETE
 from bayesmix.model.fixed import fixed_text
 from bayesmix.model.inputs import coords
 from bayesmix.model.problem import Problem
-from bayesmix.results.clustering import DOUBTFUL
 from bayesmix.results.figures import Interval, in_given_order, number_form
+from bayesmix.results.labels import DOUBTFUL
 from bayesmix.schema.parameters import BY_FEATURE, OF_ITEMS, without_effects
 
 SHARED = "shared"  # in place of the component, for a variable that belongs to none
