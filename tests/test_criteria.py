@@ -105,17 +105,9 @@ def exact_evidence(of_subset, n, components):
 
 
 @unconverged
-@pytest.mark.parametrize(
-    ("family", "components"),
-    [
-        ("normal", 3),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in itertools.product(["normal", "skew_normal"], range(1, 5))
-        ),
-    ],
-)
 @pytest.mark.slow
+@pytest.mark.parametrize("components", range(1, 5))
+@pytest.mark.parametrize("family", ["normal", "skew_normal"])
 def test_the_evidence_against_averaging_over_the_prior(family, components):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 0.5, 8), 2 + 0.6 * rng.exponential(size=7)])
