@@ -36,11 +36,14 @@ def refined(target: LogDensity, metric: Gaussian, positions: Array) -> Gaussian:
         return metric
     positions = positions.reshape(-1, target.size)
     positions = strided(positions, max(METRIC_DRAWS, METRIC_DRAWS_EACH * target.size))
+    slopes = target(positions)[1]
+    usable = np.isfinite(slopes).all(axis=1)  # one that is not would spoil the whole metric
+    positions = positions[usable]
     trust = len(positions) / (len(positions) + PRIOR_DRAWS_EACH * target.size)
     of_draws, of_slopes = (
         trust * np.cov(white.T)
         + (1 - trust) * np.diag(KEPT_VARIANCE + (1 - KEPT_VARIANCE) * white.var(axis=0))
-        for white in (metric.white(positions), target(positions)[1] @ metric.root.T)
+        for white in (metric.white(positions), slopes[usable] @ metric.root.T)
     )
     return Gaussian(metric.mean, balanced_root(of_draws, of_slopes) @ metric.root)
 
