@@ -213,7 +213,7 @@ class Fixed:
             )
         return total
 
-    @property
+    @cached_property
     def kinds(self) -> Array:
         """Numbers (K,) that are equal where components hold the same values."""
         parts = [each.reshape(self.n_components, -1) for each in (*self.values.values(), *self.held.values())]

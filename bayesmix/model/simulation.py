@@ -11,7 +11,7 @@ from bayesmix.kernels.linalg.dense import cholesky
 from bayesmix.model import point_masses
 from bayesmix.model.effects import displacement, row_weights
 from bayesmix.model.problem import Problem
-from bayesmix.schema.parameters import OF_ITEMS, by_component, shared, without_effects
+from bayesmix.schema.parameters import continuous_part, shared
 from bayesmix.schema.scales import Dense, dense, scale_of, with_scale
 
 AVERAGED_ROWS = 4000  # which give a mean weight to 0.008 at worst
@@ -25,8 +25,8 @@ def _component(problem: Problem, group: Array) -> Array:
 
 def _own(params: Params, draw: Array, component: Array, design: Design) -> Params:
     """Return the parameters of each row's own draw and component, at its covariates."""
-    own = by_component(without_effects(with_scale(params, scale_of(params))))  # in one form alone
-    own = take({name: value for name, value in own.items() if name not in OF_ITEMS}, (draw, component))
+    own = continuous_part(with_scale(params, scale_of(params)))  # with `scale` in one form alone
+    own = take(own, (draw, component))
     return own | {"loc": own["loc"] + displacement(params, draw, component, design)}
 
 

@@ -65,10 +65,10 @@ class ByColumn(Regression):
 
         Without `prob` there are only the estimates.
         """
-        drawn = figures(at_most(draws, count))
         if prob is None:
-            return pd.DataFrame({"estimate": np.median(drawn, axis=0)})
+            return pd.DataFrame({"estimate": np.median(figures(at_most(draws, count)), axis=0)})
         check_between("prob", prob, 0, 1)
+        drawn = figures(at_most(draws, count))
         if self.posterior or self.collapsed or self.problem.n_parameters > MAX_APPROXIMATED:
             return figures_table(None, drawn, 0, prob)
         return about_estimate(None, drawn[0], figures(at_most(self.plausible, count)), prob)
@@ -167,7 +167,7 @@ class ByColumn(Regression):
     ) -> pd.DataFrame:
         """Tabulate figures of one cluster, or of the whole mixture over all its modes and numbers."""
         fit = self.averaged if cluster is None else self
-        place = None if cluster is None else place_of(cluster, self.classes[: self.n_clusters].tolist())
+        place = None if cluster is None else place_of(cluster, self._cluster_labels)
         draws = fit.draws if cluster is None else fit._own_draws
         count = fit._affordable(len(FINE) + len(index))
         table = fit._tabulated(lambda some: figures(fit._laws(some), place), draws, count, prob).set_axis(

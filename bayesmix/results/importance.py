@@ -10,6 +10,7 @@ from bayesmix.families.normal import NORMAL
 from bayesmix.model.items import Items
 from bayesmix.model.problem import Problem
 from bayesmix.model.simulation import overall_weights
+from bayesmix.results.classification import entropies
 from bayesmix.results.clusters import merged
 from bayesmix.results.margins import has_formula, marginal_densities
 
@@ -51,7 +52,7 @@ def _of_items(items: Items, draws: Params) -> Iterator[Array]:
 
 
 def _entropy(probability: Array) -> Array:
-    return -(probability * np.log(probability + TINY)).reshape(len(probability), -1).sum(axis=1)
+    return entropies(probability.reshape(len(probability), -1))
 
 
 def importances(problem: Problem, draws: Params, owner: Array) -> dict[Any, Array]:

@@ -150,11 +150,16 @@ class Labels[R: Indexed](Modal, ABC):
         return np.array(known + others, dtype=None if numeric else object)
 
     @property
+    def _cluster_labels(self) -> list[Any]:
+        """`classes`, without that of any noise."""
+        return self.classes[: self.n_clusters].tolist()
+
+    @property
     def titles(self) -> list[str]:
         """Each cluster as a heading or a legend shows it."""
         return [
             f"cluster {name}" if type(name) is int and name not in self.table.classes else str(name)
-            for name in self.classes[: self.n_clusters].tolist()
+            for name in self._cluster_labels
         ]
 
     @property
@@ -177,7 +182,7 @@ class Labels[R: Indexed](Modal, ABC):
         names
             A name for each cluster in order, or a dict from old labels to new ones.
         """
-        return self._relabelled(names=renamed(self.classes[: self.n_clusters].tolist(), names))
+        return self._relabelled(names=renamed(self._cluster_labels, names))
 
     def _relabelled(self, **changes: Any) -> Self:
         """Return a copy with other names or groups, which keeps the results that are free of them."""

@@ -9,7 +9,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.families.base import Family
 from bayesmix.kernels.linalg.dense import cholesky, inverse
 from bayesmix.model.likelihood import Likelihood
-from bayesmix.schema.parameters import OF_ITEMS, by_component, without_effects
+from bayesmix.schema.parameters import continuous_part
 from bayesmix.schema.scales import Dense, LowRank, scale_of, with_scale
 
 # of the t law that other columns are integrated with, where there is no formula
@@ -23,8 +23,9 @@ FAR_LOC = 5  # widths from the centre
 def apart(params: Params) -> Params:
     """Return each component of a batch (S, K) as a mixture by itself, (S K, 1), of the continuous columns."""
     count = params["weight"].size
-    own = by_component(without_effects(params))
-    flat = {name: own[name].reshape(count, 1, *own[name].shape[2:]) for name in own if name not in OF_ITEMS}
+    flat = {
+        name: value.reshape(count, 1, *value.shape[2:]) for name, value in continuous_part(params).items()
+    }
     return flat | {"weight": np.ones_like(flat["weight"])}
 
 

@@ -136,7 +136,7 @@ class Predictive(Clustering[Rows]):
             How many are to be left; the two that overlap most are then joined, again and again. Or lists of
             the labels to join, such as ``[[0, 2], [1, 3]]``.
         """
-        labels = self.classes[: self.n_clusters].tolist()
+        labels = self._cluster_labels
         owner = self.owners[: self.problem.n_components]
         if isinstance(clusters, int | np.integer):
             n_apart = int(owner[: self.problem.n_known].max(initial=-1)) + 1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix._utils.arguments import one_or_several
 from bayesmix._utils.arrays import Params
 from bayesmix._utils.display import quote
 from bayesmix.errors import InputError
@@ -39,7 +40,7 @@ def log_priors(posterior: MixturePosterior) -> Params:
 def _scaled_variables(posterior: MixturePosterior, priors: Any) -> list[str]:
     available = posterior.problem.prior.top_level
     names = list(dict.fromkeys(available.values()))
-    wanted = names if priors is None else np.atleast_1d(priors).tolist()
+    wanted = names if priors is None else list(one_or_several(priors))
     if (unknown := [name for name in wanted if name not in names]) or not wanted:
         raise InputError(f"There is no prior {quote(unknown)} to scale. Choose from {quote(names, 30)}.")
     return [variable for variable, prior in available.items() if prior in wanted]

@@ -51,6 +51,13 @@ def without_effects(params: Params) -> Params:
     return {name: value for name, value in params.items() if name not in EFFECTS}
 
 
+def continuous_part(params: Params) -> Params:
+    """Pick what each component has of the continuous columns, at the covariates' means."""
+    return {
+        name: value for name, value in by_component(without_effects(params)).items() if name not in OF_ITEMS
+    }
+
+
 def is_tilted(names: Iterable[str]) -> bool:
     """Tell whether parameters of these names need more of the sweep than a design matrix."""
     return any(name in EFFECTS and name not in ("loc_slope", "item_slope") for name in names)
